@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.22)
+project(eaves VERSION 0.1.0 LANGUAGES CXX)
+
+option(EAVES_TESTS "Build the tests" ON)
+option(EAVES_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Without contraction a float expression gives the same bits on every host, which sizes and indices depend on.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${EAVES_WERROR}>:-Werror>)
+# GCC 12 warns falsely inside libstdc++'s strings and variants.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+
+include(cmake/Components.cmake)
+
+foreach(folder base model ir ops formats/onnx passes plan backends/reference backends/cuda builder runtime api cli)
+  add_subdirectory(src/${folder})
+endforeach()
+
+if(EAVES_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

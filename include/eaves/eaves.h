@@ -1,0 +1,146 @@
+// eaves: builds a trained network into an engine, and runs it. Every failure is an eaves::Error.
+#pragma once
+
+#include <memory>
+
+#include "eaves/error.h"
+#include "eaves/options.h"
+
+namespace eaves {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// An input or output of an engine.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::Float32;
+  std::vector<SizeRange> shape;        ///< Over all profiles, with the first one's optimum.
+  std::vector<std::string> dim_names;  ///< The model's name for each axis; empty where it has none.
+};
+
+/// One step of a plan.
+struct StepInfo {
+  std::string device;
+  std::string tactic;
+  std::string candidate;
+  std::vector<std::string> source_nodes;
+  double flops = 0;  ///< These three at the optimal shape.
+  double bytes = 0;
+  double tuned_us = 0;  ///< Alone, as the builder timed or estimated it.
+};
+
+/// What an engine does for the requests of one profile.
+struct PlanInfo {
+  std::vector<StepInfo> steps;
+  int64_t launches = 0;          ///< Kernels in one run, counting a loop's body once.
+  int64_t weight_bytes = 0;      ///< Held by the engine.
+  int64_t activation_bytes = 0;  ///< Held by each context.
+  bool checked = true;           ///< False if it was built for a described target.
+};
+
+/// A caller's dense, row-major array on the engine's device, aligned to 16 bytes.
+struct TensorView {
+  void* data = nullptr;
+  DType dtype = DType::Float32;
+  Dims shape;
+};
+
+/// Memory on an engine's device, for callers without an allocator of their own. Copies share it.
+class EAVES_API DeviceBuffer {
+ public:
+  void* data() const { return memory_.get(); }
+  size_t size() const { return size_; }
+
+ private:
+  friend class Engine;
+  DeviceBuffer(std::shared_ptr<void> memory, size_t size) : memory_(std::move(memory)), size_(size) {}
+
+  std::shared_ptr<void> memory_;
+  size_t size_;
+};
+
+/// The activations and launch state of one request at a time. It keeps its engine alive, and serves one thread at a
+/// time. Once it has met a profile, requests within that profile allocate no device memory and compile nothing.
+class EAVES_API Context {
+ public:
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// The shapes of the outputs for inputs of these shapes, both in the engine's order.
+  std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
+
+  /// Starts a request on the caller's buffers, given in the engine's order, and does not wait. Addresses and shapes
+  /// may change from call to call. `stream` is a cudaStream_t; null is the default stream. Requests on one context
+  /// must be ordered: use one stream, or wait() in between.
+  void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream = nullptr);
+
+  /// Copies between host memory and the device, in stream order. Leave the host side alone until wait().
+  void enqueue_copy(void* to, const void* from, size_t bytes, void* stream = nullptr);
+
+  /// Waits for all that was enqueued, and throws if it failed.
+  void wait();
+
+  /// Runs a request on host tensors, transfers included, and waits for it.
+  NamedTensors run(const NamedTensors& inputs);
+
+ private:
+  friend class Engine;
+  struct State;
+  explicit Context(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+/// A built network. Copies share it, and all functions are thread-safe.
+class EAVES_API Engine {
+ public:
+  struct State;
+  explicit Engine(std::shared_ptr<State> state);
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  /// Such as "cuda:0" or "reference".
+  const std::string& device() const;
+  /// Such as "NVIDIA H100 80GB HBM3".
+  const std::string& device_name() const;
+  /// As it was built, without the callbacks.
+  const BuildOptions& options() const;
+  /// The model's own, and BuildOptions::metadata.
+  const std::map<std::string, std::string>& metadata() const;
+  PlanInfo plan(size_t profile = 0) const;
+
+  /// Runs a request on host tensors. The caller owns the results.
+  NamedTensors run(const NamedTensors& inputs) const;
+
+  Context create_context() const;
+  DeviceBuffer allocate(size_t bytes) const;
+
+  /// Replaces the file in one step: a failure leaves an existing one untouched.
+  void save(const std::string& path) const;
+  std::vector<std::byte> serialize() const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+/// Builds a model, or tunes an engine again so that it gains this machine's plan. Content tells which it is.
+EAVES_API Engine build(const std::string& path, const BuildOptions& options = {});
+EAVES_API Engine build(std::vector<std::byte> bytes, const BuildOptions& options = {});
+
+EAVES_API Engine load(const std::string& path, const LoadOptions& options = {});
+EAVES_API Engine load(std::vector<std::byte> bytes, const LoadOptions& options = {});
+
+/// What a file holds, read without building it.
+struct FileInfo {
+  bool is_engine = false;
+  /// A size that a model leaves free has the range 0 to 2^31 - 1, and the optimum 1.
+  std::vector<TensorInfo> inputs;
+};
+
+EAVES_API FileInfo inspect(const std::string& path);
+
+/// Such as "0.1.0".
+EAVES_API std::string_view version();
+
+}  // namespace eaves

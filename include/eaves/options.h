@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "eaves/tensor.h"
+
+namespace eaves {
+
+/// The arithmetic that an engine may use. Its inputs and outputs always keep the model's types.
+enum class Precision {
+  Auto,  ///< The model's own types, with TF32 allowed.
+  Fp32,  ///< The model's own types, exactly.
+  Tf32,  ///< Convolutions and matrix products may round float32 operands to 10 bits of mantissa.
+  Fp16,  ///< Tensors are stored as float16 where that is safe; sums stay float32.
+};
+
+EAVES_API std::string_view to_string(Precision precision);
+/// Throws an error that lists the choices.
+EAVES_API Precision parse_precision(std::string_view name);
+
+/// The values that a size may take, and the one to tune for.
+struct SizeRange {
+  SizeRange(int64_t size = 1) : min(size), opt(size), max(size) {}
+  SizeRange(int64_t min, int64_t opt, int64_t max) : min(min), opt(opt), max(max) {}
+
+  int64_t min, opt, max;
+};
+
+/// The requests that an engine serves.
+struct Profile {
+  std::map<std::string, std::vector<SizeRange>> shapes;  ///< By input, a range for each axis.
+  std::map<std::string, SizeRange> dims;                 ///< By named dimension, in every input that has it.
+};
+
+enum class LogLevel { Debug, Notice, Warning };
+
+/// May be called from any thread, but from one at a time.
+using LogCallback = std::function<void(LogLevel level, std::string_view message)>;
+
+struct Progress {
+  std::string_view phase;  ///< Such as "compiling".
+  int64_t done, total;
+};
+
+/// Returns false to cancel the build. May be called from any thread, but from one at a time.
+using ProgressCallback = std::function<bool(const Progress&)>;
+
+/// What building and loading share: this machine, and how to report.
+struct CommonOptions {
+  /// "auto", "cuda", "cuda:N", "cpu" or "reference". "cuda" never falls back to the CPU.
+  std::string device = "auto";
+  /// The folder of compiled kernels and timings, or "none". Empty means $EAVES_CACHE, else the user's cache folder.
+  std::string cache;
+  /// Host threads; 0 means all that the process may use.
+  int threads = 0;
+  /// Without one, notices and warnings go to standard error.
+  LogCallback log;
+  ProgressCallback progress;
+};
+
+struct BuildOptions : CommonOptions {
+  Precision precision = Precision::Auto;
+  /// Each request runs under the first profile that holds it. A free batch that none sets is 1.
+  std::vector<Profile> profiles;
+  /// Tensors to return instead of the model's outputs.
+  std::vector<std::string> outputs;
+  /// How long to tune, from 0 (trust the cost model) to 3.
+  int effort = 2;
+  /// The path of an engine whose choices to repeat bit for bit.
+  std::string tactics_from;
+  /// A GPU to plan for instead of this machine's, such as "sm_90". Its kernels are neither timed nor checked.
+  std::string target;
+  /// Stored in the engine, beside the model's own.
+  std::map<std::string, std::string> metadata;
+};
+
+/// What loading does about plans.
+enum class Replan {
+  Auto,    ///< Where no stored plan fits this machine, build one and say so.
+  Never,   ///< Fail instead.
+  Always,  ///< Ignore the stored plans.
+};
+
+struct LoadOptions : CommonOptions {
+  Replan replan = Replan::Auto;
+};
+
+}  // namespace eaves

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/reporter.h"
+#include "plan/backend.h"
+
+namespace eaves {
+
+struct PlanOptions {
+  Precision precision = Precision::Auto;
+  /// A range for each symbol in the graph's inputs. One that holds a single value becomes a constant.
+  std::vector<SizeSymbol> symbols;
+  int effort = 2;
+  /// Empty for none.
+  std::string cache_folder;
+  /// A plan whose choices to repeat, or fail.
+  const Plan* tactics_from = nullptr;
+  /// For tests: compiles every candidate of every match and, given a device, checks each at every output element
+  /// against the reference. A candidate that would be dropped is an error.
+  bool check_every_candidate = false;
+};
+
+/// Plans a graph as lowered. Each node goes to the first of `backends` that accepts it or its decomposition, and the
+/// plan's inputs and outputs are on the first.
+Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> backends, const PlanOptions& options,
+                const Reporter& reporter);
+
+}  // namespace eaves

@@ -1,0 +1,1 @@
+eaves_component(ir USES eaves_base)

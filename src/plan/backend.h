@@ -1,0 +1,115 @@
+// What the builder needs from a back end. The builder knows no pattern and no kernel itself.
+#pragma once
+
+#include <unordered_map>
+
+#include "plan/device.h"
+
+namespace eaves {
+
+/// How precisely a Contraction must multiply. Sums are float32 or wider, as is all other arithmetic on floats.
+enum class Multiply {
+  Exact,  ///< In the node's own type.
+  Tf32,
+  Fp16,
+};
+
+/// The builder's decisions about an optimised graph, within which tactics work.
+struct Site {
+  const Graph* graph = nullptr;
+  Bindings optimal_sizes;
+  /// For each value but constants, as it is stored if a step produces it.
+  std::unordered_map<const Value*, View> views;
+  /// For each Contraction.
+  std::unordered_map<const Node*, Multiply> multiply;
+  /// For each node that needs a step on this back end, its place in the graph's order. A match covers only these:
+  /// the rest are on other devices, or are views and in-place concatenations, which need no step.
+  std::unordered_map<const Node*, int> open_nodes;
+
+  const View& view(const Value* value) const { return views.at(value); }
+  bool is_open(const Node* node) const { return open_nodes.contains(node); }
+};
+
+/// Nodes that one step can compute.
+struct Match {
+  std::vector<const Node*> nodes;     ///< In the graph's order. No path leaves them and comes back.
+  std::vector<const Value*> inputs;   ///< What they read from outside, constants included, in order of first use.
+  std::vector<const Value*> outputs;  ///< Their results that are read outside.
+
+  static Match of(std::vector<const Node*> nodes, const Site& site);
+
+  bool covers(const Node* node) const;
+};
+
+/// Constants in the form that a kernel reads.
+struct PackedConstant {
+  std::vector<const Value*> sources;
+  /// Two with equal sources and equal formats have equal content, and are packed and stored once.
+  std::string format;
+  std::function<Tensor()> pack;  ///< Thread-safe.
+};
+
+/// What a candidate runs. Its step's outputs are the match's.
+struct Kernel {
+  /// The step's inputs: values that are not constant, and packed constants.
+  std::vector<std::variant<const Value*, PackedConstant>> inputs;
+  /// For Backend::compile; empty if there is nothing to compile.
+  std::string source;
+  std::shared_ptr<const Graph> graph;
+  Attributes parameters;
+};
+
+/// One way to compute a match.
+struct Candidate {
+  std::string name;                  ///< Unique within the match, and the same in every build: "128x64, 4 stages".
+  double estimated_us = 0;           ///< By the cost model, at the optimal sizes, with the cost of starting it.
+  std::function<Kernel()> generate;  ///< Thread-safe. Valid while the site and the tactic live.
+};
+
+/// A family of kernels.
+class Tactic {
+ public:
+  virtual ~Tactic() = default;
+
+  virtual std::string_view name() const = 0;
+
+  /// The subgraphs around `anchor`, an open node, that it can compute. They may overlap any others.
+  virtual std::vector<Match> match(const Node& anchor, const Site& site) const = 0;
+
+  /// May be empty. The builder tries those with the best estimates.
+  virtual std::vector<Candidate> candidates(const Match& match, const Site& site) const = 0;
+};
+
+/// The layouts in which a back end's best kernels for a node read and write. Absent ones do not matter.
+struct LayoutWishes {
+  std::vector<std::optional<Layout>> inputs;  ///< May be shorter than the node's. The builder converts to meet them.
+  std::optional<Layout> output;               ///< Only a preference: kernels write any view.
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  /// Null for a described target.
+  virtual std::shared_ptr<Device> device() const = 0;
+
+  /// Whether some tactic matches this node alone, however its operands are stored.
+  virtual bool accepts(const Node& node) const = 0;
+  /// Whether its kernels take any View, narrowed and strided ones included. If not, all its values are dense and of
+  /// the graph's types, and it multiplies exactly.
+  virtual bool takes_any_view() const = 0;
+  /// `multiply` is Exact for all but Contractions.
+  virtual LayoutWishes wishes(const Node& node, Multiply multiply) const = 0;
+
+  virtual std::span<const std::unique_ptr<Tactic>> tactics() const = 0;
+  /// Whether its candidates are to be timed and checked. The reference's are not.
+  virtual bool is_tuned() const = 0;
+
+  /// All but a kernel's source that its compiled code depends on: compiler, flags, architecture and headers.
+  virtual std::string compiler_fingerprint() const = 0;
+  /// Thread-safe. Returns UInt8 code for Device::load.
+  virtual Tensor compile(const std::string& source) const = 0;
+};
+
+}  // namespace eaves
