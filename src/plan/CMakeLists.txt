@@ -1,0 +1,1 @@
+eaves_component(plan USES eaves_ops)

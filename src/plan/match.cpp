@@ -1,0 +1,26 @@
+#include <algorithm>
+
+#include "plan/backend.h"
+
+namespace eaves {
+
+Match Match::of(std::vector<const Node*> nodes, const Site& site) {
+  std::ranges::sort(nodes, {}, [&](const Node* node) { return site.open_nodes.at(node); });
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+
+  Match match{.nodes = std::move(nodes)};
+  const auto is_outside = [&](const Node* node) { return !match.covers(node); };
+  for (const Node* node : match.nodes) {
+    for (const Value* input : node->inputs)
+      if (is_outside(input->producer) && std::ranges::find(match.inputs, input) == match.inputs.end())
+        match.inputs.push_back(input);
+    for (const Value* output : node->outputs)
+      if (std::ranges::any_of(output->users, is_outside) || site.graph->is_output(output))
+        match.outputs.push_back(output);
+  }
+  return match;
+}
+
+bool Match::covers(const Node* node) const { return std::ranges::find(nodes, node) != nodes.end(); }
+
+}  // namespace eaves
