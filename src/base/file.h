@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace eaves {
 
@@ -12,10 +13,13 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
+SharedBytes share(std::vector<std::byte> bytes);
+
 /// Maps a whole file. One that is missing, unreadable or a folder is bad input, named in the message.
 SharedBytes map_file(const std::string& path);
 
 /// Writes the pieces to a temporary file beside `path` and renames it, so that a failure leaves the old file whole.
+/// It follows symbolic links, and writes straight into a device or a pipe.
 void write_file_atomically(const std::string& path, std::span<const std::span<const std::byte>> pieces);
 
 }  // namespace eaves
