@@ -1,0 +1,83 @@
+// Traversing, rewriting and evaluating expressions.
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/fail.h"
+#include "ir/scalar.h"
+
+namespace eaves {
+namespace {
+
+void visit_once(const Expr& expr, const std::function<void(const Expr&)>& visitor,
+                std::unordered_set<Expr, ExprHash>& seen) {
+  if (!seen.insert(expr).second) return;
+  for (const Expr& operand : expr->operands) visit_once(operand, visitor, seen);
+  visitor(expr);
+}
+
+Expr transform_once(const Expr& expr, const std::function<Expr(const Expr&)>& replace,
+                    std::unordered_map<const ExprNode*, Expr>& done) {
+  if (const auto found = done.find(&*expr); found != done.end()) return found->second;
+  std::vector<Expr> operands;
+  bool changed = false;
+  for (const Expr& operand : expr->operands) {
+    operands.push_back(transform_once(operand, replace, done));
+    changed |= &*operands.back() != &*operand;
+  }
+  return done.emplace(&*expr, replace(changed ? with_operands(*expr, operands) : expr)).first->second;
+}
+
+Scalar evaluate_scalar(const Expr& expr, const Bindings& symbols) {
+  const auto operand = [&](size_t position) { return evaluate_scalar(expr.operand(position), symbols); };
+  switch (expr.op()) {
+    case Op::Constant: return is_float(expr.dtype()) ? Scalar{.real = expr->real} : Scalar{.integer = expr->integer};
+    case Op::Symbol: {
+      const auto found = symbols.find(expr->name);
+      if (found == symbols.end()) broken(text("the size '{}' has no value", expr->name));
+      return {.integer = found->second};
+    }
+    case Op::Require:
+      require(operand(0).integer != 0, "the inputs' sizes do not fit the model, which needs {}",
+              to_string(expr.operand(0)));
+      return operand(1);
+    case Op::Select: return operand(operand(0).integer != 0 ? 1 : 2);
+    case Op::Cast: return convert(expr.operand(0).dtype(), expr.dtype(), operand(0));
+    case Op::Argument:
+    case Op::Load:
+    case Op::Reduce: broken("a size reads no data");
+    default: {
+      const Scalar a = operand(0);
+      return apply(expr.op(), expr.operand(0).dtype(), a, is_binary(expr.op()) ? operand(1) : a);
+    }
+  }
+}
+
+}  // namespace
+
+void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
+  std::unordered_set<Expr, ExprHash> seen;
+  visit_once(expr, visitor, seen);
+}
+
+Expr transform(const Expr& expr, const std::function<Expr(const Expr&)>& replace) {
+  std::unordered_map<const ExprNode*, Expr> done;
+  return transform_once(expr, replace, done);
+}
+
+Expr substitute(const Expr& expr, const Substitution& symbols) {
+  if (symbols.empty() || expr.is_constant()) return expr;
+  return transform(expr, [&](const Expr& part) {
+    const auto found = part.op() == Op::Symbol ? symbols.find(part->name) : symbols.end();
+    return found == symbols.end() ? part : found->second;
+  });
+}
+
+bool mentions(const Expr& expr, std::string_view symbol) {
+  bool found = false;
+  visit(expr, [&](const Expr& part) { found |= part.op() == Op::Symbol && part->name == symbol; });
+  return found;
+}
+
+int64_t evaluate(const Expr& expr, const Bindings& symbols) { return evaluate_scalar(expr, symbols).integer; }
+
+}  // namespace eaves

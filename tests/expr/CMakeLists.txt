@@ -1,0 +1,1 @@
+eaves_test(expr USES eaves_ir)
