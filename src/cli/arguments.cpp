@@ -1,0 +1,183 @@
+#include "cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "base/fail.h"
+#include "cli/sizes.h"
+#include "eaves/eaves.h"
+
+namespace eaves::cli {
+namespace {
+
+constexpr const char* kMachine = "Machine";
+constexpr const char* kSizes = "Sizes";
+constexpr const char* kBuilding = "Building a model";
+constexpr const char* kPictures = "Pictures";
+
+using Words = std::vector<std::string>;
+
+template <class Value>
+Value choose(std::string_view flag, const std::string& word, const std::map<std::string, Value>& choices) {
+  if (const auto found = choices.find(word); found != choices.end()) return found->second;
+  fail(ErrorKind::Usage, "{} cannot be '{}'; choose one of {}", flag, word,
+       join(choices, ", ", [](const auto& choice) { return choice.first; }));
+}
+
+std::map<std::string, std::string> parse_metadata(const Words& pairs) {
+  std::map<std::string, std::string> metadata;
+  for (const std::string& pair : pairs) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) fail(ErrorKind::Usage, "--metadata {}: write KEY=VALUE", pair);
+    metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return metadata;
+}
+
+/// Declares the commands and their flags, and gathers their values.
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", text("eaves {}", version()));
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(34);
+    declare_build(add_command(Command::Build, "build", "Build a model into an engine, or tune an engine again"));
+    declare_run(add_command(Command::Run, "run", "Run a model or an engine on arrays or pictures"));
+    declare_bench(add_command(Command::Bench, "bench", "Time a model or an engine"));
+  }
+
+  std::optional<Arguments> parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);
+      return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+      const std::string verb = app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
+      fail(ErrorKind::Usage, "{}; see 'eaves {}--help'", error.what(), verb);
+    }
+    if (app_.get_subcommands().empty())
+      fail(ErrorKind::Usage, "name a command: build, run or bench; see 'eaves --help'");
+    interpret(*app_.get_subcommands()[0]);
+    return arguments_;
+  }
+
+ private:
+  CLI::App& add_command(Command which, const char* name, const char* summary) {
+    CLI::App& command = *app_.add_subcommand(name, summary);
+    command.callback([this, which] { arguments_.command = which; });
+    add(command, "MODEL", arguments_.source, "", "An ONNX model or an engine")->required();
+    command.add_flag("-v,--verbose", arguments_.verbose, "Log the builder's decisions, and list the plan's steps");
+    return command;
+  }
+
+  static CLI::Option* add(CLI::App& command, const char* names, std::string& value, const char* form,
+                          const char* help) {
+    return command.add_option(names, value, help)->type_name(form);
+  }
+
+  /// A flag that may be repeated, with one value each time.
+  static CLI::Option* add(CLI::App& command, const char* names, Words& values, const char* form, const char* help) {
+    return command.add_option(names, values, help)->type_name(form)->allow_extra_args(false);
+  }
+
+  static CLI::Option* add(CLI::App& command, const char* names, int& value, int least, int most, const char* help) {
+    return command.add_option(names, value, help)->type_name("N")->check(CLI::Range(least, most).description(""));
+  }
+
+  void declare_shared(CLI::App& command) {
+    BuildOptions& build = arguments_.build;
+    command.option_defaults()->group(kMachine);
+    add(command, "--device", build.device, "DEVICE", "auto (the GPU if there is one), cuda, cuda:N, cpu or reference");
+    add(command, "--threads", build.threads, 1, 4096, "Host threads (default: all)");
+    add(command, "--cache", build.cache, "DIR|none", "Compiled kernels and timings (default: $EAVES_CACHE)");
+
+    command.option_defaults()->group(kSizes);
+    add(command, "--shape", shapes_, "NAME=SHAPE", "An input's shape, as 1x3x224x224 or as three: MIN,OPT,MAX");
+    add(command, "--dim", dims_, "NAME=SIZE", "A named dimension in every input, as N or as MIN,OPT,MAX");
+    command.add_flag("--profile")->description("Start another set of --shape and --dim");
+
+    command.option_defaults()->group(kBuilding);
+    add(command, "--precision", precision_, "PRECISION", "auto (the model's types, with TF32), fp32, tf32 or fp16");
+    add(command, "--output", build.outputs, "TENSOR", "Return this tensor instead of the model's outputs");
+    add(command, "--effort", build.effort, 0, 3, "How long to tune, from 0 to 3 (default: 2)");
+    add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
+  }
+
+  /// The flags of the commands that run something.
+  void declare_requests(CLI::App& command) {
+    CLI::Option* input = add(command, "-i,--input", arguments_.inputs, "[NAME=]FILE", "A .npy, .npz, JPEG or PNG file");
+    add(command, "MORE", further_inputs_, "", "")->allow_extra_args()->needs(input)->group("");
+    declare_shared(command);
+    add(command, "--replan", replan_, "WHEN", "Plan an engine anew: auto (if no stored plan fits), never or always")
+        ->group(kMachine);
+
+    command.option_defaults()->group(kPictures);
+    add(command, "--resize", resize_, "HOW", "stretch (the default), crop or letterbox");
+    add(command, "--mean", mean_, "R,G,B", "A float input is (pixel / 255 - mean) / std (default: 0)");
+    add(command, "--std", deviation_, "R,G,B", "On the same scale, from 0 to 1 (default: 1)");
+  }
+
+  void declare_build(CLI::App& command) {
+    add(command, "-o", arguments_.destination, "ENGINE", "The file to write")->required();
+    declare_shared(command);
+    add(command, "--target", arguments_.build.target, "GPU", "Plan for a GPU that need not be here, such as sm_90");
+    add(command, "--metadata", metadata_, "KEY=VALUE", "Store this in the engine");
+  }
+
+  void declare_run(CLI::App& command) {
+    add(command, "-o", arguments_.destination, "OUTPUTS.npz", "Save the outputs");
+    add(command, "--top", arguments_.top, 1, 1 << 30, "Print a classifier's N best classes");
+    add(command, "--labels", arguments_.labels, "FILE", "The names of the classes, one a line");
+    declare_requests(command);
+  }
+
+  void declare_bench(CLI::App& command) {
+    command.add_flag("--json", arguments_.json, "Print one JSON object");
+    declare_requests(command);
+  }
+
+  void interpret(const CLI::App& command) {
+    arguments_.inputs.insert(arguments_.inputs.end(), further_inputs_.begin(), further_inputs_.end());
+    arguments_.build.precision = parse_precision(precision_);
+    arguments_.build.profiles = profiles_of(command);
+    arguments_.build.metadata = parse_metadata(metadata_);
+    for (const CLI::Option* flag : command.parse_order())
+      if (flag->get_group() == kBuilding || flag->check_lname("profile"))
+        arguments_.build_flags.push_back(flag->get_name());
+    if (!replan_.empty())
+      arguments_.replan = choose<Replan>(
+          "--replan", replan_, {{"auto", Replan::Auto}, {"never", Replan::Never}, {"always", Replan::Always}});
+    arguments_.pictures.fit = choose<Fit>(
+        "--resize", resize_, {{"stretch", Fit::Stretch}, {"crop", Fit::Crop}, {"letterbox", Fit::Letterbox}});
+    if (!mean_.empty()) arguments_.pictures.mean = parse_mean(mean_);
+    if (!deviation_.empty()) arguments_.pictures.deviation = parse_deviation(deviation_);
+    if (!arguments_.labels.empty() && arguments_.top == 0) arguments_.top = 5;
+  }
+
+  /// Each --shape and --dim belongs to the --profile before it, so these three are read in the order given.
+  std::vector<Profile> profiles_of(const CLI::App& command) const {
+    std::vector<Profile> profiles(1);
+    auto shape = shapes_.begin();
+    auto dim = dims_.begin();
+    for (const CLI::Option* flag : command.parse_order()) {
+      if (flag->check_lname("profile")) profiles.emplace_back();
+      if (flag->check_lname("shape")) add_shape(profiles.back(), *shape++);
+      if (flag->check_lname("dim")) add_dim(profiles.back(), *dim++);
+    }
+    std::erase_if(profiles, [](const Profile& profile) { return profile.shapes.empty() && profile.dims.empty(); });
+    return profiles;
+  }
+
+  CLI::App app_{"eaves builds a trained network into an engine, and runs it.", "eaves"};
+  Arguments arguments_;
+  Words further_inputs_, shapes_, dims_, metadata_;
+  std::string precision_ = "auto", resize_ = "stretch", replan_, mean_, deviation_;
+};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv) { return Parser().parse(argc, argv); }
+
+}  // namespace eaves::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/pictures/prepare.h"
+#include "eaves/options.h"
+
+namespace eaves::cli {
+
+enum class Command { Build, Run, Bench };
+
+/// A command line, parsed.
+struct Arguments {
+  Command command = Command::Run;
+  std::string source;               ///< The model or engine.
+  std::string destination;          ///< -o; empty if it is not given.
+  std::vector<std::string> inputs;  ///< Each NAME=FILE or FILE.
+  BuildOptions build;
+  std::vector<std::string> build_flags;  ///< Those that were given and only mean something to a build.
+  std::optional<Replan> replan;
+  PictureOptions pictures;
+  int top = 0;  ///< 0 if no classes are to be printed.
+  std::string labels;
+  bool json = false;
+  bool verbose = false;
+};
+
+/// Returns nothing once it has printed the help or the version. A wrong call is an ErrorKind::Usage.
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace eaves::cli

@@ -1,0 +1,38 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/plan_report.h"
+#include "cli/sizes.h"
+#include "cli/source.h"
+#include "cli/stopwatch.h"
+
+namespace eaves::cli {
+
+void build_command(const Arguments& arguments) {
+  const Stopwatch stopwatch;
+  const FileInfo file = inspect(arguments.source);
+  // An engine that is tuned again loses nothing by being replaced.
+  check_destination(arguments.destination, file.is_engine ? std::vector<std::string>() : std::vector{arguments.source});
+  if (!file.is_engine)
+    for (const Profile& profile : arguments.build.profiles) check_profile(profile, file.inputs);
+
+  const Engine engine = build(arguments.source, arguments.build);
+  engine.save(arguments.destination);
+
+  std::vector<std::vector<std::string>> rows;
+  for (const TensorInfo& input : engine.inputs()) rows.push_back({"input", input.name + ": " + describe(input)});
+  for (const TensorInfo& output : engine.outputs()) rows.push_back({"output", output.name + ": " + describe(output)});
+  const size_t profiles = std::max<size_t>(engine.options().profiles.size(), 1);
+  for (size_t profile = 0; profile < profiles; ++profile) {
+    const PlanInfo plan = engine.plan(profile);
+    if (arguments.verbose) log_steps(plan);
+    rows.push_back({profiles == 1 ? "plan" : text("plan {}", profile),
+                    describe(plan) + (plan.checked ? "" : " (neither timed nor checked)")});
+  }
+  print("Built {} for {}, precision {}, in {:.2f} s", arguments.destination, engine.device_name(),
+        to_string(engine.options().precision), stopwatch.seconds());
+  print("{}", format_table("<<", rows));
+}
+
+}  // namespace eaves::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace eaves::cli {
+
+void build_command(const Arguments& arguments);
+void run_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+
+}  // namespace eaves::cli

@@ -1,0 +1,167 @@
+#include "cli/inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include "base/elements.h"
+#include "base/fail.h"
+#include "cli/console.h"
+#include "cli/files/npy.h"
+#include "cli/files/zip.h"
+#include "cli/pictures/decode.h"
+#include "cli/sizes.h"
+
+namespace eaves::cli {
+namespace {
+
+/// One -i.
+struct InputFile {
+  const TensorInfo* input;  ///< Null if it names none.
+  std::string path;
+};
+
+/// Both names and paths may hold '=', so the inputs' names decide where the word splits.
+InputFile parse_input(const std::string& word, const std::vector<TensorInfo>& inputs) {
+  for (size_t equals = word.rfind('='); equals != std::string::npos && equals > 0; equals = word.rfind('=', equals - 1))
+    if (const TensorInfo* input = find_input(inputs, word.substr(0, equals))) return {input, word.substr(equals + 1)};
+  const size_t equals = word.rfind('=');
+  std::error_code ignored;
+  if (equals == std::string::npos || std::filesystem::exists(word, ignored)) return {nullptr, word};
+  return {&input_named(inputs, word.substr(0, equals), "-i"), word.substr(equals + 1)};
+}
+
+class InputReader {
+ public:
+  InputReader(const Source& source, const PictureOptions& pictures) : source_(source), pictures_(pictures) {}
+
+  void read(const InputFile& file) {
+    const SharedBytes content = map_file(file.path);
+    require(!content.bytes.empty(), "'{}' is empty; an input is a .npy, .npz, JPEG or PNG file", file.path);
+    if (is_zip(content.bytes)) return add_archive(file, read_npz(content, file.path));
+    require(is_npy(content.bytes) || is_picture(content.bytes),
+            "'{}' is not a .npy, .npz, JPEG or PNG file; convert it to one of those", file.path);
+
+    const TensorInfo& input = file.input != nullptr ? *file.input : only_input(file.path);
+    if (is_npy(content.bytes)) return add(input, read_npy(content, file.path), file.path);
+    const Tensor picture = decode_picture(content.bytes, file.path);
+    add(input, prepare_picture(picture, picture_form(input, picture.shape()), pictures_), file.path);
+    read_a_picture_ = true;
+  }
+
+  NamedTensors finish() {
+    if (!read_a_picture_ && pictures_ != PictureOptions())
+      log_message(LogLevel::Warning, "--resize, --mean and --std apply to pictures, and no input is one");
+    return std::move(tensors_);
+  }
+
+ private:
+  const TensorInfo& only_input(const std::string& path) const {
+    const std::vector<TensorInfo>& inputs = source_.inputs();
+    if (inputs.size() != 1)
+      fail(ErrorKind::Usage, "the network has {} inputs ({}), so say which one '{}' is: -i NAME=FILE", inputs.size(),
+           join(inputs, ", ", [](const TensorInfo& input) { return text("'{}'", input.name); }), path);
+    return inputs[0];
+  }
+
+  void add_archive(const InputFile& file, const NamedTensors& arrays) {
+    if (file.input == nullptr) {
+      for (const auto& [name, array] : arrays)
+        add(input_named(source_.inputs(), name, text("'{}'", file.path)), array, file.path);
+      return;
+    }
+    const auto found = arrays.size() == 1 ? arrays.begin() : arrays.find(file.input->name);
+    require(found != arrays.end(), "'{}' holds {} arrays, and none is named '{}'; save that input under its name",
+            file.path, arrays.size(), file.input->name);
+    add(*file.input, found->second, file.path);
+  }
+
+  void add(const TensorInfo& input, const Tensor& tensor, const std::string& path) {
+    require(tensor.dtype() == input.dtype, "input '{}' is {}, but '{}' holds {}; convert it with astype('{}')",
+            input.name, to_string(input.dtype), path, to_string(tensor.dtype()), to_string(input.dtype));
+    require(std::ranges::equal(input.shape, tensor.shape(), holds), "input '{}' is {}, but '{}' has the shape {}; {}",
+            input.name, describe(input), path, to_string(tensor.shape()),
+            source_.is_engine() ? "give it that shape, or build the model with a --shape that holds yours"
+                                : "give it the input's shape");
+    if (source_.is_engine()) check_chosen_size(input, tensor.shape(), path);
+    if (!tensors_.emplace(input.name, tensor).second)
+      fail(ErrorKind::Usage, "input '{}' is given twice; drop one -i", input.name);
+  }
+
+  void check_chosen_size(const TensorInfo& input, const Dims& shape, const std::string& path) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto chosen = range_of(input, axis, source_.chosen_sizes(), source_.inputs());
+      require(!chosen || holds(*chosen, shape[axis]),
+              "'{}' has the shape {}, which is not what --shape or --dim asks for; drop the flag", path,
+              to_string(shape));
+    }
+  }
+
+  /// Where the input leaves a choice, a picture comes alone and keeps its size.
+  PictureForm picture_form(const TensorInfo& input, const Dims& picture) const {
+    PictureForm form = {.dtype = input.dtype, .channels_last = takes_channels_last(input)};
+    const size_t rank = input.shape.size();
+    const size_t rows = rank - (form.channels_last ? 3 : 2);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const auto chosen = range_of(input, axis, source_.chosen_sizes(), source_.inputs());
+      const SizeRange range = chosen.value_or(input.shape[axis]);
+      const int64_t natural = axis + 3 < rank ? 1 : axis == rows ? picture[0] : axis == rows + 1 ? picture[1] : 3;
+      form.shape.push_back(holds(range, natural) ? natural : range.opt);
+    }
+    return form;
+  }
+
+  const Source& source_;
+  const PictureOptions& pictures_;
+  NamedTensors tensors_;
+  bool read_a_picture_ = false;
+};
+
+/// Floats are normal and bytes take any value. Wider integers are 0 or 1, which suits indices, tokens and masks alike.
+Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random) {
+  Tensor tensor(dtype, shape);
+  std::byte* data = tensor.mutable_data();
+  const int64_t count = tensor.element_count();
+  if (is_float(dtype)) {
+    std::normal_distribution<float> normal;
+    for (int64_t i = 0; i < count; ++i) write_real(dtype, data, i, normal(random));
+  } else {
+    std::uniform_int_distribution<int> uniform(0, dtype == DType::UInt8 ? 255 : dtype == DType::Int8 ? 127 : 1);
+    for (int64_t i = 0; i < count; ++i) write_integer(dtype, data, i, uniform(random));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+NamedTensors read_inputs(const Arguments& arguments, const Source& source) {
+  InputReader reader(source, arguments.pictures);
+  for (const std::string& word : arguments.inputs) reader.read(parse_input(word, source.inputs()));
+  return reader.finish();
+}
+
+std::vector<std::string> input_files(const Arguments& arguments, const Source& source) {
+  std::vector<std::string> paths;
+  for (const std::string& word : arguments.inputs) paths.push_back(parse_input(word, source.inputs()).path);
+  return paths;
+}
+
+std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& engine, const Profile& chosen) {
+  const std::vector<TensorInfo>& inputs = engine.inputs();
+  const Profile given = with_sizes_of(tensors, {}, inputs);
+  std::mt19937 random(1);
+  std::vector<std::string> names;
+  for (const TensorInfo& input : inputs) {
+    if (tensors.contains(input.name)) continue;
+    Dims shape;
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      const SizeRange preferred = range_of(input, axis, chosen, inputs).value_or(input.shape[axis]);
+      shape.push_back(range_of(input, axis, given, inputs).value_or(preferred).opt);
+    }
+    tensors.emplace(input.name, random_tensor(input.dtype, shape, random));
+    names.push_back(input.name);
+  }
+  return names;
+}
+
+}  // namespace eaves::cli

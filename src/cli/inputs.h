@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/source.h"
+
+namespace eaves::cli {
+
+/// Reads the files of -i, and checks their names, types and shapes. Inputs without a file are left out.
+NamedTensors read_inputs(const Arguments& arguments, const Source& source);
+
+/// The files that -i names.
+std::vector<std::string> input_files(const Arguments& arguments, const Source& source);
+
+/// Adds a random tensor for each input that has none, and returns their names. Sizes come from `chosen` and the other
+/// inputs, or else are those that the engine was tuned for.
+std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& engine, const Profile& chosen);
+
+}  // namespace eaves::cli

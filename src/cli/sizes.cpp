@@ -1,0 +1,164 @@
+#include "cli/sizes.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/fail.h"
+#include "cli/words.h"
+
+namespace eaves::cli {
+namespace {
+
+/// The value of a --shape or a --dim, which is a shape of one axis.
+struct NamedRanges {
+  std::string name;
+  std::vector<SizeRange> ranges;
+};
+
+std::optional<Dims> parse_dims(std::string_view word) {
+  Dims dims;
+  if (word.empty()) return dims;
+  for (const std::string_view piece : split(word, 'x')) {
+    const auto size = parse_number<int64_t>(piece);
+    if (!size || *size < 0) return std::nullopt;
+    dims.push_back(*size);
+  }
+  return dims;
+}
+
+std::optional<NamedRanges> parse_ranges(std::string_view flag, std::string_view word) {
+  const size_t equals = word.rfind('=');
+  if (equals == 0 || equals == std::string_view::npos) return std::nullopt;
+  std::vector<Dims> corners;
+  for (const std::string_view piece : split(word.substr(equals + 1), ',')) {
+    auto dims = parse_dims(piece);
+    if (!dims || (!corners.empty() && dims->size() != corners[0].size())) return std::nullopt;
+    corners.push_back(std::move(*dims));
+  }
+  if (corners.size() != 1 && corners.size() != 3) return std::nullopt;
+
+  NamedRanges parsed{.name = std::string(word.substr(0, equals))};
+  for (size_t axis = 0; axis < corners[0].size(); ++axis) {
+    const SizeRange range(corners.front()[axis], corners[corners.size() / 2][axis], corners.back()[axis]);
+    if (!holds(range, range.opt)) fail(ErrorKind::Usage, "{} {}: sizes must rise from MIN to OPT to MAX", flag, word);
+    parsed.ranges.push_back(range);
+  }
+  return parsed;
+}
+
+std::string_view dim_name(const TensorInfo& tensor, size_t axis) {
+  return axis < tensor.dim_names.size() ? std::string_view(tensor.dim_names[axis]) : std::string_view();
+}
+
+bool covers(const SizeRange& outer, const SizeRange& inner) {
+  return holds(outer, inner.min) && holds(outer, inner.max);
+}
+
+void check_dim(const std::string& name, const SizeRange& range, const std::vector<TensorInfo>& inputs) {
+  bool known = false;
+  for (const TensorInfo& input : inputs) {
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      if (dim_name(input, axis) != name) continue;
+      known = true;
+      require(covers(input.shape[axis], range),
+              "--dim {} does not fit input '{}', which is {}; choose a size within that, or build the model for yours",
+              name, input.name, describe(input));
+    }
+  }
+  require(known, "--dim: no input has a dimension named '{}'; the inputs are {}", name,
+          join(inputs, ", ", [](const TensorInfo& input) { return text("'{}' ({})", input.name, describe(input)); }));
+}
+
+}  // namespace
+
+void add_shape(Profile& profile, std::string_view word) {
+  const auto parsed = parse_ranges("--shape", word);
+  if (!parsed)
+    fail(ErrorKind::Usage, "--shape {}: write NAME=1x3x224x224, or NAME=MIN,OPT,MAX with three such shapes", word);
+  if (!profile.shapes.emplace(parsed->name, parsed->ranges).second)
+    fail(ErrorKind::Usage, "--shape sets '{}' twice; put --profile between the two", parsed->name);
+}
+
+void add_dim(Profile& profile, std::string_view word) {
+  const auto parsed = parse_ranges("--dim", word);
+  if (!parsed || parsed->ranges.size() != 1) fail(ErrorKind::Usage, "--dim {}: write NAME=N or NAME=MIN,OPT,MAX", word);
+  if (!profile.dims.emplace(parsed->name, parsed->ranges[0]).second)
+    fail(ErrorKind::Usage, "--dim sets '{}' twice; put --profile between the two", parsed->name);
+}
+
+std::string describe(const TensorInfo& tensor) {
+  std::vector<std::string> sizes;
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    const SizeRange& range = tensor.shape[axis];
+    if (range.max >= std::numeric_limits<int32_t>::max())
+      sizes.emplace_back(dim_name(tensor, axis).empty() ? "?" : dim_name(tensor, axis));
+    else
+      sizes.push_back(is_fixed(range) ? text("{}", range.min) : text("{}..{}", range.min, range.max));
+  }
+  return text("{} [{}]", to_string(tensor.dtype), join(sizes, ", "));
+}
+
+const TensorInfo* find_input(const std::vector<TensorInfo>& inputs, std::string_view name) {
+  const auto found = std::ranges::find(inputs, name, &TensorInfo::name);
+  return found == inputs.end() ? nullptr : &*found;
+}
+
+const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string_view name, std::string_view origin) {
+  if (const TensorInfo* input = find_input(inputs, name)) return *input;
+  require(!inputs.empty(), "{}: there is no input named '{}'; the network has no inputs", origin, name);
+  fail(ErrorKind::BadInput, "{}: there is no input named '{}'; the inputs are {}", origin, name,
+       join(inputs, ", ", [](const TensorInfo& input) { return text("'{}'", input.name); }));
+}
+
+void check_profile(const Profile& profile, const std::vector<TensorInfo>& inputs) {
+  for (const auto& [name, ranges] : profile.shapes) {
+    const TensorInfo& input = input_named(inputs, name, "--shape");
+    require(std::ranges::equal(input.shape, ranges, covers), "--shape asks for {}, but input '{}' is {}",
+            describe({.dtype = input.dtype, .shape = ranges}), name, describe(input));
+  }
+  for (const auto& [name, range] : profile.dims) check_dim(name, range, inputs);
+}
+
+std::optional<SizeRange> range_of(const TensorInfo& input, size_t axis, const Profile& profile,
+                                  const std::vector<TensorInfo>& inputs) {
+  if (is_fixed(input.shape[axis])) return input.shape[axis];
+  if (const auto own = profile.shapes.find(input.name); own != profile.shapes.end()) return own->second[axis];
+  const std::string name(dim_name(input, axis));
+  if (name.empty()) return std::nullopt;
+  if (const auto dim = profile.dims.find(name); dim != profile.dims.end()) return dim->second;
+  for (const TensorInfo& other : inputs) {
+    const auto shape = profile.shapes.find(other.name);
+    const auto twin = std::ranges::find(other.dim_names, name);
+    if (shape != profile.shapes.end() && twin != other.dim_names.end())
+      return shape->second[twin - other.dim_names.begin()];
+  }
+  return std::nullopt;
+}
+
+Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vector<TensorInfo>& inputs) {
+  for (const TensorInfo& input : inputs) {
+    const auto tensor = given.find(input.name);
+    if (tensor == given.end() || std::ranges::all_of(input.shape, is_fixed)) continue;
+    std::vector<SizeRange> ranges;
+    for (const int64_t size : tensor->second.shape())
+      ranges.push_back(range_of(input, ranges.size(), profile, inputs).value_or(size));
+    profile.shapes[input.name] = std::move(ranges);
+  }
+  return profile;
+}
+
+size_t profile_serving(const Engine& engine, const NamedTensors& request) {
+  const auto serves = [&](const Profile& profile) {
+    for (const TensorInfo& input : engine.inputs()) {
+      const Dims& shape = request.at(input.name).shape();
+      for (size_t axis = 0; axis < shape.size(); ++axis)
+        if (!holds(range_of(input, axis, profile, engine.inputs()).value_or(1), shape[axis])) return false;
+    }
+    return true;
+  };
+  const std::vector<Profile>& profiles = engine.options().profiles;
+  const auto found = std::ranges::find_if(profiles, serves);
+  return found == profiles.end() ? 0 : found - profiles.begin();
+}
+
+}  // namespace eaves::cli

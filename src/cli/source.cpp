@@ -1,0 +1,56 @@
+#include "cli/source.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/fail.h"
+#include "cli/sizes.h"
+
+namespace eaves::cli {
+namespace {
+
+bool is_one_size(const Profile& profile) {
+  return std::ranges::all_of(profile.dims, [](const auto& dim) { return is_fixed(dim.second); }) &&
+         std::ranges::all_of(profile.shapes,
+                             [](const auto& shape) { return std::ranges::all_of(shape.second, is_fixed); });
+}
+
+}  // namespace
+
+Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect(arguments.source)) {
+  if (!arguments.build.profiles.empty()) chosen_sizes_ = arguments.build.profiles[0];
+  if (is_engine() && !arguments.build_flags.empty())
+    fail(ErrorKind::Usage, "{} is for building, and '{}' is an engine already; drop the flag, or give the model",
+         arguments.build_flags[0], arguments.source);
+  if (is_engine() && !is_one_size(chosen_sizes_))
+    fail(ErrorKind::Usage, "with an engine, --shape and --dim pick the one size to run; give that, not MIN,OPT,MAX");
+  if (!is_engine() && arguments.replan)
+    fail(ErrorKind::Usage, "--replan is for engines, and '{}' is a model; drop the flag", arguments.source);
+  for (const Profile& profile : arguments.build.profiles) check_profile(profile, inputs());
+}
+
+Engine Source::open(const NamedTensors& given) const {
+  if (is_engine()) return load(arguments_.source, load_options());
+  BuildOptions options = arguments_.build;
+  if (options.profiles.empty()) options.profiles.emplace_back();
+  for (Profile& profile : options.profiles) profile = with_sizes_of(given, profile, inputs());
+  return build(arguments_.source, options);
+}
+
+LoadOptions Source::load_options() const {
+  return {static_cast<const CommonOptions&>(arguments_.build), arguments_.replan.value_or(Replan::Auto)};
+}
+
+void check_destination(const std::string& path, const std::vector<std::string>& precious) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::path folder = fs::path(path).parent_path();
+  require(folder.empty() || fs::is_directory(folder, ignored), "cannot write '{}': the folder '{}' does not exist",
+          path, folder.string());
+  require(!fs::is_directory(path, ignored), "cannot write '{}': it is a folder; give -o the name of a file", path);
+  for (const std::string& kept : precious)
+    if (fs::equivalent(path, kept, ignored))
+      fail(ErrorKind::Usage, "-o would overwrite '{}', which this command reads; choose another name", kept);
+}
+
+}  // namespace eaves::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cli/arguments.h"
+#include "eaves/eaves.h"
+
+namespace eaves::cli {
+
+/// The model or engine that `run` or `bench` was given. Its inputs are known before the slow step, so that a mistake
+/// in them is reported at once, and so that a model is built for their sizes.
+class Source {
+ public:
+  /// Refuses options that do not apply to this kind of file. `arguments` must outlive it.
+  explicit Source(const Arguments& arguments);
+
+  bool is_engine() const { return file_.is_engine; }
+  const std::vector<TensorInfo>& inputs() const { return file_.inputs; }
+  /// The sizes that --shape and --dim choose for a request.
+  const Profile& chosen_sizes() const { return chosen_sizes_; }
+
+  /// Loads the engine, or builds the model with its free sizes taken from the given inputs.
+  Engine open(const NamedTensors& given) const;
+  LoadOptions load_options() const;
+
+ private:
+  const Arguments& arguments_;
+  FileInfo file_;
+  Profile chosen_sizes_;
+};
+
+/// Refuses, before any work is done, an -o that cannot be written or that would replace one of the `precious` files.
+void check_destination(const std::string& path, const std::vector<std::string>& precious);
+
+}  // namespace eaves::cli
