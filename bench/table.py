@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Times eaves on the benchmark networks, and prints a Markdown table against the best peer on an H100.
+
+Times are microseconds a batch: inputs on the GPU, runs back to back for 30 ms, the median of 15 such rounds.
+The ratio is the best peer's time over eaves's. The exit status is 1 if a command or a check fails.
+
+    bench/table.py --rows resnet50 vgg19:10 fcn:1:tf32 --check --logs logs
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness import ERROR_BOUNDS, CommandError, argument_parser, option, relative_error, set_up
+
+
+@dataclass(frozen=True)
+class Case:
+    network: str
+    batch: int
+    precision: str = "fp16"
+
+    def __str__(self) -> str:
+        return f"{self.network}:{self.batch}:{self.precision}"
+
+    @property
+    def stem(self) -> str:
+        return str(self).replace(":", "-")
+
+    def is_named_by(self, word: str) -> bool:
+        return f"{self}:".startswith(f"{word}:")
+
+
+@dataclass(frozen=True)
+class Row:
+    """Microseconds on one H100 80GB HBM3. The peers are PyTorch 2.11 (eager, cuDNN, inductor) and JAX 0.11 (XLA)."""
+
+    case: Case
+    best_peer: int
+    floor: int
+    target: int
+
+
+ROWS = [
+    Row(Case("fcn", 1), 172, 59, 120),
+    Row(Case("fcn", 1, "tf32"), 317, 117, 317),
+    Row(Case("resnet50", 1), 389, 42, 220),
+    Row(Case("resnet50", 32), 1330, 328, 1100),
+    Row(Case("vgg19", 1), 337, 92, 290),
+    Row(Case("vgg19", 10), 947, 492, 947),
+    Row(Case("vgg19", 30), 2452, 1476, 2452),
+    Row(Case("mobilenet_v2", 1), 268, 45, 160),
+    Row(Case("mobilenet_v2", 32), 815, 45, 650),
+    Row(Case("ssdlite", 1), 436, 56, 290),
+    Row(Case("ssd_inception_v2", 1), 826, 37, 420),
+    Row(Case("ssd_inception_v2_1080p", 1), 1828, 265, 1200),
+    Row(Case("ssd_resnet50_fpn", 1), 1433, 228, 950),
+]
+
+TIME_COLUMNS = ("Best peer", "Floor", "Target", "Measured", "Ratio", "Meets target", "Launches", "Arena MiB", "Build s")
+CHECK_COLUMNS = ("Relative L2", "Bound", "Two runs", "Verdict")
+
+
+class Table:
+    """Prints each line as it comes, so that a run that is cut short still shows its results."""
+
+    def __init__(self, columns: tuple[str, ...]) -> None:
+        self.widths = [len(column) for column in columns]
+        self.add("Network:batch:precision", *columns)
+        print("|" + "-" * 31 + "".join(f"|{'-' * (width + 1)}:" for width in self.widths) + "|")
+
+    def add(self, title: object, *cells: object) -> None:
+        padded = "".join(f"| {cell!s:>{width}} " for cell, width in zip(cells, self.widths, strict=False))
+        print(f"| {title!s:<29} {padded}|", flush=True)
+
+
+class Benchmark:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.eaves, self.files = set_up(arguments)
+        self.arguments = arguments
+
+    def engine(self, case: Case) -> Path:
+        return self.files.path(f"{case.stem}.engine")
+
+    def build(self, case: Case, effort: int | None) -> float:
+        return self.eaves.build(
+            self.files.model(case.network),
+            *("-o", self.engine(case), "--precision", case.precision, "--dim", f"N={case.batch}"),
+            *option("--effort", effort),
+            *option("--cache", self.arguments.cache),
+            log=self.arguments.logs and self.arguments.logs / f"{case.stem}.log",
+        )
+
+    def time(self, rows: list[Row]) -> list[Case]:
+        """Prints the table of times, and returns the cases that ran."""
+        table = Table(TIME_COLUMNS)
+        ratios, devices = {}, set()
+        for row in rows:
+            try:
+                build_s = self.build(row.case, self.arguments.effort)
+                report = self.eaves.bench(self.engine(row.case))
+            except CommandError as error:
+                table.add(row.case, row.best_peer, row.floor, row.target, f"FAILED {error}")
+                continue
+            measured = report["back_to_back_us"]
+            ratios[row.case] = row.best_peer / measured
+            devices.add(report["device_name"])
+            table.add(
+                *(row.case, row.best_peer, row.floor, row.target, f"{measured:.1f}", f"{ratios[row.case]:.2f}"),
+                "yes" if measured <= row.target else "NO",
+                *(report["launches"], f"{report['activation_bytes'] / 2**20:.1f}", f"{build_s:.1f}"),
+            )
+        if ratios:
+            mean = statistics.geometric_mean(ratios.values())
+            print(f"\nGeometric mean of {len(ratios)} of {len(ROWS)} ratios: {mean:.2f}, on {', '.join(devices)}")
+        return list(ratios)
+
+    def run(self, case: Case) -> Path:
+        outputs = self.files.path(f"{case.stem}-outputs.npz")
+        image = self.files.image(case.network, case.batch)
+        self.eaves.call("run", self.engine(case), "-i", image, "-o", outputs, "--replan", "never")
+        return outputs
+
+    def verdict(self, case: Case, is_built: bool) -> tuple[str, ...]:
+        """The cells of CHECK_COLUMNS."""
+        try:
+            if not is_built:
+                self.build(case, effort=0)  # It times nothing, so it may share the GPU.
+            first = self.run(case).read_bytes()
+            second = self.run(case)
+        except CommandError as error:
+            return "", "", "", f"FAILED {error}"
+        with np.load(second) as actual, np.load(self.files.expected(case.network, case.batch)) as expected:
+            errors = [relative_error(actual[name], expected[name]) for name in expected]
+        bound, repeats = ERROR_BOUNDS[case.precision], first == second.read_bytes()
+        passed = repeats and max(errors) <= bound
+        listed = ", ".join(f"{error:.1e}" for error in errors)
+        return listed, f"{bound:.0e}", "equal" if repeats else "DIFFER", "ok" if passed else "FAILED"
+
+    def check(self, built: list[Case], unbuilt: list[Case]) -> bool:
+        """Prints how each case compares with ONNX Runtime, and returns whether all agree."""
+        print()
+        table = Table(CHECK_COLUMNS)
+        cases, passed = built + unbuilt, True
+        with ThreadPoolExecutor(6) as pool:
+            for case, cells in zip(cases, pool.map(lambda case: self.verdict(case, case in built), cases), strict=True):
+                table.add(case, *cells)
+                passed &= cells[-1] == "ok"
+        return passed
+
+
+def parse_arguments() -> argparse.Namespace:
+    def words(value: str) -> list[str]:
+        return value.split(",")
+
+    parser = argument_parser(__doc__)
+    parser.add_argument("--rows", nargs="+", type=words, default=[], metavar="NETWORK[:BATCH[:PRECISION]]")
+    parser.add_argument("--check", action="store_true", help="compare each engine with ONNX Runtime, and with itself")
+    parser.add_argument("--precisions", type=words, default=[], help="check these too, at batch 1: fp32,tf32,fp16")
+    parser.add_argument("--logs", type=Path, help="a folder for each build's --verbose output")
+    parser.add_argument("--cache", help="eaves's cache folder, or none (default: its own)")
+    arguments = parser.parse_args()
+    arguments.rows = [word for group in arguments.rows for word in group]
+    for word in arguments.rows:
+        if not any(row.case.is_named_by(word) for row in ROWS):
+            parser.error(f"no row is named {word}; the rows are {', '.join(str(row.case) for row in ROWS)}")
+    if not set(arguments.precisions) <= set(ERROR_BOUNDS):
+        parser.error(f"--precisions takes any of {','.join(ERROR_BOUNDS)}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    rows = [row for row in ROWS if not arguments.rows or any(map(row.case.is_named_by, arguments.rows))]
+    cases = [row.case for row in rows]
+    networks = list(dict.fromkeys(case.network for case in cases))
+    further = [case for name in networks for kind in arguments.precisions if (case := Case(name, 1, kind)) not in cases]
+    checked = cases + further if arguments.check or arguments.precisions else []
+
+    benchmark = Benchmark(arguments)
+    benchmark.files.prepare(networks, [(case.network, case.batch) for case in checked])
+    if arguments.logs:
+        arguments.logs.mkdir(parents=True, exist_ok=True)
+    timed = benchmark.time(rows)
+    agrees = not checked or benchmark.check(timed, further)
+    return 0 if agrees and timed == cases else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
