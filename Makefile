@@ -1,0 +1,57 @@
+# make        builds build/bin/eaves
+# make demo   classifies a photograph with a trained ResNet-18
+# make test   runs every test that this machine can
+#
+# Each first installs what is missing: system packages by apt, and Python packages into .venv.
+
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+PACKAGES := g++ cmake ninja-build libprotozero-dev libflatbuffers-dev flatbuffers-compiler libcli11-dev libfmt-dev \
+  nlohmann-json3-dev libxxhash-dev zlib1g-dev libpng-dev libjpeg-dev libgtest-dev libgmock-dev
+PYTHON := .venv/bin/python
+DEMO := build/demo
+
+.PHONY: eaves demo test lint configure clean
+.NOTPARALLEL:
+.PRECIOUS: .venv/%.installed
+
+eaves: configure
+	cmake --build build --parallel $(JOBS) --target eaves_cli
+
+demo: eaves $(DEMO)/resnet18.onnx
+	build/bin/eaves run $(DEMO)/resnet18.onnx -i $(DEMO)/photo.png --top 5 --labels $(DEMO)/labels.txt \
+	  --resize crop --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225
+
+test: configure .venv/test.installed
+	cmake --build build --parallel $(JOBS)
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(PYTHON) -m pytest
+
+# clang-tidy reads the generated headers, and mypy the packages that the scripts import.
+lint: eaves .venv/demo.installed .venv/test.installed .venv/lint.installed
+	@scripts/apt-install git clang-format-19 clang-tidy-19
+	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	$(PYTHON) scripts/tidy.py
+
+# A build folder that exists keeps its generator.
+configure:
+	@scripts/apt-install $(PACKAGES)
+	cmake -S . -B build $(if $(wildcard build/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
+
+clean:
+	rm -rf build
+
+$(DEMO)/resnet18.onnx: examples/resnet18.py | .venv/demo.installed
+	$(PYTHON) examples/resnet18.py $(DEMO)
+
+.venv/%.installed: requirements/%.txt | .venv/bin/pip
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+.venv/bin/pip:
+	@scripts/apt-install python3-venv ca-certificates
+	python3 -m venv .venv
