@@ -1,0 +1,1 @@
+eaves_component(model USES eaves_base)

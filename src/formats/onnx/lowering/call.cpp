@@ -1,0 +1,194 @@
+#include "formats/onnx/lowering/call.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/scope.h"
+#include "formats/onnx/lowering/size_arithmetic.h"
+#include "ops/compose.h"
+#include "ops/movement.h"
+
+namespace eaves::onnx {
+namespace {
+
+/// A word of an operator's table, such as "B?" or "axis=-1".
+struct Parameter {
+  std::string_view name;
+  std::string_view suffix;
+};
+
+std::vector<Parameter> parameters(std::string_view words) {
+  std::vector<Parameter> list;
+  while (!words.empty()) {
+    const std::string_view word = words.substr(0, words.find(' '));
+    const std::string_view name = word.substr(0, word.find_first_of("?*="));
+    list.push_back({name, word.substr(name.size())});
+    words.remove_prefix(std::min(word.size() + 1, words.size()));
+  }
+  return list;
+}
+
+std::string names_of(const std::vector<Parameter>& list) {
+  return list.empty() ? "none" : join(list, ", ", [](const Parameter& parameter) { return parameter.name; });
+}
+
+template <class T>
+T parse(std::string_view digits) {
+  T value{};
+  ensure(std::from_chars(digits.data(), digits.data() + digits.size(), value).ec == std::errc(), "a numeric default");
+  return value;
+}
+
+int64_t resolve_axis(std::string_view name, int64_t axis, int rank) {
+  require(-rank <= axis && axis < rank, "its '{}' names axis {}, but the tensor has {} axes", name, axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+}  // namespace
+
+Call::Call(Scope& scope, const Operator& entry, const model::Node& node, std::vector<Value*> inputs,
+           model::Attributes attributes)
+    : scope_(&scope), entry_(&entry), node_(&node), inputs_(std::move(inputs)), attributes_(std::move(attributes)) {
+  while (!inputs_.empty() && inputs_.back() == nullptr) inputs_.pop_back();
+  check_inputs();
+  check_attributes();
+}
+
+void Call::check_inputs() const {
+  const std::vector<Parameter> expected = parameters(entry_->inputs);
+  require(inputs_.size() <= expected.size() || entry_->inputs.ends_with('*'),
+          "it has {} inputs, but in this opset the operator takes {} ({})", inputs_.size(), expected.size(),
+          names_of(expected));
+  for (size_t i = 0; i < std::max(expected.size(), inputs_.size()); ++i) {
+    const Parameter& parameter = expected[std::min(i, expected.size() - 1)];
+    require(parameter.suffix.starts_with('?') || (i < inputs_.size() && inputs_[i] != nullptr),
+            "it lacks its input '{}'", parameter.name);
+  }
+}
+
+void Call::check_attributes() const {
+  const std::vector<Parameter> expected = parameters(entry_->attributes);
+  for (const auto& [name, value] : attributes_) {
+    // The standard leaves names that start with two underscores to tools.
+    require(name.starts_with("__") || std::ranges::find(expected, name, &Parameter::name) != expected.end(),
+            "it has an attribute '{}', but in this opset the operator's attributes are: {}", name, names_of(expected));
+  }
+}
+
+Graph& Call::graph() const { return scope_->graph(); }
+
+bool Call::wants_output(size_t position) const {
+  return position < node_->outputs.size() && !node_->outputs[position].empty();
+}
+
+Value* Call::input(std::string_view name) const {
+  const std::vector<Parameter> expected = parameters(entry_->inputs);
+  const size_t position = std::ranges::find(expected, name, &Parameter::name) - expected.begin();
+  return position < std::min(expected.size(), inputs_.size()) ? inputs_[position] : nullptr;
+}
+
+Value* Call::floats(std::string_view name, int least_rank) const {
+  Value* value = input(name);
+  require(is_float(value->dtype()), "its input '{}' must be floating-point, not {}", name, to_string(value->dtype()));
+  require(value->rank() >= least_rank, "its input '{}' must have at least {} axes, but is {}", name, least_rank,
+          to_string(value->type));
+  return value;
+}
+
+Value* Call::scalar(std::string_view name) const {
+  Value* value = input(name);
+  if (value == nullptr || product(value->shape()) == 0) return nullptr;
+  require(product(value->shape()) == 1, "its input '{}' must have one element, but is {}", name,
+          to_string(value->type));
+  return reshaped(graph(), value, {});
+}
+
+std::optional<std::string_view> Call::default_of(std::string_view name) const {
+  for (const Parameter& parameter : parameters(entry_->attributes))
+    if (parameter.name == name && parameter.suffix.starts_with('=')) return parameter.suffix.substr(1);
+  return std::nullopt;
+}
+
+bool Call::has(std::string_view name) const {
+  return attributes_.contains(name) || input(name) != nullptr || default_of(name);
+}
+
+template <class T>
+const T& Call::attribute(std::string_view name, std::string_view kind) const {
+  const auto found = attributes_.find(name);
+  require(found != attributes_.end(), "it lacks its attribute '{}', {}", name, kind);
+  if (const auto* opaque = std::get_if<model::Opaque>(&found->second))
+    fail(ErrorKind::Unsupported, "its attribute '{}' is a {}", name, opaque->kind);
+  require(std::holds_alternative<T>(found->second), "its attribute '{}' must be {}", name, kind);
+  return std::get<T>(found->second);
+}
+
+int64_t Call::integer(std::string_view name) const {
+  const auto fallback = default_of(name);
+  return fallback && !attributes_.contains(name) ? parse<int64_t>(*fallback) : attribute<int64_t>(name, "an integer");
+}
+
+double Call::real(std::string_view name) const {
+  const auto fallback = default_of(name);
+  return fallback && !attributes_.contains(name) ? parse<float>(*fallback) : attribute<double>(name, "a float");
+}
+
+const Tensor& Call::tensor(std::string_view name) const { return attribute<Tensor>(name, "a tensor"); }
+
+const model::Graph& Call::subgraph(std::string_view name) const { return *attribute<model::Subgraph>(name, "a graph"); }
+
+std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+  if (!attributes_.contains(name)) return default_of(name).value_or(*choices.begin());
+  const auto& chosen = attribute<std::string>(name, "a string");
+  // Some exporters write an empty string for the default.
+  if (chosen.empty() && default_of(name)) return *default_of(name);
+  require(std::ranges::find(choices, chosen) != choices.end(), "its attribute '{}' is '{}', but must be one of: {}",
+          name, chosen, join(choices, ", "));
+  return chosen;
+}
+
+std::vector<Expr> Call::known(std::string_view name) const {
+  if (const Value* value = input(name)) {
+    if (product(value->shape()) == 0) return {};
+    if (std::optional<std::vector<Expr>> elements = ops::known_elements(*value)) return *std::move(elements);
+    fail(ErrorKind::Unsupported, "its input '{}' ('{}') depends on run-time data, not only on constants and sizes",
+         name, value->name);
+  }
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end()) return {};
+  if (const auto* reals = std::get_if<std::vector<double>>(&found->second)) return {reals->begin(), reals->end()};
+  return to_shape(attribute<Dims>(name, "a list of numbers"));
+}
+
+Shape Call::sizes(std::string_view name) const {
+  Shape sizes = known(name);
+  for (Expr& size : sizes) {
+    require(!is_float(size.dtype()), "its '{}' must hold integers, not {}", name, to_string(size.dtype()));
+    size = as_size(size);
+  }
+  return sizes;
+}
+
+Dims Call::integers(std::string_view name) const {
+  const Shape symbolic = sizes(name);
+  if (std::optional<Dims> dims = static_dims(symbolic)) return *std::move(dims);
+  fail(ErrorKind::Unsupported, "its '{}' is {}, and depends on a free size", name, to_string(symbolic));
+}
+
+int64_t Call::axis(std::string_view name, int rank) const { return resolve_axis(name, integer(name), rank); }
+
+Dims Call::axes(std::string_view name, int rank) const {
+  Dims axes = integers(name);
+  for (int64_t& axis : axes) axis = resolve_axis(name, axis, rank);
+  for (const int64_t axis : axes)
+    require(std::ranges::count(axes, axis) == 1, "its '{}' names axis {} more than once", name, axis);
+  return axes;
+}
+
+Dims Call::axes_or_all(std::string_view name, int rank) const {
+  Dims given = axes(name, rank);
+  return given.empty() ? axis_range(0, rank) : given;
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/fail.h"
+#include "formats/onnx/lowering/scope.h"
+#include "formats/onnx/onnx.h"
+#include "model/prune.h"
+
+namespace eaves::onnx {
+namespace {
+
+/// What exporters write for a size that they have no name for. Two of these need not be equal.
+bool is_placeholder(std::string_view name) {
+  return name.empty() || name == "?" || name == "*" || name == "None" || name == "-1";
+}
+
+Expr size_of(const model::Dimension& dimension, const std::string& input, size_t axis) {
+  if (dimension.size) {
+    require(*dimension.size <= kMaxSize, "axis {} of input '{}' has size {}, but the largest is {}", axis, input,
+            *dimension.size, kMaxSize);
+    return *dimension.size;
+  }
+  const std::string name = is_placeholder(dimension.name) ? text("{}[{}]", input, axis) : dimension.name;
+  return Expr::symbol(name.starts_with('%') ? "\\" + name : name);
+}
+
+/// Returns the inputs that eaves cannot take, described.
+std::vector<std::string> bind_inputs(Scope& scope, const model::Graph& source) {
+  std::vector<std::string> unsupported;
+  for (const model::Declaration& input : source.inputs) {
+    require(!std::holds_alternative<std::monostate>(input.type), "input '{}' has no type; declare one", input.name);
+    const auto* opaque = std::get_if<model::Opaque>(&input.type);
+    if (opaque != nullptr || !input.shape) {
+      const std::string what = opaque != nullptr ? "a " + opaque->kind : "of unknown rank";
+      scope.withhold(input.name, what);
+      unsupported.push_back(text("input '{}' is {}", input.name, what));
+      continue;
+    }
+    Shape shape;
+    for (const model::Dimension& dimension : *input.shape)
+      shape.push_back(size_of(dimension, input.name, shape.size()));
+    scope.bind(input.name, scope.graph().add_input(input.name, {std::get<DType>(input.type), std::move(shape)}));
+  }
+  return unsupported;
+}
+
+/// Declared shapes are not checked: editing a model often leaves them stale.
+void add_outputs(Graph& graph, const model::Graph& source, const Results& values) {
+  std::unordered_set<std::string_view> added;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const model::Declaration& output = source.outputs[i];
+    if (const auto* declared = std::get_if<DType>(&output.type)) {
+      require(*declared == values[i]->dtype(), "output '{}' is declared as {}, but the graph computes {}", output.name,
+              to_string(*declared), to_string(values[i]->dtype()));
+    }
+    if (added.insert(output.name).second) graph.add_output(output.name, values[i]);
+  }
+}
+
+/// Adds each node's operations to its source's. Work on constants alone is done once, and does not count.
+void count_flops(const Graph& graph) {
+  std::unordered_set<const Node*> foldable;
+  const auto is_fixed = [&](const Value* value) { return value->constant || foldable.contains(value->producer); };
+  for (const Node* node : graph.nodes()) {
+    for (const Graph& region : node->regions) count_flops(region);
+    if (std::ranges::all_of(node->inputs, is_fixed)) {
+      foldable.insert(node);
+    } else if (node->primitive->flops != nullptr && !node->sources.empty()) {
+      // Scope made the source mutable, and nobody else has seen it yet.
+      Expr& flops = std::const_pointer_cast<SourceNode>(node->sources.front())->flops;
+      flops = flops + node->primitive->flops(*node);
+    }
+  }
+}
+
+Graph lower_graph(const Model& model, const model::Graph& source) {
+  require(!source.outputs.empty(), "the model has no outputs; name the tensors to compute");
+  Graph graph;
+  Refusals refusals(model);
+  Scope scope(graph, model, refusals);
+  const std::vector<std::string> unsupported = bind_inputs(scope, source);
+  try {
+    add_outputs(graph, source, scope.lower(source));
+  } catch (const Blocked&) {
+    refusals.raise();
+    broken("a tensor is blocked, but no node was refused");
+  }
+  refusals.raise();
+  if (!unsupported.empty())
+    fail(ErrorKind::Unsupported, "{}, which eaves does not support; remove what is unused", join(unsupported, " and "));
+  graph.tidy();
+  count_flops(graph);
+  return graph;
+}
+
+}  // namespace
+
+Graph lower(const Model& model, const std::vector<std::string>& outputs) {
+  if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
+    fail(ErrorKind::Unsupported, "the model has opset {}, but the newest that eaves knows is {}; export it with that",
+         opset->second, kNewestOpset);
+  }
+  return outputs.empty() ? lower_graph(model, model.graph) : lower_graph(model, model::prune(model.graph, outputs));
+}
+
+}  // namespace eaves::onnx

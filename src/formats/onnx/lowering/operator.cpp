@@ -1,0 +1,25 @@
+#include "formats/onnx/lowering/operator.h"
+
+#include <algorithm>
+
+namespace eaves::onnx {
+
+std::span<const Operator> all_operators() {
+  static const std::vector<Operator> operators = [] {
+    std::vector<Operator> all;
+    for (const auto family :
+         {activation_operators, arithmetic_operators, constant_operators, control_flow_operators, convolution_operators,
+          linear_operators, math_operators, movement_operators, normalization_operators, pooling_operators,
+          reduction_operators, reshaping_operators, resize_operators})
+      std::ranges::move(family(), std::back_inserter(all));
+    std::ranges::sort(all, {}, [](const Operator& entry) { return std::pair(entry.name, entry.since); });
+    return all;
+  }();
+  return operators;
+}
+
+std::span<const Operator> versions_of(std::string_view name) {
+  return std::ranges::equal_range(all_operators(), name, {}, &Operator::name);
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,49 @@
+// The tables of operators.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace eaves::onnx {
+
+class Call;
+
+/// A node's outputs. Optional ones that eaves does not compute are left off the end.
+using Results = std::vector<Value*>;
+using Lowering = std::function<Results(const Call&)>;
+
+/// The newest version of the standard domain that the tables describe.
+inline constexpr int64_t kNewestOpset = 29;
+
+/// An operator of the standard domain, from opset `since` until its next entry.
+struct Operator {
+  std::string_view name;
+  int since;
+  /// Their names, separated by spaces. "B?" is optional, and a last "inputs*" takes all the rest.
+  std::string_view inputs;
+  /// All that a node may have, separated by spaces, each with its default if it has one: "axis=-1 pads".
+  std::string_view attributes;
+  Lowering lower;
+};
+
+// One family to a file in operators/.
+std::vector<Operator> activation_operators();
+std::vector<Operator> arithmetic_operators();
+std::vector<Operator> constant_operators();
+std::vector<Operator> control_flow_operators();
+std::vector<Operator> convolution_operators();
+std::vector<Operator> linear_operators();
+std::vector<Operator> math_operators();
+std::vector<Operator> movement_operators();
+std::vector<Operator> normalization_operators();
+std::vector<Operator> pooling_operators();
+std::vector<Operator> reduction_operators();
+std::vector<Operator> reshaping_operators();
+std::vector<Operator> resize_operators();
+
+/// All entries, ordered by name and then by version.
+std::span<const Operator> all_operators();
+
+/// The entries for one operator, oldest first. Empty if eaves lacks it.
+std::span<const Operator> versions_of(std::string_view name);
+
+}  // namespace eaves::onnx

@@ -1,0 +1,148 @@
+#include "formats/onnx/lowering/scope.h"
+
+#include "formats/onnx/lowering/call.h"
+#include "model/prune.h"
+
+namespace eaves::onnx {
+namespace {
+
+constexpr int kMaxDepth = 100;
+
+/// The message without the node's name, which the graph puts before what a primitive refuses.
+std::string_view reason_of(const Error& error, const Sources& origin) {
+  std::string_view message = error.what();
+  const std::string prefix = origin.empty() ? "" : text("node '{}' ({}): ", origin[0]->name, origin[0]->op);
+  if (message.starts_with(prefix)) message.remove_prefix(prefix.size());
+  return message;
+}
+
+}  // namespace
+
+Scope::Scope(Graph& graph, const Model& model, Refusals& refusals)
+    : graph_(&graph), model_(&model), refusals_(&refusals), opsets_(&model.opsets) {}
+
+Scope Scope::nested(Graph& graph) {
+  require(depth_ < kMaxDepth, "functions and subgraphs nest more than {} deep; no function may call itself", kMaxDepth);
+  Scope inner(graph, *model_, *refusals_);
+  inner.opsets_ = opsets_;
+  inner.outer_ = &graph == graph_ ? this : nullptr;
+  inner.arguments_ = arguments_;
+  inner.origin_ = origin_;
+  inner.depth_ = depth_ + 1;
+  graph.set_origin(origin_);
+  return inner;
+}
+
+Value* Scope::find(const std::string& tensor) const {
+  const auto found = tensors_.find(tensor);
+  if (found == tensors_.end()) {
+    require(outer_ != nullptr, "tensor '{}' is missing: no node writes it, and it is no input or initializer", tensor);
+    return outer_->find(tensor);
+  }
+  if (std::holds_alternative<Blocked>(found->second)) throw Blocked();
+  if (const auto* opaque = std::get_if<model::Opaque>(&found->second))
+    fail(ErrorKind::Unsupported, "tensor '{}' is {}", tensor, opaque->kind);
+  return std::get<Value*>(found->second);
+}
+
+Results Scope::lower(const model::Graph& source) {
+  for (const auto& [name, value] : source.initializers) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      bind(name, graph_->add_constant(*tensor, name));
+    } else {
+      withhold(name, "a " + std::get<model::Opaque>(value).kind);
+    }
+  }
+  const Sources caller = origin_;
+  for (const model::Node* node : model::needed_nodes(source)) {
+    if (arguments_ == nullptr) origin_ = {std::make_shared<SourceNode>(SourceNode{display_name(*node), node->op})};
+    graph_->set_origin(origin_);
+    lower_or_refuse(*node);
+  }
+  origin_ = caller;
+  graph_->set_origin(caller);
+
+  Results outputs;
+  for (const model::Declaration& output : source.outputs) outputs.push_back(find(output.name));
+  return outputs;
+}
+
+/// Lowering goes on after an unsupported node, to find the others.
+void Scope::lower_or_refuse(const model::Node& node) {
+  try {
+    lower_node(node);
+    return;
+  } catch (const Blocked&) {
+    refusals_->survey(node, *opsets_);
+  } catch (const Error& error) {
+    const std::string_view reason = reason_of(error, origin_);
+    if (error.kind() != ErrorKind::Unsupported) {
+      // A recursive function would otherwise be named at every level.
+      const std::string name = model::describe(node);
+      throw Error(error.kind(), reason.starts_with(name) ? std::string(reason) : text("{}: {}", name, reason));
+    }
+    refusals_->add(node, reason);
+    refusals_->survey(node, *opsets_);
+  }
+  for (const std::string& output : node.outputs) tensors_[output] = Blocked();
+}
+
+void Scope::lower_node(const model::Node& node) {
+  const Definition definition = definition_of(node, *opsets_, *model_);
+  if (const auto* reason = std::get_if<std::string>(&definition)) throw Error(ErrorKind::Unsupported, *reason);
+
+  Results inputs;
+  for (const std::string& input : node.inputs) inputs.push_back(input.empty() ? nullptr : find(input));
+  if (const auto* entry = std::get_if<const Operator*>(&definition)) {
+    bind_outputs(node, (*entry)->lower(Call(*this, **entry, node, std::move(inputs), resolve_attributes(node))));
+  } else {
+    bind_outputs(node, lower_function(*std::get<const model::Function*>(definition), inputs, resolve_attributes(node)));
+  }
+}
+
+Results Scope::lower_function(const model::Function& function, const Results& inputs, model::Attributes attributes) {
+  const std::vector<model::Declaration>& parameters = function.body.inputs;
+  require(inputs.size() <= parameters.size(), "it has {} inputs, but its function takes {}", inputs.size(),
+          parameters.size());
+  attributes.insert(function.defaults.begin(), function.defaults.end());
+
+  Scope body = nested(*graph_);
+  body.outer_ = nullptr;
+  body.arguments_ = &attributes;
+  if (!function.opsets.empty()) body.opsets_ = &function.opsets;
+  // An input that the caller leaves out is left out wherever the body passes it on.
+  for (size_t i = 0; i < parameters.size(); ++i) body.bind(parameters[i].name, i < inputs.size() ? inputs[i] : nullptr);
+  Results outputs = body.lower(function.body);
+  for (const Value* output : outputs) require(output != nullptr, "its function returns an input that it leaves out");
+  return outputs;
+}
+
+void Scope::bind_outputs(const model::Node& node, const Results& results) {
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = node.outputs[i];
+    if (name.empty()) continue;
+    if (i >= results.size()) {
+      withhold(name, text("output {} of {}, which eaves does not compute", i, model::describe(node)));
+      continue;
+    }
+    if (arguments_ == nullptr && results[i]->name.empty()) results[i]->name = name;
+    bind(name, results[i]);
+  }
+}
+
+model::Attributes Scope::resolve_attributes(const model::Node& node) const {
+  model::Attributes resolved;
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* reference = std::get_if<model::AttributeReference>(&attribute);
+    if (reference == nullptr) {
+      resolved.emplace(name, attribute);
+      continue;
+    }
+    require(arguments_ != nullptr, "its attribute '{}' refers to a function's, but it is in no function", name);
+    if (const auto given = arguments_->find(reference->name); given != arguments_->end())
+      resolved.emplace(name, given->second);
+  }
+  return resolved;
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,141 @@
+#include <cmath>
+#include <numbers>
+
+#include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/idioms.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace eaves::onnx {
+namespace {
+
+Expr relu(const Expr& x) { return max(x, 0); }
+Expr sigmoid(const Expr& x) { return unary(Op::Sigmoid, x); }
+Expr softsign(const Expr& x) { return x / (1 + unary(Op::Abs, x)); }
+/// log(1 + exp(x)), in a form that cannot overflow.
+Expr softplus(const Expr& x) { return max(x, 0) + unary(Op::Log1p, unary(Op::Exp, -unary(Op::Abs, x))); }
+Expr mish(const Expr& x) { return x * unary(Op::Tanh, softplus(x)); }
+Expr hard_swish(const Expr& x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
+
+Expr swish(const Expr& x, const Call& call) { return x * sigmoid(x * call.real("alpha")); }
+Expr hard_sigmoid(const Expr& x, const Call& call) { return clamp(x * call.real("alpha") + call.real("beta"), 0, 1); }
+Expr leaky_relu(const Expr& x, const Call& call) { return select(less(x, 0), x * call.real("alpha"), x); }
+Expr thresholded_relu(const Expr& x, const Call& call) { return select(less(call.real("alpha"), x), x, 0); }
+Expr elu(const Expr& x, const Call& call) { return select(less(x, 0), unary(Op::Expm1, x) * call.real("alpha"), x); }
+Expr selu(const Expr& x, const Call& call) { return elu(x, call) * call.real("gamma"); }
+
+Expr celu(const Expr& x, const Call& call) {
+  const double alpha = call.real("alpha");
+  return max(x, 0) + min(unary(Op::Expm1, x / alpha) * alpha, 0);
+}
+
+Expr gelu(const Expr& x, const Call& call) {
+  if (call.choice("approximate", {"none", "tanh"}) == "none")
+    return x * 0.5 * (1 + unary(Op::Erf, x * (std::numbers::sqrt2 / 2)));
+  return x * 0.5 * (1 + unary(Op::Tanh, (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)));
+}
+
+Results lower_prelu(const Call& call) {
+  Value* input = call.input("X");
+  Value* slope = call.input("slope");
+  require_one_type(call.inputs());
+  require(broadcasts_to(slope->shape(), input->shape()), "its slope {} does not broadcast to its input {}",
+          to_string(slope->shape()), to_string(input->shape()));
+  return {
+      ops::map(call.graph(), [](const Expr& x, const Expr& a) { return select(less(x, 0), x * a, x); }, input, slope)};
+}
+
+Results lower_shrink(const Call& call) {
+  const auto shrink = [&](const Expr& element) {
+    const Expr x = is_float(element.dtype()) ? widened(element) : cast(DType::Float64, element);
+    const double limit = call.real("lambd");
+    const double bias = call.real("bias");
+    return cast(element.dtype(), select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0)));
+  };
+  return {ops::map(call.graph(), shrink, call.input("input"))};
+}
+
+Results lower_clip_by_attributes(const Call& call) {
+  const auto clip = [&](const Expr& x) { return clamp(x, call.real("min"), call.real("max")); };
+  return {ops::map(call.graph(), clip, call.floats("input"))};
+}
+
+/// The upper bound is applied last, so it wins where the bounds cross.
+Results lower_clip(const Call& call) {
+  require_one_type(call.inputs());
+  std::vector<Value*> operands = {call.input("input")};
+  Expr clipped = Expr::argument(0, operands.front()->dtype());
+  for (const auto& [name, op] : {std::pair("min", Op::Max), std::pair("max", Op::Min)}) {
+    Value* bound = call.scalar(name);
+    if (bound == nullptr) continue;
+    clipped = binary(op, clipped, Expr::argument(static_cast<int>(operands.size()), bound->dtype()));
+    operands.push_back(bound);
+  }
+  return {operands.size() == 1 ? operands.front() : ops::elementwise(call.graph(), operands, clipped)};
+}
+
+using AlongAxis = Value* (*)(Graph& graph, Value* input, int64_t axis);
+
+template <bool kLogarithm>
+Value* softmax(Graph& graph, Value* input, int64_t axis) {
+  return converted(graph, ops::softmax(graph, widened(graph, input), axis, kLogarithm), input->dtype());
+}
+
+Value* hardmax(Graph& graph, Value* input, int64_t axis) {
+  Value* winner = ops::arg_reduce(graph, input, ops::Reduction::Max, axis, false);
+  Value* position = ops::generate(graph, input->shape(), Expr::argument(static_cast<int>(axis), DType::Int64));
+  const auto one_hot = [&](const Expr& a, const Expr& b) { return cast(input->dtype(), equal(a, b)); };
+  return ops::map(graph, one_hot, position, winner);
+}
+
+Lowering along_axis(AlongAxis operation) {
+  return [operation](const Call& call) -> Results {
+    Value* input = call.floats("input");
+    return {operation(call.graph(), input, call.axis("axis", input->rank()))};
+  };
+}
+
+/// Before opset 13, these operators treat all axes from "axis" on as one.
+Lowering along_trailing_axes(AlongAxis operation) {
+  return [operation](const Call& call) -> Results {
+    Value* input = call.floats("input");
+    const int64_t axis = call.axis("axis", input->rank());
+    Shape joined(input->shape().begin(), input->shape().begin() + axis);
+    joined.push_back(product(std::span(input->shape()).subspan(axis)));
+    Value* result = operation(call.graph(), reshaped(call.graph(), input, joined), axis);
+    return {reshaped(call.graph(), result, input->shape())};
+  };
+}
+
+}  // namespace
+
+std::vector<Operator> activation_operators() {
+  return {
+      {"Celu", 12, "X", "alpha=1", each_real(celu)},
+      {"Clip", 6, "input", "min=-3.4028235e38 max=3.4028235e38", lower_clip_by_attributes},
+      {"Clip", 11, "input min? max?", "", lower_clip},
+      {"Elu", 6, "X", "alpha=1", each_real(elu)},
+      {"Gelu", 20, "X", "approximate=none", each_real(gelu)},
+      {"HardSigmoid", 6, "X", "alpha=0.2 beta=0.5", each_real(hard_sigmoid)},
+      {"HardSwish", 14, "X", "", each_real(hard_swish)},
+      {"Hardmax", 1, "input", "axis=1", along_trailing_axes(hardmax)},
+      {"Hardmax", 13, "input", "axis=-1", along_axis(hardmax)},
+      {"LeakyRelu", 6, "X", "alpha=0.01", each_real(leaky_relu)},
+      {"LogSoftmax", 1, "input", "axis=1", along_trailing_axes(softmax<true>)},
+      {"LogSoftmax", 13, "input", "axis=-1", along_axis(softmax<true>)},
+      {"Mish", 18, "X", "", each_real(mish)},
+      {"PRelu", 7, "X slope", "", lower_prelu},
+      {"Relu", 6, "X", "", each_element(relu)},
+      {"Selu", 6, "X", "alpha=1.67326319217681884765625 gamma=1.05070102214813232421875", each_real(selu)},
+      {"Shrink", 9, "input", "bias=0 lambd=0.5", lower_shrink},
+      {"Sigmoid", 6, "X", "", each_element(sigmoid)},
+      {"Softmax", 1, "input", "axis=1", along_trailing_axes(softmax<false>)},
+      {"Softmax", 13, "input", "axis=-1", along_axis(softmax<false>)},
+      {"Softplus", 1, "X", "", each_real(softplus)},
+      {"Softsign", 1, "input", "", each_real(softsign)},
+      {"Swish", 24, "X", "alpha=1", each_real(swish)},
+      {"ThresholdedRelu", 10, "X", "alpha=1", each_real(thresholded_relu)},
+  };
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,113 @@
+// Arithmetic, comparisons and logic on several operands, which broadcast.
+#include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/idioms.h"
+#include "ops/elementwise.h"
+
+namespace eaves::onnx {
+namespace {
+
+template <Op kOp>
+Expr plain(const Expr& a, const Expr& b) {
+  return binary(kOp, a, b);
+}
+
+template <Op kOp>
+Expr mirrored(const Expr& a, const Expr& b) {
+  return binary(kOp, b, a);
+}
+
+/// The remainder with the divisor's sign.
+Expr modulo(const Expr& a, const Expr& b) {
+  if (!is_float(a.dtype())) return floor_mod(a, b);
+  const Expr rest = binary(Op::Rem, a, b);
+  return select((less(rest, 0) & less(0, b)) | (less(0, rest) & less(b, 0)), rest + b, rest);
+}
+
+Results lower_mod(const Call& call) { return each_pair(call.flag("fmod") ? plain<Op::Rem> : modulo)(call); }
+
+/// The exponent may have another type. The result has the base's.
+Results lower_pow(const Call& call) {
+  const auto power = [](const Expr& x, const Expr& y) {
+    const DType dtype = is_float(x.dtype()) ? working_type(x.dtype()) : DType::Float64;
+    const Expr exact = binary(Op::Pow, cast(dtype, x), cast(dtype, y));
+    if (is_float(x.dtype()) || is_float(y.dtype())) return cast(x.dtype(), exact);
+    // A device's pow may fall just short of a whole number.
+    return cast(x.dtype(), select(less(y, 0), exact, unary(Op::Round, exact)));
+  };
+  return {ops::map(call.graph(), power, call.input("X"), call.input("Y"))};
+}
+
+/// Multiplies or divides by a power of two for each bit of the amount.
+template <bool kLeft>
+Expr shifted(const Expr& x, const Expr& amount) {
+  const int width = bit_width(x.dtype());
+  Expr result = x;
+  for (int bits = 1; bits < width; bits *= 2) {
+    const Expr factor = int64_t{1} << bits;
+    result = select(equal(amount & bits, 0), result, kLeft ? result * factor : floor_div(result, factor));
+  }
+  const Expr fill = kLeft ? Expr(0) : select(less(x, 0), Expr::integer(x.dtype(), -1), 0);
+  return select(in_bounds(amount, width), result, fill);
+}
+
+Results lower_bit_shift(const Call& call) {
+  require(call.has("direction"), "it lacks its attribute 'direction'");
+  return each_pair(call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? shifted<true> : shifted<false>)(call);
+}
+
+Expr combine_arguments(const Call& call, Op op, Expr (*prepare)(const Expr&)) {
+  require_one_type(call.inputs());
+  const auto argument = [&](int slot) { return prepare(Expr::argument(slot, call.inputs().front()->dtype())); };
+  Expr combined = argument(0);
+  for (int slot = 1; slot < std::ssize(call.inputs()); ++slot) combined = binary(op, combined, argument(slot));
+  return combined;
+}
+
+template <Op kOp>
+Results lower_variadic(const Call& call) {
+  const Expr combined = combine_arguments(call, kOp, [](const Expr& x) { return x; });
+  return {ops::elementwise(call.graph(), call.inputs(), combined)};
+}
+
+Results lower_mean(const Call& call) {
+  const Expr mean = combine_arguments(call, Op::Add, widened) / call.inputs().size();
+  return {ops::elementwise(call.graph(), call.inputs(), cast(call.floats("inputs")->dtype(), mean))};
+}
+
+Results lower_where(const Call& call) {
+  require_one_type(std::span(call.inputs()).subspan(1));
+  const auto where = [](const Expr& condition, const Expr& x, const Expr& y) { return select(condition, x, y); };
+  return {ops::map(call.graph(), where, call.input("condition"), call.input("X"), call.input("Y"))};
+}
+
+}  // namespace
+
+std::vector<Operator> arithmetic_operators() {
+  return {
+      {"Add", 7, "A B", "", each_pair(plain<Op::Add>)},
+      {"And", 7, "A B", "", each_pair(plain<Op::And>)},
+      {"BitShift", 11, "X Y", "direction", lower_bit_shift},
+      {"BitwiseAnd", 18, "A B", "", each_pair(plain<Op::And>)},
+      {"BitwiseOr", 18, "A B", "", each_pair(plain<Op::Or>)},
+      {"BitwiseXor", 18, "A B", "", each_pair(plain<Op::Xor>)},
+      {"Div", 7, "A B", "", each_pair(plain<Op::Div>)},
+      {"Equal", 7, "A B", "", each_pair(plain<Op::Equal>)},
+      {"Greater", 7, "A B", "", each_pair(mirrored<Op::Less>)},
+      {"GreaterOrEqual", 12, "A B", "", each_pair(mirrored<Op::LessEqual>)},
+      {"Less", 7, "A B", "", each_pair(plain<Op::Less>)},
+      {"LessOrEqual", 12, "A B", "", each_pair(plain<Op::LessEqual>)},
+      {"Max", 6, "inputs*", "", lower_variadic<Op::Max>},
+      {"Mean", 6, "inputs*", "", lower_mean},
+      {"Min", 6, "inputs*", "", lower_variadic<Op::Min>},
+      {"Mod", 10, "A B", "fmod=0", lower_mod},
+      {"Mul", 7, "A B", "", each_pair(plain<Op::Mul>)},
+      {"Or", 7, "A B", "", each_pair(plain<Op::Or>)},
+      {"Pow", 7, "X Y", "", lower_pow},
+      {"Sub", 7, "A B", "", each_pair(plain<Op::Sub>)},
+      {"Sum", 6, "inputs*", "", lower_variadic<Op::Add>},
+      {"Where", 9, "condition X Y", "", lower_where},
+      {"Xor", 7, "A B", "", each_pair(plain<Op::Xor>)},
+  };
+}
+
+}  // namespace eaves::onnx

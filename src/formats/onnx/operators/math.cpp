@@ -1,0 +1,94 @@
+// Functions of one operand, and conversions.
+#include <cmath>
+#include <numbers>
+
+#include "formats/onnx/element_types.h"
+#include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/idioms.h"
+#include "ops/elementwise.h"
+
+namespace eaves::onnx {
+namespace {
+
+template <Op kOp>
+Expr plain(const Expr& x) {
+  return unary(kOp, x);
+}
+
+Expr reciprocal(const Expr& x) { return 1 / x; }
+Expr is_nan(const Expr& x) { return !equal(x, x); }
+Expr with_sign_of(const Expr& x, const Expr& magnitude) { return select(less(x, 0), -magnitude, magnitude); }
+
+/// Zero and NaN stay as they are.
+Expr sign(const Expr& x) { return select(less(0, x), 1, select(less(x, 0), -1, x)); }
+
+Expr tan(const Expr& x) { return unary(Op::Sin, x) / unary(Op::Cos, x); }
+Expr sinh(const Expr& x) { return (unary(Op::Expm1, x) - unary(Op::Expm1, -x)) * 0.5; }
+Expr cosh(const Expr& x) { return (unary(Op::Exp, x) + unary(Op::Exp, -x)) * 0.5; }
+Expr atanh(const Expr& x) { return (unary(Op::Log1p, x) - unary(Op::Log1p, -x)) * 0.5; }
+
+Expr acosh(const Expr& x) { return unary(Op::Log1p, x - 1 + unary(Op::Sqrt, x - 1) * unary(Op::Sqrt, x + 1)); }
+
+Expr asinh(const Expr& x) {
+  constexpr double kSquareSwampsOne = 1e9;
+  const Expr a = unary(Op::Abs, x);
+  const Expr moderate = unary(Op::Log1p, a + a * a / (1 + unary(Op::Sqrt, 1 + a * a)));
+  return with_sign_of(x, select(less(a, kSquareSwampsOne), moderate, unary(Op::Log, a) + std::numbers::ln2));
+}
+
+Results lower_is_inf(const Call& call) {
+  const auto is_inf = [&](const Expr& x) {
+    return (Expr::boolean(call.flag("detect_positive")) & equal(x, HUGE_VAL)) |
+           (Expr::boolean(call.flag("detect_negative")) & equal(x, -HUGE_VAL));
+  };
+  return {ops::map(call.graph(), is_inf, call.floats("X"))};
+}
+
+// "saturate" and "round_mode" concern only the 8-bit floats.
+
+Results lower_cast(const Call& call) {
+  const std::optional<DType> dtype = element_type(call.integer("to"));
+  if (!dtype) fail(ErrorKind::Unsupported, "it casts to {}", element_type_name(call.integer("to")));
+  return {converted(call.graph(), call.input("input"), *dtype)};
+}
+
+Results lower_cast_like(const Call& call) {
+  return {converted(call.graph(), call.input("input"), call.input("target_type")->dtype())};
+}
+
+}  // namespace
+
+std::vector<Operator> math_operators() {
+  return {
+      {"Abs", 6, "X", "", each_element(plain<Op::Abs>)},
+      {"Acosh", 9, "input", "", each_real(acosh)},
+      {"Asinh", 9, "input", "", each_real(asinh)},
+      {"Atanh", 9, "input", "", each_real(atanh)},
+      {"BitwiseNot", 18, "X", "", each_element(plain<Op::Not>)},
+      {"Cast", 6, "input", "to saturate round_mode", lower_cast},
+      {"CastLike", 15, "input target_type", "saturate round_mode", lower_cast_like},
+      {"Ceil", 6, "X", "", each_element(plain<Op::Ceil>)},
+      {"Cos", 7, "input", "", each_element(plain<Op::Cos>)},
+      {"Cosh", 9, "input", "", each_real(cosh)},
+      {"Erf", 9, "input", "", each_element(plain<Op::Erf>)},
+      {"Exp", 6, "input", "", each_element(plain<Op::Exp>)},
+      {"Expm1", 29, "input", "", each_element(plain<Op::Expm1>)},
+      {"Floor", 6, "X", "", each_element(plain<Op::Floor>)},
+      {"IsInf", 10, "X", "detect_negative=1 detect_positive=1", lower_is_inf},
+      {"IsNaN", 9, "X", "", each_element(is_nan)},
+      {"Log", 6, "input", "", each_element(plain<Op::Log>)},
+      {"Log1p", 29, "input", "", each_element(plain<Op::Log1p>)},
+      {"Neg", 6, "X", "", each_element(plain<Op::Neg>)},
+      {"Not", 1, "X", "", each_element(plain<Op::Not>)},
+      {"Reciprocal", 6, "X", "", each_real(reciprocal)},
+      {"Round", 11, "X", "", each_element(plain<Op::Round>)},
+      {"Sign", 9, "input", "", each_element(sign)},
+      {"Sin", 7, "input", "", each_element(plain<Op::Sin>)},
+      {"Sinh", 9, "input", "", each_real(sinh)},
+      {"Sqrt", 6, "X", "", each_element(plain<Op::Sqrt>)},
+      {"Tan", 7, "input", "", each_real(tan)},
+      {"Tanh", 6, "input", "", each_element(plain<Op::Tanh>)},
+  };
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,30 @@
+// Weights that lie in files beside the model.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/file.h"
+
+namespace eaves::onnx {
+
+/// Maps each file once. A model is not trusted to name files outside its own folder.
+class ExternalData {
+ public:
+  /// A tensor's `external_data`: "location", and perhaps "offset" and "length".
+  using Reference = std::map<std::string, std::string>;
+
+  /// An empty folder stands for a model from memory, which can have no such data.
+  explicit ExternalData(std::string folder) : folder_(std::move(folder)) {}
+
+  /// The `size` bytes of a tensor.
+  SharedBytes find(const Reference& reference, uint64_t size);
+
+ private:
+  const SharedBytes& file(const std::string& location);
+
+  std::string folder_;
+  std::map<std::string, SharedBytes> files_;
+};
+
+}  // namespace eaves::onnx

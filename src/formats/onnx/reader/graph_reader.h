@@ -1,0 +1,31 @@
+#pragma once
+
+#include "formats/onnx/reader/external_data.h"
+#include "formats/onnx/reader/wire.h"
+#include "model/model.h"
+
+namespace eaves::onnx {
+
+/// Reads the messages of one file that hold nodes, and so tensors and further graphs.
+class GraphReader {
+ public:
+  GraphReader(std::shared_ptr<const void> owner, std::string folder)
+      : owner_(std::move(owner)), external_(std::move(folder)) {}
+
+  model::Graph read_graph(Message message);
+  model::Function read_function(Message message);
+
+ private:
+  model::Node read_node(Message message);
+  std::pair<std::string, model::Attribute> read_attribute(Message message);
+  model::Attribute read_tensor_attribute(Message message);
+
+  std::shared_ptr<const void> owner_;
+  ExternalData external_;
+  int depth_ = 0;
+};
+
+/// An OperatorSetIdProto: a domain and its version.
+std::pair<std::string, int64_t> read_opset(Message message);
+
+}  // namespace eaves::onnx
