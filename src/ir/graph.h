@@ -61,7 +61,8 @@ class Graph {
 
   void set_input(Node& node, size_t position, Value* value);
   void set_output(size_t position, Value* value) { outputs_.at(position).value = value; }
-  /// Makes all users, and the graph's outputs, read `replacement`, which must have the same type.
+  /// Makes all users, and the graph's outputs, read `replacement`, which must have the same type. Its own producer
+  /// goes on reading `old`. A replacement without a name takes the old one's.
   void replace(Value* old, Value* replacement);
 
   /// Drops what no output needs, and orders the nodes depth first so that producers come before users.

@@ -35,6 +35,9 @@ class Operands {
 
   /// Combines `body` over all indices within `extents`, the first being the outermost loop.
   virtual Expr reduce(Op combiner, const Shape& extents, const std::function<Expr(const Index&)>& body) = 0;
+
+  /// `value`, failing the run if this element is wanted and `condition` is false.
+  virtual Expr checked(const Expr& condition, const Expr& value) { return required(condition, value); }
 };
 
 struct Primitive {
@@ -46,6 +49,10 @@ struct Primitive {
 
   /// The results' types. Refuses operands and attributes that do not fit, as bad input.
   std::vector<TensorType> (*infer)(const Node& node) = nullptr;
+
+  /// What inference took on trust about symbolic sizes, as a Bool. The meaning holds only where it is true, and
+  /// compose() turns it into a Require. It is the constant true for static sizes.
+  Expr (*assumption)(const Node& node) = nullptr;
 
   /// The meaning, as the element of the single result at `index`...
   Expr (*element)(const Node& node, const Index& index, Operands& operands) = nullptr;

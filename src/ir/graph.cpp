@@ -1,0 +1,211 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "base/elements.h"
+#include "base/fail.h"
+
+namespace eaves {
+namespace {
+
+void check_sizes(const Shape& shape) {
+  for (const Expr& size : shape) {
+    require(size.dtype() == DType::Int64 && !size->reads_data, "{} is not a size", to_string(size));
+    require(size->range.max >= 0 && size->range.min <= kMaxSize, "the shape {} has a size outside 0 to {}",
+            to_string(shape), kMaxSize);
+  }
+  if (const auto dims = static_dims(shape)) element_count(*dims);  // Refuses a count that overflows.
+}
+
+/// `roots` and all that they need, producers first. It keeps its own stack, as graphs can be very deep.
+std::vector<Node*> depth_first(const std::vector<Node*>& roots) {
+  struct Visit {
+    Node* node;
+    size_t next_input;
+  };
+  std::vector<Node*> order;
+  std::vector<Visit> path;
+  std::unordered_map<const Node*, bool> finished;
+  const auto enter = [&](Node* node) {
+    if (node == nullptr) return;
+    const auto [entry, is_new] = finished.emplace(node, false);
+    ensure(is_new || entry->second, "a graph has no cycle");
+    if (is_new) path.push_back({node, 0});
+  };
+  for (Node* root : roots) {
+    enter(root);
+    while (!path.empty()) {
+      Node* node = path.back().node;
+      if (path.back().next_input < node->inputs.size()) {
+        enter(node->inputs[path.back().next_input++]->producer);
+      } else {
+        finished[node] = true;
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+/// Copies graphs with symbols replaced. A source node stays one object across nodes and regions.
+class Cloner {
+ public:
+  explicit Cloner(const Substitution& symbols) : symbols_(symbols) {}
+
+  Graph clone(const Graph& graph) {
+    Graph copy;
+    for (const Value* input : graph.inputs())
+      values_[input] = copy.add_input(input->name, {input->dtype(), substitute(input->shape(), symbols_)});
+    for (const Node* node : depth_first(graph.nodes())) clone(*node, copy);
+    for (const auto& [name, value] : graph.outputs()) copy.add_output(name, counterpart(*value, copy));
+    copy.set_origin({});
+    return copy;
+  }
+
+ private:
+  void clone(const Node& node, Graph& copy) {
+    std::vector<Value*> inputs;
+    for (const Value* input : node.inputs) inputs.push_back(counterpart(*input, copy));
+    std::vector<Graph> regions;
+    for (const Graph& region : node.regions) regions.push_back(clone(region));
+    copy.set_origin(counterparts(node.sources));
+    try {
+      const Node* twin =
+          copy.add_node(*node.primitive, inputs, substitute(node.attributes, symbols_), std::move(regions));
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        twin->outputs[i]->name = node.outputs[i]->name;
+        values_[node.outputs[i]] = twin->outputs[i];
+      }
+    } catch (const Error& error) {
+      fail(error.kind(), "{} does not fit these input sizes: {}", describe(node), error.what());
+    }
+  }
+
+  Value* counterpart(const Value& value, Graph& copy) {
+    Value*& twin = values_[&value];
+    if (twin == nullptr && value.constant) twin = copy.add_constant(*value.constant, value.name);
+    ensure(twin != nullptr, "a graph reads only its own values");
+    return twin;
+  }
+
+  Sources counterparts(Sources sources) {
+    for (auto& source : sources) {
+      auto& twin = sources_[source.get()];
+      if (twin == nullptr) {
+        const Expr flops = substitute(source->flops, symbols_);
+        twin =
+            flops == source->flops ? source : std::make_shared<SourceNode>(SourceNode{source->name, source->op, flops});
+      }
+      source = twin;
+    }
+    return sources;
+  }
+
+  const Substitution& symbols_;
+  std::unordered_map<const Value*, Value*> values_;
+  std::unordered_map<const SourceNode*, Sources::value_type> sources_;
+};
+
+}  // namespace
+
+Value* Graph::add_input(std::string name, TensorType type) {
+  check_sizes(type.shape);
+  values_.push_back(std::make_unique<Value>(Value{.type = std::move(type), .name = std::move(name)}));
+  return inputs_.emplace_back(values_.back().get());
+}
+
+Value* Graph::add_constant(Tensor tensor, std::string name) {
+  TensorType type{tensor.dtype(), to_shape(tensor.shape())};
+  Value value{.type = std::move(type), .name = std::move(name), .constant = std::move(tensor)};
+  return values_.emplace_back(std::make_unique<Value>(std::move(value))).get();
+}
+
+void Graph::add_output(std::string name, Value* value) { outputs_.push_back({std::move(name), value}); }
+
+Node* Graph::add_node(const Primitive& primitive, std::vector<Value*> inputs, Attributes attributes,
+                      std::vector<Graph> regions) {
+  require(std::ranges::count(inputs, nullptr) == 0, "{} lacks an operand", primitive.name);
+  require(regions.empty() || primitive.has(Trait::ControlFlow), "{} takes no regions", primitive.name);
+  auto node = std::make_unique<Node>(Node{.primitive = &primitive,
+                                          .inputs = std::move(inputs),
+                                          .attributes = std::move(attributes),
+                                          .regions = std::move(regions),
+                                          .sources = origin_});
+  std::vector<TensorType> types = primitive.infer(*node);
+  for (const TensorType& type : types) check_sizes(type.shape);
+
+  // Only now does the graph change, so a refusal leaves it as it was.
+  for (TensorType& type : types) {
+    values_.push_back(std::make_unique<Value>(Value{.type = std::move(type), .producer = node.get()}));
+    node->outputs.push_back(values_.back().get());
+  }
+  for (Value* input : node->inputs) input->users.push_back(node.get());
+  return nodes_.emplace_back(std::move(node)).get();
+}
+
+void Graph::set_input(Node& node, size_t position, Value* value) {
+  std::vector<Node*>& users = node.inputs.at(position)->users;
+  const auto use = std::ranges::find(users, &node);
+  ensure(use != users.end(), "a value lists its users");
+  users.erase(use);
+  node.inputs[position] = value;
+  value->users.push_back(&node);
+}
+
+void Graph::replace(Value* old, Value* replacement) {
+  if (old == replacement) return;
+  ensure(old->type == replacement->type, "a replacement has the type of what it replaces");
+  for (Node* user : std::exchange(old->users, {})) {
+    Value* wanted = user == replacement->producer ? old : replacement;
+    *std::ranges::find(user->inputs, old) = wanted;
+    wanted->users.push_back(user);
+  }
+  for (Output& output : outputs_)
+    if (output.value == old) output.value = replacement;
+  if (replacement->name.empty()) replacement->name = old->name;
+}
+
+void Graph::tidy() {
+  std::vector<Node*> roots;
+  for (const Output& output : outputs_) roots.push_back(output.value->producer);
+  const std::vector<Node*> order = depth_first(roots);
+
+  std::unordered_map<const Node*, size_t> places;
+  for (const auto& value : values_) value->users.clear();
+  for (Node* node : order) {
+    places.emplace(node, places.size());
+    for (Value* input : node->inputs) input->users.push_back(node);
+  }
+  std::erase_if(values_, [&](const auto& value) {
+    if (value->constant) return value->users.empty() && !is_output(value.get());
+    return value->producer != nullptr && !places.contains(value->producer);
+  });
+
+  std::vector<std::unique_ptr<Node>> kept(order.size());
+  for (auto& node : nodes_)
+    if (const auto place = places.find(node.get()); place != places.end()) kept[place->second] = std::move(node);
+  nodes_ = std::move(kept);
+}
+
+bool Graph::is_output(const Value* value) const {
+  return std::ranges::find(outputs_, value, &Output::value) != outputs_.end();
+}
+
+std::vector<Node*> Graph::nodes() const {
+  std::vector<Node*> snapshot(nodes_.size());
+  std::ranges::transform(nodes_, snapshot.begin(), [](const auto& node) { return node.get(); });
+  return snapshot;
+}
+
+Graph Graph::clone(const Substitution& symbols) const { return Cloner(symbols).clone(*this); }
+
+Sources merged(Sources first, const Sources& second) {
+  for (const auto& source : second)
+    if (std::ranges::find(first, source) == first.end()) first.push_back(source);
+  return first;
+}
+
+}  // namespace eaves
