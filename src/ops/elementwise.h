@@ -29,9 +29,16 @@ Value* copy(Graph& graph, Value* input);
 
 const Expr& function_of(const Node& elementwise);
 
-/// Refuses shapes that cannot be broadcast together.
+/// `function` with each Argument i replaced by `arguments[i]`.
+Expr call(const Expr& function, std::span<const Expr> arguments);
+
+/// Refuses shapes that cannot be broadcast together. Two different symbolic sizes are taken to be equal.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// The index into an operand of `shape` that a result's `index` reads.
 Index broadcast_index(const Index& index, const Shape& shape);
+/// The same, and also right where a symbolic size that differs from the `result`'s turns out to be 1.
+Index broadcast_index(const Index& index, const Shape& shape, const Shape& result);
+/// Whether `shape` can be broadcast to `result`, as a Bool.
+Expr broadcasts_to(const Shape& shape, const Shape& result);
 
 }  // namespace eaves::ops

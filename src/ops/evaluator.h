@@ -15,7 +15,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
 /// A tensor that an expression loads from, which need not exist in memory.
 struct ElementSource {
   Dims shape;
-  /// Fills `into` with the elements at row-major `positions`.
+  /// Fills `into` with the elements at row-major `positions`. Several threads call it at once.
   std::function<void(std::span<const int64_t> positions, std::span<Scalar> into)> read;
 };
 

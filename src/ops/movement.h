@@ -23,4 +23,25 @@ Value* pad(Graph& graph, Value* input, Shape before, Shape after, PadMode mode, 
 /// NumPy's `take`. Negative indices count from the end; one out of range fails the run.
 Value* gather(Graph& graph, Value* input, Value* indices, int64_t axis);
 
+const Dims& permutation_of(const Node& transpose);
+
+struct Slicing {
+  Shape starts;
+  Dims steps;
+  Shape sizes;
+
+  static Slicing of(const Node& slice);
+};
+
+struct Padding {
+  Shape before;
+  Shape after;
+  PadMode mode = PadMode::Constant;
+
+  static Padding of(const Node& pad);
+};
+
+/// Of a concat, gather, arg_reduce or softmax.
+int64_t axis_of(const Node& node);
+
 }  // namespace eaves::ops

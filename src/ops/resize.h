@@ -18,6 +18,8 @@ struct Resizing {
   double cubic_coefficient = -0.75;
   /// Whether taps outside the input are dropped and the rest reweighted, instead of repeating the edge.
   bool exclude_outside = false;
+
+  static Resizing of(const Node& resize);
 };
 
 Value* resize(Graph& graph, Value* input, const Resizing& resizing);

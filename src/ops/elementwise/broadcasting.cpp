@@ -1,0 +1,56 @@
+#include "ops/checks.h"
+#include "ops/elementwise.h"
+
+namespace eaves::ops {
+namespace {
+
+Expr stretches_to(const Expr& size, const Expr& result) { return agree(size, result) | agree(size, 1); }
+
+/// Where both could be the result, a constant says more than a symbol does.
+std::optional<Expr> broadcast_sizes(const Expr& a, const Expr& b) {
+  if (a == 1) return b;
+  if (b == 1) return a;
+  const bool a_serves = possibly(stretches_to(b, a));
+  const bool b_serves = possibly(stretches_to(a, b));
+  if (b_serves && (!a_serves || b.is_constant())) return b;
+  if (a_serves) return a;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const auto size = broadcast_sizes(a[a.size() - back], b[b.size() - back]);
+    if (!size)
+      fail(ErrorKind::BadInput, "the shapes {} and {} cannot be broadcast together", to_string(a), to_string(b));
+    result[result.size() - back] = *size;
+  }
+  return result;
+}
+
+Index broadcast_index(const Index& index, const Shape& shape) {
+  Index result(index.end() - std::ssize(shape), index.end());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] == 1) result[axis] = 0;
+  return result;
+}
+
+Index broadcast_index(const Index& index, const Shape& shape, const Shape& result) {
+  Index clamped = broadcast_index(index, shape);
+  const size_t added = result.size() - shape.size();
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (shape[axis] != 1 && shape[axis] != result[added + axis]) clamped[axis] = min(clamped[axis], shape[axis] - 1);
+  return clamped;
+}
+
+Expr broadcasts_to(const Shape& shape, const Shape& result) {
+  if (shape.size() > result.size()) return Expr::boolean(false);
+  Expr fits = Expr::boolean(true);
+  const size_t added = result.size() - shape.size();
+  for (size_t axis = 0; axis < shape.size(); ++axis) fits = fits & stretches_to(shape[axis], result[added + axis]);
+  return fits;
+}
+
+}  // namespace eaves::ops

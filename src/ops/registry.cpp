@@ -1,0 +1,30 @@
+#include "ops/registry.h"
+
+#include <array>
+
+#include "ops/control_flow.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/window.h"
+
+namespace eaves::ops {
+
+std::span<const Primitive* const> all_primitives() {
+  static constexpr std::array kAll = {
+      &kArgReduce, &kBroadcast, &kConcat, &kConv,   &kConvTranspose, &kElementwise, &kGather,
+      &kGenerate,  &kIf,        &kLoop,   &kMatMul, &kPad,           &kPool,        &kReduce,
+      &kReshape,   &kResize,    &kSizes,  &kSlice,  &kSoftmax,       &kTranspose,
+  };
+  return kAll;
+}
+
+const Primitive* find_primitive(std::string_view name) {
+  for (const Primitive* primitive : all_primitives())
+    if (primitive->name == name) return primitive;
+  return nullptr;
+}
+
+}  // namespace eaves::ops
