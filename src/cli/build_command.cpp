@@ -11,13 +11,12 @@ namespace eaves::cli {
 
 void build_command(const Arguments& arguments) {
   const Stopwatch stopwatch;
-  const FileInfo file = inspect(arguments.source);
+  FileInfo file = inspect(arguments.source);
   // An engine that is tuned again loses nothing by being replaced.
   check_destination(arguments.destination, file.is_engine ? std::vector<std::string>() : std::vector{arguments.source});
-  if (!file.is_engine)
-    for (const Profile& profile : arguments.build.profiles) check_profile(profile, file.inputs);
+  if (!file.is_engine) check_profiles(arguments.build.profiles, file.inputs);
 
-  const Engine engine = build(arguments.source, arguments.build);
+  const Engine engine = file.is_engine ? build(arguments.source, arguments.build) : build_model(arguments, file.inputs);
   engine.save(arguments.destination);
 
   std::vector<std::vector<std::string>> rows;

@@ -79,8 +79,9 @@ class InputReader {
   void add(const TensorInfo& input, const Tensor& tensor, const std::string& path) {
     require(tensor.dtype() == input.dtype, "input '{}' is {}, but '{}' holds {}; convert it with astype('{}')",
             input.name, to_string(input.dtype), path, to_string(tensor.dtype()), to_string(input.dtype));
-    require(std::ranges::equal(input.shape, tensor.shape(), holds), "input '{}' is {}, but '{}' has the shape {}; {}",
-            input.name, describe(input), path, to_string(tensor.shape()),
+    require(!input.has_rank || std::ranges::equal(input.shape, tensor.shape(), holds),
+            "input '{}' is {}, but '{}' has the shape {}; {}", input.name, describe(input), path,
+            to_string(tensor.shape()),
             source_.is_engine() ? "give it that shape, or build the model with a --shape that holds yours"
                                 : "give it the input's shape");
     if (source_.is_engine()) check_chosen_size(input, tensor.shape(), path);

@@ -14,6 +14,13 @@
 namespace eaves::cli {
 namespace {
 
+void refuse_missing(const std::vector<TensorInfo>& inputs, const NamedTensors& given) {
+  for (const TensorInfo& input : inputs)
+    if (!given.contains(input.name))
+      fail(given.empty() ? ErrorKind::Usage : ErrorKind::BadInput, "input '{}' ({}) is missing; add -i {}=FILE",
+           input.name, describe(input), input.name);
+}
+
 /// A few values in full; of more, their range and mean.
 std::string describe_values(const Tensor& tensor) {
   constexpr int64_t kMostListed = 8;
@@ -53,11 +60,8 @@ void print_summary(const Engine& engine, const NamedTensors& outputs) {
 
 void run_command(const Arguments& arguments) {
   const Source source(arguments);
-  const NamedTensors inputs = read_inputs(arguments, source);
-  for (const TensorInfo& input : source.inputs())
-    if (!inputs.contains(input.name))
-      fail(arguments.inputs.empty() ? ErrorKind::Usage : ErrorKind::BadInput,
-           "input '{}' ({}) is missing; add -i {}=FILE", input.name, describe(input), input.name);
+  NamedTensors inputs = read_inputs(arguments, source);
+  if (arguments.build.outputs.empty()) refuse_missing(source.inputs(), inputs);
   const auto labels = arguments.labels.empty() ? std::vector<std::string>() : read_labels(arguments.labels);
   if (!arguments.destination.empty()) {
     std::vector<std::string> precious = input_files(arguments, source);
@@ -66,6 +70,7 @@ void run_command(const Arguments& arguments) {
   }
 
   const Engine engine = source.open(inputs);
+  refuse_missing(engine.inputs(), inputs);
   if (arguments.verbose) log_steps(engine.plan(profile_serving(engine, inputs)));
   const NamedTensors outputs = engine.run(inputs);
 

@@ -9,6 +9,8 @@
 namespace eaves::cli {
 namespace {
 
+const SizeRange kFreeSize(0, 1, std::numeric_limits<int32_t>::max());
+
 /// The value of a --shape or a --dim, which is a shape of one axis.
 struct NamedRanges {
   std::string name;
@@ -54,6 +56,19 @@ bool covers(const SizeRange& outer, const SizeRange& inner) {
   return holds(outer, inner.min) && holds(outer, inner.max);
 }
 
+bool is_batch(const TensorInfo& input, size_t axis) {
+  const std::string_view name = dim_name(input, axis);
+  return axis == 0 || name.find("batch") != std::string_view::npos || name.find("Batch") != std::string_view::npos;
+}
+
+/// Such as "--shape image=1x3xSIZExSIZE", for the user to fill in.
+std::string shape_flag(const TensorInfo& input) {
+  std::vector<std::string> sizes;
+  for (const SizeRange& range : input.shape)
+    sizes.push_back(is_fixed(range) || sizes.empty() ? text("{}", range.opt) : "SIZE");
+  return text("--shape {}={}", input.name, input.has_rank ? join(sizes, "x") : "SHAPE");
+}
+
 void check_dim(const std::string& name, const SizeRange& range, const std::vector<TensorInfo>& inputs) {
   bool known = false;
   for (const TensorInfo& input : inputs) {
@@ -87,10 +102,11 @@ void add_dim(Profile& profile, std::string_view word) {
 }
 
 std::string describe(const TensorInfo& tensor) {
+  if (!tensor.has_rank) return text("{} of any shape", to_string(tensor.dtype));
   std::vector<std::string> sizes;
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
     const SizeRange& range = tensor.shape[axis];
-    if (range.max >= std::numeric_limits<int32_t>::max())
+    if (range.max >= kFreeSize.max)
       sizes.emplace_back(dim_name(tensor, axis).empty() ? "?" : dim_name(tensor, axis));
     else
       sizes.push_back(is_fixed(range) ? text("{}", range.min) : text("{}..{}", range.min, range.max));
@@ -110,18 +126,24 @@ const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string
        join(inputs, ", ", [](const TensorInfo& input) { return text("'{}'", input.name); }));
 }
 
-void check_profile(const Profile& profile, const std::vector<TensorInfo>& inputs) {
-  for (const auto& [name, ranges] : profile.shapes) {
-    const TensorInfo& input = input_named(inputs, name, "--shape");
-    require(std::ranges::equal(input.shape, ranges, covers), "--shape asks for {}, but input '{}' is {}",
-            describe({.dtype = input.dtype, .shape = ranges}), name, describe(input));
+void check_profiles(const std::vector<Profile>& profiles, std::vector<TensorInfo>& inputs) {
+  for (const Profile& profile : profiles) {
+    for (TensorInfo& input : inputs)
+      if (!input.has_rank && profile.shapes.contains(input.name))
+        input = {input.name, input.dtype, std::vector(profile.shapes.at(input.name).size(), kFreeSize)};
+    for (const auto& [name, ranges] : profile.shapes) {
+      const TensorInfo& input = input_named(inputs, name, "--shape");
+      require(std::ranges::equal(input.shape, ranges, covers),
+              "--shape asks for {}, but input '{}' is {}; keep to that",
+              describe({.dtype = input.dtype, .shape = ranges}), name, describe(input));
+    }
+    for (const auto& [name, range] : profile.dims) check_dim(name, range, inputs);
   }
-  for (const auto& [name, range] : profile.dims) check_dim(name, range, inputs);
 }
 
 std::optional<SizeRange> range_of(const TensorInfo& input, size_t axis, const Profile& profile,
                                   const std::vector<TensorInfo>& inputs) {
-  if (is_fixed(input.shape[axis])) return input.shape[axis];
+  if (input.has_rank && is_fixed(input.shape[axis])) return input.shape[axis];
   if (const auto own = profile.shapes.find(input.name); own != profile.shapes.end()) return own->second[axis];
   const std::string name(dim_name(input, axis));
   if (name.empty()) return std::nullopt;
@@ -135,10 +157,26 @@ std::optional<SizeRange> range_of(const TensorInfo& input, size_t axis, const Pr
   return std::nullopt;
 }
 
+void refuse_free_sizes(const Profile& profile, const std::vector<TensorInfo>& inputs) {
+  std::vector<std::string> flags;
+  for (const TensorInfo& input : inputs) {
+    if (!input.has_rank && !profile.shapes.contains(input.name)) flags.push_back(shape_flag(input));
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      if (is_batch(input, axis) || range_of(input, axis, profile, inputs)) continue;
+      const std::string_view name = dim_name(input, axis);
+      const std::string flag = name.empty() ? shape_flag(input) : text("--dim {}=SIZE", name);
+      if (std::ranges::count(flags, flag) == 0) flags.push_back(flag);
+    }
+  }
+  if (!flags.empty())
+    fail(ErrorKind::Usage, "the model leaves sizes free that no option sets; add {} (or a range: MIN,OPT,MAX)",
+         join(flags, " "));
+}
+
 Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vector<TensorInfo>& inputs) {
   for (const TensorInfo& input : inputs) {
     const auto tensor = given.find(input.name);
-    if (tensor == given.end() || std::ranges::all_of(input.shape, is_fixed)) continue;
+    if (tensor == given.end() || profile.shapes.contains(input.name)) continue;
     std::vector<SizeRange> ranges;
     for (const int64_t size : tensor->second.shape())
       ranges.push_back(range_of(input, ranges.size(), profile, inputs).value_or(size));

@@ -23,13 +23,17 @@ const TensorInfo* find_input(const std::vector<TensorInfo>& inputs, std::string_
 /// Refuses a name that is not among the inputs, listing them. `origin` is the flag or file that gave the name.
 const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string_view name, std::string_view origin);
 
-/// Refuses a profile that names unknown inputs or dimensions, or asks for sizes that the inputs cannot have.
-void check_profile(const Profile& profile, const std::vector<TensorInfo>& inputs);
+/// Refuses profiles that name unknown inputs or dimensions, or ask for sizes that the inputs cannot have.
+/// An input of unknown rank takes that of its first --shape.
+void check_profiles(const std::vector<Profile>& profiles, std::vector<TensorInfo>& inputs);
 
 /// What the network or the profile says about one axis of `input`, directly or through the axis's name.
 /// Nothing if it stays free.
 std::optional<SizeRange> range_of(const TensorInfo& input, size_t axis, const Profile& profile,
                                   const std::vector<TensorInfo>& inputs);
+
+/// Refuses, with the flags to add, a profile that leaves any size but a batch free.
+void refuse_free_sizes(const Profile& profile, const std::vector<TensorInfo>& inputs);
 
 /// Sets the sizes that the profile leaves free to those of the given tensors.
 Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vector<TensorInfo>& inputs);

@@ -26,19 +26,33 @@ Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspec
     fail(ErrorKind::Usage, "with an engine, --shape and --dim pick the one size to run; give that, not MIN,OPT,MAX");
   if (!is_engine() && arguments.replan)
     fail(ErrorKind::Usage, "--replan is for engines, and '{}' is a model; drop the flag", arguments.source);
-  for (const Profile& profile : arguments.build.profiles) check_profile(profile, inputs());
+  check_profiles(arguments.build.profiles, file_.inputs);
 }
 
-Engine Source::open(const NamedTensors& given) const {
+Engine Source::open(NamedTensors& given) const {
   if (is_engine()) return load(arguments_.source, load_options());
-  BuildOptions options = arguments_.build;
-  if (options.profiles.empty()) options.profiles.emplace_back();
-  for (Profile& profile : options.profiles) profile = with_sizes_of(given, profile, inputs());
-  return build(arguments_.source, options);
+  Engine engine = build_model(arguments_, inputs(), given);
+  std::erase_if(given, [&](const auto& input) { return find_input(engine.inputs(), input.first) == nullptr; });
+  return engine;
 }
 
 LoadOptions Source::load_options() const {
   return {static_cast<const CommonOptions&>(arguments_.build), arguments_.replan.value_or(Replan::Auto)};
+}
+
+Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, const NamedTensors& given) {
+  BuildOptions options = arguments.build;
+  if (options.profiles.empty()) options.profiles.emplace_back();
+  for (Profile& profile : options.profiles) profile = with_sizes_of(given, profile, inputs);
+  // The library would wait for a request to learn a free size. Only a build tells which inputs --output needs.
+  const auto refuse_waiting = [&] {
+    for (const Profile& profile : options.profiles) refuse_free_sizes(profile, inputs);
+  };
+  if (options.outputs.empty()) refuse_waiting();
+  Engine engine = build(arguments.source, options);
+  std::erase_if(inputs, [&](const TensorInfo& input) { return find_input(engine.inputs(), input.name) == nullptr; });
+  refuse_waiting();
+  return engine;
 }
 
 void check_destination(const std::string& path, const std::vector<std::string>& precious) {

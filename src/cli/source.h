@@ -18,7 +18,8 @@ class Source {
   const Profile& chosen_sizes() const { return chosen_sizes_; }
 
   /// Loads the engine, or builds the model with its free sizes taken from the given inputs.
-  Engine open(const NamedTensors& given) const;
+  /// Drops those of them that the chosen outputs do not need.
+  Engine open(NamedTensors& given) const;
   LoadOptions load_options() const;
 
  private:
@@ -26,6 +27,10 @@ class Source {
   FileInfo file_;
   Profile chosen_sizes_;
 };
+
+/// Builds the model that has these inputs. Sizes that no option sets come from `given`; a batch is otherwise 1, and any
+/// other is refused.
+Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, const NamedTensors& given = {});
 
 /// Refuses, before any work is done, an -o that cannot be written or that would replace one of the `precious` files.
 void check_destination(const std::string& path, const std::vector<std::string>& precious);
