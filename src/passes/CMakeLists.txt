@@ -1,0 +1,1 @@
+eaves_component(passes USES eaves_ops)

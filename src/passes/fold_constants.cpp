@@ -1,0 +1,50 @@
+#include <algorithm>
+
+#include "eaves/error.h"
+#include "ops/evaluator.h"
+#include "passes/pass_list.h"
+#include "passes/rewrite.h"
+
+namespace eaves::passes {
+namespace {
+
+/// A result may have this many elements, or else kMostGrowth times as many as the operands. Beyond that it is cheaper
+/// to compute in each run than to store and load.
+constexpr int64_t kAlwaysSmall = 1 << 16;
+constexpr int64_t kMostGrowth = 4;
+
+int64_t elements_in(const std::vector<Value*>& values) {
+  int64_t count = 0;
+  for (const Value* value : values) count += product(value->shape()).value();
+  return count;
+}
+
+/// The fast kernels want their weights constant, however large.
+bool serves_as_weights(const Value* value) {
+  return std::ranges::any_of(
+      value->users, [&](const Node* user) { return user->has(Trait::Contraction) && user->inputs[0] != value; });
+}
+
+std::vector<Value*> fold(Graph& graph, const Node& node) {
+  if (!is_constant(node)) return {};
+  const int64_t count = elements_in(node.outputs);
+  if (count > kAlwaysSmall && count / kMostGrowth > elements_in(node.inputs) && !serves_as_weights(node.output()))
+    return {};
+
+  std::vector<Tensor> inputs;
+  for (const Value* input : node.inputs) inputs.push_back(*input->constant);
+  std::vector<Value*> results;
+  try {
+    for (Tensor& tensor : ops::evaluate(node, inputs)) results.push_back(graph.add_constant(std::move(tensor)));
+  } catch (const Error& error) {
+    // An index out of range is for a run to report: the node may lie in a branch that none takes.
+    if (error.kind() != ErrorKind::BadInput) throw;
+  }
+  return results;
+}
+
+}  // namespace
+
+bool fold_constants(Graph& graph) { return rewrite(graph, fold); }
+
+}  // namespace eaves::passes

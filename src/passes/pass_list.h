@@ -1,0 +1,41 @@
+// Each pass takes a tidy graph, leaves it tidy, and tells whether it changed anything. None enters regions.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace eaves::passes {
+
+/// Inlines an If whose condition is known, unrolls a short Loop, and moves constants into the regions that remain.
+bool resolve_control_flow(Graph& graph);
+
+/// Lets a matrix product read its second operand transposed, instead of transposing it.
+bool fold_matmul_transposes(Graph& graph);
+
+/// Moves scalars into elementwise functions, and drops unused, repeated and needlessly broadcast operands.
+bool simplify_elementwise(Graph& graph);
+
+/// Computes what depends only on constants, unless the result would dwarf them.
+bool fold_constants(Graph& graph);
+
+/// Turns arithmetic on sizes into single kSizes nodes.
+bool fold_shapes(Graph& graph);
+
+/// Drops nodes that change nothing, and merges reshapes and concatenations with their own kind.
+bool drop_identities(Graph& graph);
+
+/// Sinks transposes until they meet and cancel. Those that move no data become reshapes.
+bool cancel_transposes(Graph& graph);
+
+/// Merges equal constants, and equal nodes with the same operands.
+bool merge_duplicates(Graph& graph);
+
+/// Lets convolutions and pools do the padding in front of them, where the result is the same.
+bool fold_padding(Graph& graph);
+
+/// Turns a pool whose window is the whole image into a reduction.
+bool reduce_global_pools(Graph& graph);
+
+/// Folds a scale and shift for each channel, such as a batch norm, into the weights and bias before it.
+bool fold_affine(Graph& graph);
+
+}  // namespace eaves::passes

@@ -1,0 +1,62 @@
+#include "passes/passes.h"
+
+#include <array>
+
+#include "base/fail.h"
+#include "passes/pass_list.h"
+
+namespace eaves {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  bool (*run)(Graph& graph);
+};
+
+// The second and third come before constant folding, which would otherwise transpose weights and expand broadcasts.
+constexpr std::array kPasses = {
+    Pass{"resolve_control_flow", passes::resolve_control_flow},
+    Pass{"fold_matmul_transposes", passes::fold_matmul_transposes},
+    Pass{"simplify_elementwise", passes::simplify_elementwise},
+    Pass{"fold_constants", passes::fold_constants},
+    Pass{"fold_shapes", passes::fold_shapes},
+    Pass{"drop_identities", passes::drop_identities},
+    Pass{"cancel_transposes", passes::cancel_transposes},
+    Pass{"merge_duplicates", passes::merge_duplicates},
+    Pass{"fold_padding", passes::fold_padding},
+    Pass{"reduce_global_pools", passes::reduce_global_pools},
+    Pass{"fold_affine", passes::fold_affine},
+};
+
+/// Networks settle in three or four rounds. Stopping early would cost only speed.
+constexpr int kMostRounds = 32;
+
+/// The graph was valid, so whatever a pass is refused is a fault of that pass.
+bool run_pass(const Pass& pass, Graph& graph) {
+  try {
+    const bool changed = pass.run(graph);
+    if (changed) verify(graph);
+    return changed;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::BadInput) broken(text("in the pass {}: {}", pass.name, error.what()));
+    fail(error.kind(), "in the pass {}: {}", pass.name, error.what());
+  }
+}
+
+bool run_round(Graph& graph) {
+  graph.tidy();  // This is all that removing dead code takes.
+  bool changed = false;
+  for (const Pass& pass : kPasses) changed |= run_pass(pass, graph);
+  for (Node* node : graph.nodes())
+    for (Graph& region : node->regions) changed |= run_round(region);
+  return changed;
+}
+
+}  // namespace
+
+void optimize(Graph& graph) {
+  for (int round = 0; round < kMostRounds; ++round)
+    if (!run_round(graph)) return;
+}
+
+}  // namespace eaves

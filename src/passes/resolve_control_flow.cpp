@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/elements.h"
+#include "ops/control_flow.h"
+#include "passes/pass_list.h"
+#include "passes/rewrite.h"
+
+namespace eaves::passes {
+namespace {
+
+using Values = std::vector<Value*>;
+
+constexpr int64_t kMostUnrolled = 8;
+
+std::optional<int64_t> known(const Value* scalar) {
+  if (!scalar->constant) return std::nullopt;
+  return integers_of(*scalar->constant)[0];
+}
+
+/// Copies the nodes of `region` into `graph`, where they read `inputs` and also come from `sources`.
+Values splice(Graph& graph, const Graph& region, std::span<Value* const> inputs, const Sources& sources) {
+  std::unordered_map<const Value*, Value*> copies;
+  for (size_t i = 0; i < inputs.size(); ++i) copies[region.inputs()[i]] = inputs[i];
+  const auto copy_of = [&](const Value* value) {
+    if (value->constant && !copies.contains(value)) copies[value] = graph.add_constant(*value->constant, value->name);
+    return copies.at(value);
+  };
+  for (const Node* node : region.nodes()) {
+    Values operands;
+    for (const Value* input : node->inputs) operands.push_back(copy_of(input));
+    std::vector<Graph> inner;
+    for (const Graph& nested : node->regions) inner.push_back(nested.clone());
+    graph.set_origin(merged(node->sources, sources));
+    const Node* copy = graph.add_node(*node->primitive, operands, node->attributes, std::move(inner));
+    for (size_t i = 0; i < node->outputs.size(); ++i) {
+      copy->outputs[i]->name = node->outputs[i]->name;
+      copies[node->outputs[i]] = copy->outputs[i];
+    }
+  }
+  Values outputs;
+  for (const Graph::Output& output : region.outputs()) outputs.push_back(copy_of(output.value));
+  return outputs;
+}
+
+/// How often a Loop runs, if that is known.
+std::optional<int64_t> trip_count(const Node& loop) {
+  const auto trips = known(loop.inputs[0]);
+  const auto starts = known(loop.inputs[1]);
+  if (starts == 0 || trips.value_or(1) <= 0) return 0;
+  if (!trips || !starts) return std::nullopt;
+  const auto continues = known(loop.regions[0].outputs()[0].value);
+  if (trips == 1 || continues == 0) return 1;
+  return continues ? trips : std::nullopt;
+}
+
+Values unroll(Graph& graph, const Node& loop, int64_t trips) {
+  // The first entry is the iteration's number going into the body, and the condition coming out.
+  Values state(loop.inputs.begin() + 1, loop.inputs.end());
+  for (int64_t iteration = 0; iteration < trips; ++iteration) {
+    state[0] = graph.add_constant(tensor_of_integers(DType::Int64, {}, std::span(&iteration, 1)));
+    std::ranges::copy(splice(graph, loop.regions[0], state, loop.sources), state.begin());
+  }
+  return {state.begin() + 1, state.begin() + 1 + std::ssize(loop.outputs)};
+}
+
+/// A region whose last inputs, which are given `fixed`, hold the constants among those instead.
+Graph with_constants(const Graph& region, std::span<Value* const> fixed) {
+  Graph result;
+  Values inputs;
+  const size_t varying = region.inputs().size() - fixed.size();
+  for (const Value* input : region.inputs()) {
+    const Value* given = inputs.size() < varying ? input : fixed[inputs.size() - varying];
+    inputs.push_back(given->constant ? result.add_constant(*given->constant, given->name)
+                                     : result.add_input(input->name, input->type));
+  }
+  const Values outputs = splice(result, region, inputs, {});
+  for (size_t i = 0; i < outputs.size(); ++i) result.add_output(region.outputs()[i].name, outputs[i]);
+  result.tidy();
+  return result;
+}
+
+/// Weights must be constants of the region itself for it to fold and pack them.
+Values move_constants_inside(Graph& graph, const Node& node, size_t first_fixed) {
+  const auto fixed = std::span(node.inputs).subspan(first_fixed);
+  Values operands(node.inputs.data(), fixed.data());
+  std::ranges::copy_if(fixed, std::back_inserter(operands), [](const Value* value) { return !value->constant; });
+  if (operands.size() == node.inputs.size()) return {};
+  std::vector<Graph> regions;
+  for (const Graph& region : node.regions) regions.push_back(with_constants(region, fixed));
+  return graph.add_node(*node.primitive, operands, node.attributes, std::move(regions))->outputs;
+}
+
+Values resolve(Graph& graph, const Node& node) {
+  if (node.is(ops::kIf)) {
+    const auto condition = known(node.inputs[0]);
+    if (!condition) return move_constants_inside(graph, node, 1);
+    return splice(graph, node.regions[*condition != 0 ? 0 : 1], std::span(node.inputs).subspan(1), node.sources);
+  }
+  if (node.is(ops::kLoop)) {
+    const auto trips = trip_count(node);
+    if (trips && *trips <= kMostUnrolled) return unroll(graph, node, *trips);
+    return move_constants_inside(graph, node, 2 + node.outputs.size());
+  }
+  return {};
+}
+
+}  // namespace
+
+bool resolve_control_flow(Graph& graph) { return rewrite(graph, resolve); }
+
+}  // namespace eaves::passes

@@ -1,0 +1,89 @@
+#include "passes/rewrite.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace eaves::passes {
+namespace {
+
+/// Takes a node that nothing reads off its operands' lists of users, and so on upwards. tidy() then drops them.
+void retire(const Graph& graph, Node* first) {
+  const auto is_read = [&](const Value* value) { return !value->users.empty() || graph.is_output(value); };
+  std::vector<Node*> pending{first};
+  while (!pending.empty()) {
+    Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || std::ranges::any_of(node->outputs, is_read)) continue;
+    for (Value* input : node->inputs)
+      if (std::erase(input->users, node) != 0) pending.push_back(input->producer);
+  }
+}
+
+}  // namespace
+
+bool rewrite(Graph& graph, const Rule& rule) {
+  const std::vector<Node*> nodes = graph.nodes();
+  std::unordered_set<const Node*> standing(nodes.begin(), nodes.end());
+  bool changed = false;
+  for (Node* node : nodes) {
+    graph.set_origin(node->sources);
+    const std::vector<Value*> results = rule(graph, *node);
+    // Equal sizes can be spelt differently where they are symbolic, and users have been inferred from one spelling.
+    if (results.empty() || !std::ranges::equal(results, node->outputs, {}, &Value::type, &Value::type)) continue;
+    for (size_t i = 0; i < results.size(); ++i) {
+      Node* heir = results[i]->producer;
+      if (heir != nullptr && !standing.insert(heir).second)
+        heir->sources = merged(std::move(heir->sources), node->sources);
+      graph.replace(node->outputs[i], results[i]);
+    }
+    retire(graph, node);
+    changed = true;
+  }
+  graph.set_origin({});
+  graph.tidy();
+  return changed;
+}
+
+bool rewrite(Graph& graph, const SingleRule& rule) {
+  return rewrite(graph, [&](Graph& same, const Node& node) {
+    Value* result = rule(same, node);
+    return result == nullptr ? std::vector<Value*>{} : std::vector{result};
+  });
+}
+
+void absorb(Graph& graph, const Node& producer, const Node& node) {
+  graph.set_origin(merged(producer.sources, node.sources));
+}
+
+const Node* produced_by(const Value* value, const Primitive& primitive) {
+  return value->producer != nullptr && value->producer->is(primitive) ? value->producer : nullptr;
+}
+
+bool has_one_use(const Graph& graph, const Value* value) { return value->users.size() == 1 && !graph.is_output(value); }
+
+bool is_symbolic(const Expr& expr) {
+  bool found = false;
+  if (!expr.is_constant()) visit(expr, [&](const Expr& part) { found |= part.op() == Op::Symbol; });
+  return found;
+}
+
+bool is_constant(const Node& node) {
+  const auto mentions_sizes = [](const auto& entry) {
+    const auto* expr = std::get_if<Expr>(&entry.second);
+    const auto* shape = std::get_if<Shape>(&entry.second);
+    return (expr != nullptr && is_symbolic(*expr)) || (shape != nullptr && std::ranges::any_of(*shape, is_symbolic));
+  };
+  return node.regions.empty() &&
+         std::ranges::all_of(node.inputs, [](const Value* input) { return input->constant.has_value(); }) &&
+         std::ranges::none_of(node.attributes, mentions_sizes);
+}
+
+bool is_proven(const Node& node) {
+  return node.primitive->assumption == nullptr || always(node.primitive->assumption(node));
+}
+
+Value* with_inputs(Graph& graph, const Node& node, std::vector<Value*> inputs) {
+  return graph.add_node(*node.primitive, std::move(inputs), node.attributes)->output();
+}
+
+}  // namespace eaves::passes
