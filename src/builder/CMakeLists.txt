@@ -1,0 +1,1 @@
+eaves_component(builder USES eaves_passes eaves_plan)

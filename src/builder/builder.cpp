@@ -1,0 +1,125 @@
+#include "builder/builder.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "builder/arena.h"
+#include "builder/audit.h"
+#include "builder/selection.h"
+#include "builder/steps.h"
+#include "passes/passes.h"
+
+namespace eaves {
+namespace builder {
+namespace {
+
+constexpr int kHighestEffort = 3;
+
+/// The ranges of the symbols that the graph's inputs have.
+std::vector<SizeSymbol> symbols_of(const Graph& graph, std::span<const SizeSymbol> ranges) {
+  std::vector<SizeSymbol> symbols;
+  for (const Value* input : graph.inputs()) {
+    for (const Expr& size : input->shape()) {
+      visit(size, [&](const Expr& part) {
+        if (part.op() != Op::Symbol || std::ranges::count(symbols, part->name, &SizeSymbol::name) > 0) return;
+        const auto range = std::ranges::find(ranges, part->name, &SizeSymbol::name);
+        if (range == ranges.end())
+          fail(ErrorKind::Usage, "size '{}' of input '{}' is free; set it with --dim or --shape", part->name,
+               input->name);
+        if (range->min < 0 || range->min > range->opt || range->opt > range->max || range->max > kMaxSize)
+          fail(ErrorKind::Usage, "the range {},{},{} of size '{}' must ascend, within 0 and {}", range->min, range->opt,
+               range->max, range->name, kMaxSize);
+        symbols.push_back(*range);
+      });
+    }
+  }
+  return symbols;
+}
+
+Graph specialise(const Graph& graph, std::span<const SizeSymbol> symbols) {
+  Substitution ranges;
+  for (const SizeSymbol& symbol : symbols) ranges[symbol.name] = Expr::symbol(symbol.name, {symbol.min, symbol.max});
+  Graph specialised = graph.clone(ranges);
+  optimize(specialised);
+  return specialised;
+}
+
+Tuner::Method method_for(const PlanOptions& options) {
+  if (options.check_every_candidate) return Tuner::Method::Compile;
+  return options.effort == 0 || options.tactics_from != nullptr ? Tuner::Method::Check : Tuner::Method::TimeAndCheck;
+}
+
+/// Plans a graph and its regions, which share kernels and timings.
+class Planner {
+ public:
+  Planner(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols,
+          const PlanOptions& options, const Reporter& reporter)
+      : backends_(backends),
+        symbols_(std::move(symbols)),
+        options_(options),
+        reporter_(reporter),
+        disk_(options.cache_folder, reporter),
+        laboratory_(disk_, symbols_, reporter),
+        tuner_(laboratory_, disk_, method_for(options), reporter) {}
+
+  Plan plan(Graph graph) {
+    const std::string region = std::to_string(graphs_planned_++);
+    Draft draft{
+        .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
+    place(draft, reporter_);
+    choose_precision(draft, options_.precision);
+    assign_storage(draft);
+
+    std::vector<Site> sites;
+    for (int device = 0; device < std::ssize(backends_); ++device) sites.push_back(site_of(draft, device));
+    std::vector<Option> options;
+    for (size_t device = 0; device < sites.size(); ++device) gather_options(*backends_[device], sites[device], options);
+    if (options_.check_every_candidate) audit(laboratory_, options, reporter_);
+    if (options_.tactics_from != nullptr) keep_choices_of(*options_.tactics_from, region, sites, options);
+    const std::vector<Winner> winners = select(sites, options, tuner_, options_.effort);
+
+    Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
+    plan.symbols = symbols_;
+    for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
+    plan_arenas(plan, reporter_);
+    return plan;
+  }
+
+ private:
+  std::vector<Plan> plan_regions(const Node& node) {
+    std::vector<Plan> plans;
+    for (const Graph& region : node.regions) plans.push_back(plan(region.clone()));
+    return plans;
+  }
+
+  std::span<const std::shared_ptr<Backend>> backends_;
+  std::vector<SizeSymbol> symbols_;
+  const PlanOptions& options_;
+  const Reporter& reporter_;
+  DiskCache disk_;
+  Laboratory laboratory_;
+  Tuner tuner_;
+  int graphs_planned_ = 0;
+};
+
+}  // namespace
+}  // namespace builder
+
+Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> backends, const PlanOptions& options,
+                const Reporter& reporter) {
+  ensure(!backends.empty(), "a plan needs a back end");
+  if (options.effort < 0 || options.effort > builder::kHighestEffort)
+    fail(ErrorKind::Usage, "effort {} is not one of 0 to {}", options.effort, builder::kHighestEffort);
+
+  reporter.progress("optimising", 0, 1);
+  std::vector<SizeSymbol> symbols = builder::symbols_of(graph, options.symbols);
+  Graph specialised = builder::specialise(graph, symbols);
+  std::erase_if(symbols, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
+  reporter.progress("optimising", 1, 1);
+
+  Plan plan = builder::Planner(backends, std::move(symbols), options, reporter).plan(std::move(specialised));
+  verify(plan);
+  return plan;
+}
+
+}  // namespace eaves

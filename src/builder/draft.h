@@ -1,0 +1,51 @@
+// The phases that prepare a graph for tactics, in their order, and the record of what they decide.
+#pragma once
+
+#include <unordered_set>
+
+#include "builder/builder.h"
+
+namespace eaves::builder {
+
+struct Draft {
+  Graph graph;
+  std::span<const std::shared_ptr<Backend>> backends;
+  Bindings optimal_sizes;
+
+  // Placement.
+  std::unordered_map<const Node*, int> device;  ///< Where its results are.
+  std::unordered_set<const Node*> transfers;    ///< Copies from another device.
+  /// Values that must be dense and of the graph's type, since something reaches them that takes no other view.
+  std::unordered_set<const Value*> pinned;
+
+  // Precision.
+  std::unordered_map<const Node*, Multiply> multiply;
+  std::unordered_set<const Value*> narrow;  ///< Float32 values that may be stored as Float16.
+
+  // Storage.
+  std::unordered_map<const Value*, View> views;
+  std::vector<Buffer> buffers;
+  std::unordered_set<const Node*> stepless;  ///< Their results are in place once their operands are, or are empty.
+
+  const Backend& backend_of(const Node& node) const { return *backends[device.at(&node)]; }
+  int device_of(const Value& value) const { return value.producer != nullptr ? device.at(value.producer) : 0; }
+  DType stored_type(const Value& value) const { return narrow.contains(&value) ? DType::Float16 : value.dtype(); }
+
+  /// Whether it is a back end's work, and not the runtime's.
+  bool is_compute(const Node& node) const { return !node.has(Trait::ControlFlow) && !transfers.contains(&node); }
+  bool takes_any_view(const Node& node) const { return is_compute(node) && backend_of(node).takes_any_view(); }
+
+  /// Adds an ops::copy whose result is on `to`. It disturbs the graph's order.
+  Value* add_copy(Value* value, int to, const Sources& sources);
+};
+
+/// Gives each node a device and each graph output a result of its own, and adds the transfers.
+void place(Draft& draft, const Reporter& reporter);
+
+/// Decides how each contraction multiplies, and which values are narrow.
+void choose_precision(Draft& draft, Precision precision);
+
+/// Gives each value a view, shares buffers where that saves a step, and adds the conversions that kernels wish for.
+void assign_storage(Draft& draft);
+
+}  // namespace eaves::builder

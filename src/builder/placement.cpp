@@ -1,0 +1,119 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "builder/draft.h"
+#include "builder/subgraph.h"
+#include "ops/elementwise.h"
+#include "passes/passes.h"
+
+namespace eaves::builder {
+namespace {
+
+bool can_run(const Backend& backend, const Node& node) {
+  if (backend.accepts(node)) return true;
+  if (node.primitive->decompose == nullptr) return false;
+  const Graph parts = decomposition_of(node);
+  return std::ranges::all_of(parts.nodes(), [&](const Node* part) { return can_run(backend, *part); });
+}
+
+int first_able(const Draft& draft, const Node& node) {
+  if (node.has(Trait::ControlFlow)) return 0;
+  for (int device = 0; device < std::ssize(draft.backends); ++device)
+    if (can_run(*draft.backends[device], node)) return device;
+  fail(ErrorKind::Unsupported, "{} cannot run on {}; try --device reference", describe(node),
+       join(draft.backends, " or ", [](const auto& backend) { return backend->info().backend; }));
+}
+
+/// Decomposes, as deep as needed, the nodes that their back end takes only in parts. Returns whether there were any.
+bool decompose_refused(Draft& draft) {
+  bool changed = false;
+  for (const Node* node : draft.graph.nodes()) {
+    if (node->has(Trait::ControlFlow) || draft.backends[first_able(draft, *node)]->accepts(*node)) continue;
+    decompose(draft.graph, *node);
+    changed = true;
+  }
+  if (!changed) return false;
+  draft.graph.tidy();
+  decompose_refused(draft);
+  return true;
+}
+
+/// Each output has a buffer of its own, which some step must write.
+void separate_outputs(Graph& graph) {
+  std::unordered_set<const Value*> taken;
+  for (size_t position = 0; position < graph.outputs().size(); ++position) {
+    Value* value = graph.outputs()[position].value;
+    if (value->producer != nullptr && taken.insert(value).second) continue;
+    graph.set_origin(value->producer != nullptr ? value->producer->sources : Sources());
+    graph.set_output(position, ops::copy(graph, value));
+  }
+  graph.tidy();
+}
+
+void announce_fallbacks(const Draft& draft, const Reporter& reporter) {
+  constexpr size_t kMostNamed = 8;
+  for (int device = 1; device < std::ssize(draft.backends); ++device) {
+    std::vector<std::string> names;
+    for (const Node* node : draft.graph.nodes()) {
+      if (draft.device.at(node) != device) continue;
+      if (std::string name = describe(*node); std::ranges::find(names, name) == names.end())
+        names.push_back(std::move(name));
+    }
+    if (names.empty()) continue;
+    const size_t named = std::min(names.size(), kMostNamed);
+    reporter.notice(text("{} has no kernel for {}{}, which will run on {} instead", draft.backends[0]->info().backend,
+                         join(std::span(names).first(named), ", "),
+                         named < names.size() ? text(" and {} more", names.size() - named) : "",
+                         draft.backends[device]->info().backend));
+  }
+}
+
+void add_transfers(Draft& draft) {
+  std::map<std::pair<const Value*, int>, Value*> arrivals;
+  const auto on_device = [&](Value* value, int device, const Sources& sources) {
+    // A constant is stored wherever it is read.
+    if (value->constant || draft.device_of(*value) == device) return value;
+    Value*& arrival = arrivals[{value, device}];
+    if (arrival == nullptr) {
+      arrival = draft.add_copy(value, device, sources);
+      draft.transfers.insert(arrival->producer);
+    }
+    return arrival;
+  };
+
+  Graph& graph = draft.graph;
+  for (Node* node : graph.nodes())
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      graph.set_input(*node, i, on_device(node->inputs[i], draft.device.at(node), node->sources));
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    Value* value = graph.outputs()[i].value;
+    graph.set_output(i, on_device(value, 0, value->producer->sources));
+  }
+  graph.tidy();
+}
+
+void pin_values(Draft& draft) {
+  draft.pinned.insert(draft.graph.inputs().begin(), draft.graph.inputs().end());
+  for (const Graph::Output& output : draft.graph.outputs()) draft.pinned.insert(output.value);
+  for (const Node* node : draft.graph.nodes()) {
+    if (draft.takes_any_view(*node)) continue;
+    draft.pinned.insert(node->inputs.begin(), node->inputs.end());
+    draft.pinned.insert(node->outputs.begin(), node->outputs.end());
+  }
+}
+
+}  // namespace
+
+void place(Draft& draft, const Reporter& reporter) {
+  if (decompose_refused(draft)) {
+    optimize(draft.graph);
+    decompose_refused(draft);  // A pass may have put the parts together again.
+  }
+  separate_outputs(draft.graph);
+  for (const Node* node : draft.graph.nodes()) draft.device[node] = first_able(draft, *node);
+  announce_fallbacks(draft, reporter);
+  add_transfers(draft);
+  pin_values(draft);
+}
+
+}  // namespace eaves::builder

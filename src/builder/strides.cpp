@@ -1,0 +1,99 @@
+#include "builder/strides.h"
+
+#include <algorithm>
+
+#include "builder/subgraph.h"
+
+namespace eaves::builder {
+namespace {
+
+/// No position depends on the stride of an axis of size 1. It gets the one that an outermost axis would have.
+void fill_free_strides(View& view) {
+  Expr span = 1;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    if (const Expr reach = view.strides[axis] * view.shape[axis]; reach->range.max > span->range.max) span = reach;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    if (view.shape[axis] == 1) view.strides[axis] = span;
+}
+
+/// A view of `shape` whose element `index` is element `mapped` of `base`, if that mapping is affine and never runs
+/// backwards.
+std::optional<View> affine_view(const View& base, const Index& mapped, const Shape& shape, const Index& index) {
+  const Expr position = dot(mapped, base.strides) + base.offset;
+  if (position->reads_data) return std::nullopt;
+
+  Substitution origin;
+  for (const Expr& variable : index)
+    if (!variable.is_constant()) origin[variable->name] = 0;
+  View view{.buffer = base.buffer, .dtype = base.dtype, .shape = shape, .offset = substitute(position, origin)};
+  for (const Expr& variable : index) {
+    Substitution one_step = origin;
+    if (!variable.is_constant()) one_step[variable->name] = 1;
+    view.strides.push_back(substitute(position, one_step) - view.offset);
+    if (view.strides.back()->range.min < 0) return std::nullopt;
+  }
+  if (dot(index, view.strides) + view.offset != position) return std::nullopt;
+  fill_free_strides(view);
+  return view;
+}
+
+/// Tries every value of each symbol, or only the ends of its range.
+int64_t search_largest(const Expr& size, std::span<const Expr> symbols, bool every_value, Bindings& sizes) {
+  if (symbols.empty()) return evaluate(size, sizes);
+  const Interval range = symbols[0]->range;
+  int64_t most = 0;
+  for (int64_t value = range.min; value <= range.max; value += every_value ? 1 : range.max - range.min) {
+    sizes[symbols[0]->name] = value;
+    most = std::max(most, search_largest(size, symbols.subspan(1), every_value, sizes));
+  }
+  return most;
+}
+
+}  // namespace
+
+bool is_empty(const Value& value) { return std::ranges::find(value.shape(), Expr(0)) != value.shape().end(); }
+
+std::optional<View> view_of_result(const Node& node, const View& operand) {
+  const Value& result = *node.output();
+  if (is_empty(result)) return std::nullopt;
+  const Index index = index_variables("%i", result.shape());
+  const Expr element = element_of(node, index);
+  if (element.op() != Op::Load || element->slot != 0 || !always(element.operand(0))) return std::nullopt;
+  return affine_view(operand, Index(element->operands.begin() + 1, element->operands.end()), result.shape(), index);
+}
+
+std::optional<View> view_of_operand(const Node& node, size_t operand, const View& result) {
+  const Value& part = *node.inputs[operand];
+  if (is_empty(part)) return std::nullopt;
+  const Index index = index_variables("%i", part.shape());
+  return affine_view(result, node.primitive->destination(node, operand, index), part.shape(), index);
+}
+
+Layout layout_of(const View& view, const Bindings& sizes) {
+  Layout layout = Layout::row_major(static_cast<int>(view.shape.size()));
+  const Dims strides = evaluate(view.strides, sizes);
+  std::ranges::stable_sort(layout.order, std::greater(), [&](int64_t axis) {
+    return strides[axis] == 0 ? std::numeric_limits<int64_t>::max() : strides[axis];
+  });
+  return layout;
+}
+
+int64_t largest(const Expr& size) {
+  constexpr double kMostTries = 1 << 16;
+  std::vector<Expr> symbols;
+  double combinations = 1;
+  visit(size, [&](const Expr& part) {
+    if (part.op() != Op::Symbol) return;
+    symbols.push_back(part);
+    combinations *= static_cast<double>(part->range.max - part->range.min + 1);
+  });
+
+  // Range analysis is safe but may be loose. It is exact for nearly all sizes, which grow with their symbols.
+  Bindings sizes;
+  const int64_t at_ends = search_largest(size, symbols, false, sizes);
+  if (at_ends == size->range.max) return at_ends;
+  if (combinations <= kMostTries) return search_largest(size, symbols, true, sizes);
+  return size->range.max < kMaxSize ? size->range.max : at_ends;
+}
+
+}  // namespace eaves::builder

@@ -1,0 +1,22 @@
+// Movement that strides can express, found from a node's index expressions.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace eaves::builder {
+
+bool is_empty(const Value& value);
+
+/// The result of a View primitive, as a view of its operand's buffer.
+std::optional<View> view_of_result(const Node& node, const View& operand);
+
+/// Where an operand lands in the result of a primitive that has a `destination`.
+std::optional<View> view_of_operand(const Node& node, size_t operand, const View& result);
+
+/// The order in which a view's axes lie, without its padding.
+Layout layout_of(const View& view, const Bindings& sizes);
+
+/// The largest value that a size takes within the ranges of its symbols.
+int64_t largest(const Expr& size);
+
+}  // namespace eaves::builder
