@@ -1,0 +1,1 @@
+eaves_component(reference USES eaves_plan)
