@@ -1,0 +1,197 @@
+#include "runtime/execution.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/elements.h"
+#include "base/fail.h"
+
+namespace eaves {
+
+/// The memory of one plan or region, and its steps grouped into stages that run one after another.
+class Activation {
+ public:
+  using Executables = std::vector<std::unique_ptr<Executable>>;
+
+  Activation(const LoadedPlan::Body& body, Queues& queues, Executables& executables);
+  Activation(const Activation&) = delete;
+  Activation& operator=(const Activation&) = delete;
+
+  void bind_input(size_t port, std::byte* address) { addresses_[plan_.inputs[port].view.buffer] = address; }
+  void bind_output(size_t port, std::byte* address) { addresses_[plan_.outputs[port].view.buffer] = address; }
+
+  void run(const Bindings& sizes) {
+    for (const Stage& stage : stages_) stage(sizes);
+  }
+
+ private:
+  using Stage = std::function<void(const Bindings&)>;
+
+  /// What a Loop step keeps between trips.
+  struct LoopState {
+    Memory iteration;
+    Memory condition;
+    std::vector<std::array<Memory, 2>> carried;  ///< Each trip reads what the last wrote, and writes the other.
+  };
+
+  void allocate_arenas();
+  Stage stage_for(const Step& step, std::span<const LoadedPlan::Body> regions, Executables& executables);
+  LoopState allocate_loop(const Plan& body);
+
+  void run_if(const Step& step, Activation& then_branch, Activation& else_branch, const Bindings& sizes);
+  void run_loop(const Step& step, Activation& body, const LoopState& state, const Bindings& sizes);
+
+  Memory allocate(int device, int64_t bytes) { return queues_.device(device).allocate(std::max<int64_t>(bytes, 1)); }
+  Place place_of(const View& view, const Bindings& sizes) const;
+  std::byte* port_address(const View& operand, const Bindings& sizes) const;
+  void copy_into(const View& view, Place from, const Bindings& sizes);
+
+  const Plan& plan_;
+  Queues& queues_;
+  std::vector<Memory> arenas_;
+  std::vector<std::byte*> addresses_;
+  std::vector<std::unique_ptr<Activation>> regions_;
+  std::vector<Stage> stages_;
+};
+
+Activation::Activation(const LoadedPlan::Body& body, Queues& queues, Executables& executables)
+    : plan_(*body.plan), queues_(queues), addresses_(body.constants) {
+  allocate_arenas();
+  const std::vector<Step>& steps = plan_.steps;
+  for (size_t first = 0, end = 0; first < steps.size(); first = end) {
+    const int device = steps[first].device;
+    while (end < steps.size() && steps[end].kind == Step::Kind::Compute && steps[end].device == device) ++end;
+    if (end == first) {
+      stages_.push_back(stage_for(steps[end++], body.regions[first], executables));
+      continue;
+    }
+    executables.push_back(queues_.device(device).prepare(steps, first, end - first, body.modules));
+    stages_.emplace_back([this, device, executable = executables.back().get()](const Bindings& sizes) {
+      executable->enqueue({addresses_, sizes}, queues_.turn_to(device));
+    });
+  }
+}
+
+void Activation::allocate_arenas() {
+  arenas_.resize(plan_.arena_bytes.size());
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    const Buffer& buffer = plan_.buffers[i];
+    if (buffer.kind != Buffer::Kind::Activation) continue;
+    Memory& arena = arenas_.at(buffer.device);
+    if (arena == nullptr) arena = allocate(buffer.device, plan_.arena_bytes[buffer.device]);
+    addresses_[i] = arena.get() + buffer.offset;
+  }
+}
+
+Activation::Stage Activation::stage_for(const Step& step, std::span<const LoadedPlan::Body> regions,
+                                        Executables& executables) {
+  const auto activate = [&](size_t region) {
+    return regions_.emplace_back(std::make_unique<Activation>(regions[region], queues_, executables)).get();
+  };
+  switch (step.kind) {
+    case Step::Kind::Copy:
+      return
+          [this, &step](const Bindings& sizes) { copy_into(step.outputs[0], place_of(step.inputs[0], sizes), sizes); };
+    case Step::Kind::If:
+      return [this, &step, branches = std::array{activate(0), activate(1)}](const Bindings& sizes) {
+        run_if(step, *branches[0], *branches[1], sizes);
+      };
+    case Step::Kind::Loop:
+      return [this, &step, body = activate(0), state = allocate_loop(step.regions[0])](const Bindings& sizes) {
+        run_loop(step, *body, state, sizes);
+      };
+    case Step::Kind::Compute: break;
+  }
+  broken("Compute steps are run by their device");
+}
+
+Activation::LoopState Activation::allocate_loop(const Plan& body) {
+  LoopState state{.iteration = allocate(0, sizeof(int64_t)), .condition = allocate(0, sizeof(bool))};
+  for (const Plan::Port& carried : std::span(body.outputs).subspan(1)) {
+    const int64_t bytes = body.buffers[carried.view.buffer].bytes;
+    state.carried.push_back({allocate(0, bytes), allocate(0, bytes)});
+  }
+  return state;
+}
+
+void Activation::run_if(const Step& step, Activation& then_branch, Activation& else_branch, const Bindings& sizes) {
+  Activation& branch = queues_.read(place_of(step.inputs[0], sizes), DType::Bool) != 0 ? then_branch : else_branch;
+  for (size_t i = 1; i < step.inputs.size(); ++i) branch.bind_input(i - 1, port_address(step.inputs[i], sizes));
+  for (size_t i = 0; i < step.outputs.size(); ++i) branch.bind_output(i, port_address(step.outputs[i], sizes));
+  branch.run(sizes);
+}
+
+void Activation::run_loop(const Step& step, Activation& body, const LoopState& state, const Bindings& sizes) {
+  const std::span<const View> operands = std::span(step.inputs).subspan(2);
+  body.bind_input(0, state.iteration.get());
+  body.bind_output(0, state.condition.get());
+  for (size_t i = 0; i < operands.size(); ++i) body.bind_input(1 + i, port_address(operands[i], sizes));
+
+  const int64_t trips = queues_.read(place_of(step.inputs[0], sizes), DType::Int64);
+  bool goes_on = queues_.read(place_of(step.inputs[1], sizes), DType::Bool) != 0;
+  int64_t trip = 0;
+  for (; goes_on && trip < trips; ++trip) {
+    queues_.write({0, state.iteration.get()}, trip);
+    for (size_t i = 0; i < state.carried.size(); ++i) body.bind_output(1 + i, state.carried[i][trip % 2].get());
+    body.run(sizes);
+    for (size_t i = 0; i < state.carried.size(); ++i) body.bind_input(1 + i, state.carried[i][trip % 2].get());
+    goes_on = queues_.read({0, state.condition.get()}, DType::Bool) != 0;
+  }
+
+  for (size_t i = 0; i < state.carried.size(); ++i) {
+    const Place last = trip == 0 ? place_of(operands[i], sizes) : Place{0, state.carried[i][(trip - 1) % 2].get()};
+    copy_into(step.outputs[i], last, sizes);
+  }
+}
+
+Place Activation::place_of(const View& view, const Bindings& sizes) const {
+  return {plan_.buffers[view.buffer].device,
+          addresses_[view.buffer] + byte_size(view.dtype, evaluate(view.offset, sizes))};
+}
+
+/// Regions work on their step's operands in place.
+std::byte* Activation::port_address(const View& operand, const Bindings& sizes) const {
+  const Place place = place_of(operand, sizes);
+  ensure(place.device == 0 && reinterpret_cast<uintptr_t>(place.address) % kBufferAlignment == 0,
+         "a region's operands are aligned, and on device 0");
+  return place.address;
+}
+
+void Activation::copy_into(const View& view, Place from, const Bindings& sizes) {
+  int64_t count = 1;
+  for (const Expr& size : view.shape) count *= evaluate(size, sizes);
+  queues_.copy(place_of(view, sizes), from, byte_size(view.dtype, count));
+}
+
+Execution::Execution(std::shared_ptr<const LoadedPlan> plan)
+    : plan_(std::move(plan)),
+      queues_(plan_->devices()),
+      activation_(std::make_unique<Activation>(plan_->body(), queues_, executables_)) {}
+
+Execution::~Execution() = default;
+
+void Execution::enqueue(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, const Bindings& sizes,
+                        Stream stream) {
+  const Plan& plan = plan_->plan();
+  ensure(inputs.size() == plan.inputs.size() && outputs.size() == plan.outputs.size(), "each port has a buffer");
+  for (size_t i = 0; i < inputs.size(); ++i) activation_->bind_input(i, inputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) activation_->bind_output(i, outputs[i]);
+  queues_.begin(stream);
+  activation_->run(sizes);
+  queues_.end();
+}
+
+void Execution::report_faults() {
+  // All are asked, so that none keeps a fault for the next request.
+  std::exception_ptr first;
+  for (const std::unique_ptr<Executable>& executable : executables_) {
+    try {
+      executable->report_faults();
+    } catch (const Error&) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace eaves

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runtime/queues.h"
+
+namespace eaves {
+
+class Activation;
+
+/// The arenas and launch state for running one plan, one request at a time. All of it is made up front.
+class Execution {
+ public:
+  explicit Execution(std::shared_ptr<const LoadedPlan> plan);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
+
+  /// Starts a request on buffers of device 0, given in the order of the plan's ports. `sizes` must lie within the
+  /// plan's ranges. It waits only where the host has a step to run or a condition to read.
+  void enqueue(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, const Bindings& sizes,
+               Stream stream);
+
+  /// Once the stream has been synchronised, throws the first fault that a step reported since the last call.
+  void report_faults();
+
+ private:
+  std::shared_ptr<const LoadedPlan> plan_;
+  Queues queues_;
+  std::vector<std::unique_ptr<Executable>> executables_;  ///< Of the plan and all its regions.
+  std::unique_ptr<Activation> activation_;
+};
+
+}  // namespace eaves

@@ -1,0 +1,161 @@
+#include "runtime/file/engine_file.h"
+
+#include "base/fail.h"
+#include "engine_generated.h"
+#include "runtime/file/graph_reader.h"
+#include "runtime/file/graph_writer.h"
+#include "runtime/file/plan_codec.h"
+#include "runtime/file/upgrade.h"
+
+namespace eaves::engine_file {
+namespace {
+
+using Metadata = std::map<std::string, std::string>;
+
+auto write_metadata(FlatWriter& flat, const Metadata& metadata) {
+  return flat.list(metadata, [&](const auto& entry) {
+    const auto name = flat.string(entry.first);
+    return schema::CreateEntry(flat, name, flat.string(entry.second));
+  });
+}
+
+Metadata read_metadata(const List<schema::Entry>* entries) {
+  Metadata metadata;
+  for (const schema::Entry* entry : *entries) metadata[entry->name()->str()] = entry->value()->str();
+  return metadata;
+}
+
+Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, ContainerWriter& container) {
+  GraphWriter graphs(flat, container);
+  const auto graph = graphs.write(network.graph);
+  const auto tables = graphs.write_tables();
+  const auto axis_names = flat.list(network.axis_names, [&](const auto& entry) {
+    const auto tensor = flat.string(entry.first);
+    return schema::CreateAxisNames(flat, tensor, flat.strings(entry.second));
+  });
+  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata));
+}
+
+Network read_network(const schema::Network& stored, const ContainerReader& container) {
+  Network network{.graph = GraphReader(*stored.tables(), container).read(stored.graph()),
+                  .model_metadata = read_metadata(stored.metadata())};
+  for (const schema::AxisNames* axes : *stored.axis_names())
+    network.axis_names[axes->tensor()->str()] = read_strings(axes->names());
+  return network;
+}
+
+Offset<schema::Recipe> write_recipe(FlatWriter& flat, const Recipe& recipe) {
+  const auto backend = flat.string(recipe.backend);
+  const auto target = flat.string(recipe.target);
+  const auto precision = flat.string(to_string(recipe.precision));
+  const auto outputs = flat.strings(recipe.outputs);
+  const auto metadata = write_metadata(flat, recipe.metadata);
+  const auto write_range = [&](const Ranges::value_type& entry) {
+    return schema::CreateRange(flat, flat.string(entry.first), entry.second.min, entry.second.opt, entry.second.max);
+  };
+  const auto profiles = flat.list(recipe.profiles, [&](const Ranges& ranges) {
+    return schema::CreateProfile(flat, flat.list(ranges, write_range));
+  });
+  return schema::CreateRecipe(flat, backend, target, precision, recipe.effort, outputs, metadata, profiles);
+}
+
+Precision read_precision(std::string_view name) {
+  try {
+    return parse_precision(name);
+  } catch (const Error&) {
+    needs_newer_release(text("the precision '{}'", name));
+  }
+}
+
+Ranges read_profile(const schema::Profile* stored) {
+  Ranges ranges;
+  for (const schema::Range* range : *stored->ranges())
+    ranges[range->symbol()->str()] = {range->min(), range->opt(), range->max()};
+  return ranges;
+}
+
+Recipe read_recipe(const schema::Recipe& stored) {
+  return {.backend = stored.backend()->str(),
+          .target = stored.target()->str(),
+          .precision = read_precision(stored.precision()->string_view()),
+          .effort = stored.effort(),
+          .outputs = read_strings(stored.outputs()),
+          .metadata = read_metadata(stored.metadata()),
+          .profiles = read_list(stored.profiles(), read_profile)};
+}
+
+/// The pieces are valid while `container` lives.
+std::vector<std::span<const std::byte>> write(const EngineContents& contents, ContainerWriter& container) {
+  FlatWriter flat;
+  const auto writer = flat.string(release());
+  const auto network = write_network(flat, *contents.network, container);
+  const auto recipe = write_recipe(flat, contents.recipe);
+  const auto cache = flat.list(contents.cache, [&](const MachinePlans& plans) {
+    return schema::CreateCachedPlans(flat, writer, kPlanFormat, write_plans(plans, container));
+  });
+  std::vector<schema::Blob> blobs;
+  for (const Extent& extent : container.lay_out()) blobs.emplace_back(extent.offset, extent.size, extent.checksum);
+  return container.finish(
+      flat.finish(schema::CreateEngine(flat, writer, flat.CreateVectorOfStructs(blobs), network, recipe, cache)));
+}
+
+/// Checks that the parts describe one engine, since the runtime indexes one by another.
+void check_agreement(const EngineContents& contents) {
+  const Graph& graph = contents.network->graph;
+  if (contents.recipe.profiles.empty()) damaged("it has no profile");
+  for (const Ranges& ranges : contents.recipe.profiles)
+    for (const Value* input : graph.inputs())
+      for (const Expr& size : input->shape())
+        if (!size.is_constant() && !ranges.contains(size->name)) damaged("a profile lacks a size");
+
+  for (const MachinePlans& machine : contents.cache) {
+    if (machine.plans.size() != contents.recipe.profiles.size()) damaged("a profile lacks its plan");
+    for (const auto& plan : machine.plans)
+      if (plan->inputs.size() != graph.inputs().size() || plan->outputs.size() != graph.outputs().size())
+        damaged("a plan belongs to another network");
+  }
+}
+
+}  // namespace
+
+std::string_view release() { return EAVES_RELEASE; }
+
+EngineContents read(const SharedBytes& file, std::string_view reader) {
+  ContainerReader container(file);
+  const auto& stored = verified_root<schema::Engine>(container.index());
+  container.open_blobs(read_list(
+      stored.blobs(), [](const schema::Blob* blob) { return Extent{blob->offset(), blob->size(), blob->checksum()}; }));
+  if (stored.network() == nullptr) needs_newer_release("plans without their network");
+
+  try {
+    EngineContents contents{.network = std::make_shared<const Network>(read_network(*stored.network(), container)),
+                            .recipe = read_recipe(*stored.recipe())};
+    for (const schema::CachedPlans* cached : *stored.cache())
+      if (cached->release()->string_view() == reader && cached->plan_format() == kPlanFormat)
+        contents.cache.push_back(read_plans(cached->blob(), container));
+    check_agreement(contents);
+    return contents;
+  } catch (const Error& error) {
+    // The verifiers blame eaves for what they find, but here it came from the file.
+    if (error.kind() == ErrorKind::Internal) damaged(text("its parts disagree ({})", error.what()));
+    throw;
+  }
+}
+
+void save(const EngineContents& contents, const std::string& path) {
+  ContainerWriter container;
+  write_file_atomically(path, write(contents, container));
+}
+
+std::vector<std::byte> serialize(const EngineContents& contents) {
+  ContainerWriter container;
+  const auto pieces = write(contents, container);
+  size_t size = 0;
+  for (const auto piece : pieces) size += piece.size();
+  std::vector<std::byte> bytes;
+  bytes.reserve(size);
+  for (const auto piece : pieces) bytes.insert(bytes.end(), piece.begin(), piece.end());
+  return bytes;
+}
+
+}  // namespace eaves::engine_file

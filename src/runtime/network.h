@@ -1,0 +1,51 @@
+// What an engine holds, in memory.
+#pragma once
+
+#include "eaves/options.h"
+#include "plan/plan.h"
+
+namespace eaves {
+
+/// A range for each size symbol, by name.
+using Ranges = std::map<std::string, SizeRange>;
+
+/// The lasting part of an engine: all that any release needs to plan it for any machine.
+struct Network {
+  Graph graph;  ///< As lowered, before any pass.
+  /// The model's names for the axes of inputs and outputs, by tensor. They outlast the symbols of sizes that are fixed.
+  std::map<std::string, std::vector<std::string>> axis_names;
+  std::map<std::string, std::string> model_metadata;
+
+  /// Empty if the model gives none.
+  std::string axis_name(const std::string& tensor, size_t axis) const {
+    const auto names = axis_names.find(tensor);
+    return names != axis_names.end() && axis < names->second.size() ? names->second[axis] : "";
+  }
+};
+
+/// The options that shape an engine's plans, and last with it.
+struct Recipe {
+  std::string backend;  ///< What it was last built for.
+  std::string target;
+  Precision precision = Precision::Auto;
+  int effort = 2;
+  std::vector<std::string> outputs;
+  std::map<std::string, std::string> metadata;
+  std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
+};
+
+/// The plans for one machine: one for each profile.
+struct MachinePlans {
+  std::vector<std::shared_ptr<const Plan>> plans;
+
+  const DeviceInfo& machine() const { return plans.front()->devices.front(); }
+  bool checked() const { return plans.front()->checked; }
+};
+
+struct EngineContents {
+  std::shared_ptr<const Network> network;
+  Recipe recipe;
+  std::vector<MachinePlans> cache;
+};
+
+}  // namespace eaves
