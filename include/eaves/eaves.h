@@ -16,6 +16,7 @@ struct TensorInfo {
   DType dtype = DType::Float32;
   std::vector<SizeRange> shape;        ///< Over all profiles, with the first one's optimum.
   std::vector<std::string> dim_names;  ///< The model's name for each axis; empty where it has none.
+  bool has_rank = true;                ///< False only from inspect(), for an input whose model declares no shape.
 };
 
 /// One step of a plan.
@@ -61,6 +62,7 @@ class EAVES_API DeviceBuffer {
 
 /// The activations and launch state of one request at a time. It keeps its engine alive, and serves one thread at a
 /// time. Once it has met a profile, requests within that profile allocate no device memory and compile nothing.
+/// Its work must have ended before it is destroyed.
 class EAVES_API Context {
  public:
   Context(Context&&) noexcept;
@@ -78,7 +80,7 @@ class EAVES_API Context {
   /// Copies between host memory and the device, in stream order. Leave the host side alone until wait().
   void enqueue_copy(void* to, const void* from, size_t bytes, void* stream = nullptr);
 
-  /// Waits for all that was enqueued, and throws if it failed.
+  /// Waits for all that was enqueued, whose streams must still exist, and throws if it failed.
   void wait();
 
   /// Runs a request on host tensors, transfers included, and waits for it.
@@ -104,7 +106,7 @@ class EAVES_API Engine {
   const std::string& device() const;
   /// Such as "NVIDIA H100 80GB HBM3".
   const std::string& device_name() const;
-  /// As it was built, without the callbacks.
+  /// As it was built, without the callbacks. After load(), the profiles spell out every size that is not fixed.
   const BuildOptions& options() const;
   /// The model's own, and BuildOptions::metadata.
   const std::map<std::string, std::string>& metadata() const;
@@ -128,6 +130,7 @@ class EAVES_API Engine {
 EAVES_API Engine build(const std::string& path, const BuildOptions& options = {});
 EAVES_API Engine build(std::vector<std::byte> bytes, const BuildOptions& options = {});
 
+/// The file stays mapped while the engine lives: replace it by renaming, as save() does, and never in place.
 EAVES_API Engine load(const std::string& path, const LoadOptions& options = {});
 EAVES_API Engine load(std::vector<std::byte> bytes, const LoadOptions& options = {});
 

@@ -28,6 +28,9 @@ struct SizeRange {
   SizeRange(int64_t size = 1) : min(size), opt(size), max(size) {}
   SizeRange(int64_t min, int64_t opt, int64_t max) : min(min), opt(opt), max(max) {}
 
+  bool operator==(const SizeRange& other) const { return min == other.min && opt == other.opt && max == other.max; }
+  bool operator!=(const SizeRange& other) const { return !(*this == other); }
+
   int64_t min, opt, max;
 };
 
@@ -65,7 +68,8 @@ struct CommonOptions {
 
 struct BuildOptions : CommonOptions {
   Precision precision = Precision::Auto;
-  /// Each request runs under the first profile that holds it. A free batch that none sets is 1.
+  /// Each request runs under the first profile that holds it. Sizes that none sets come from the requests:
+  /// the engine is built for each new shape when it first meets it. A free batch alone is built at once, as 1.
   std::vector<Profile> profiles;
   /// Tensors to return instead of the model's outputs.
   std::vector<std::string> outputs;

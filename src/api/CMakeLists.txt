@@ -1,0 +1,18 @@
+include(GNUInstallDirs)
+
+eaves_component(api USES eaves_runtime eaves_builder eaves_onnx eaves_reference eaves_cuda)
+
+# libeaves.so takes whole the two components that define public names, and from the others what those need.
+add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_base>)
+target_include_directories(eaves_shared INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(eaves_shared PRIVATE eaves_api)
+# It is never unloaded, because the thread pool's workers sleep inside it.
+target_link_options(eaves_shared PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,nodelete")
+set_target_properties(eaves_shared PROPERTIES
+  OUTPUT_NAME eaves
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+install(TARGETS eaves_shared)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/eaves TYPE INCLUDE)

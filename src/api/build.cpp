@@ -1,0 +1,105 @@
+// eaves::build: from a model, or from an engine's lasting part.
+#include "api/engine_state.h"
+#include "api/guard.h"
+#include "api/import.h"
+#include "api/profiles.h"
+#include "api/source.h"
+
+namespace eaves {
+namespace api {
+namespace {
+
+Machine machine_for(const BuildOptions& options, const Reporter& reporter) {
+  using Kind = DeviceChoice::Kind;
+  const DeviceChoice choice = DeviceChoice::parse(options.device);
+  if (options.target.empty()) return Machine::open(choice, reporter);
+  if (choice.kind == Kind::Cpu || choice.kind == Kind::Reference)
+    fail(ErrorKind::Usage, "the target {} is a GPU, but the device is '{}'; drop one of the two", options.target,
+         options.device);
+  return Machine::described(options.target);
+}
+
+Recipe recipe_of(const BuildOptions& options, const Machine& machine) {
+  return {.backend = machine.info().backend,
+          .target = options.target,
+          .precision = options.precision,
+          .effort = options.effort,
+          .outputs = options.outputs,
+          .metadata = options.metadata};
+}
+
+std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<const Ranges> profiles, Machine machine,
+                                         const BuildOptions& options) {
+  auto store = std::make_unique<PlanStore>(std::move(contents), std::move(machine), options);
+  if (!options.tactics_from.empty()) store->repeat_choices_of(Source(options.tactics_from).read_engine());
+  for (const Ranges& given : profiles) store->declare(given);
+  return store;
+}
+
+Engine build_model(Source source, const BuildOptions& options, const Reporter& reporter) {
+  source.detach();
+  Model model = source.read_model();
+  Machine machine = machine_for(options, reporter);
+  const ImportedModel imported = import_model(std::move(model), options, reporter);
+  EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};
+  return Engine(std::make_shared<Engine::State>(
+      plan_profiles(std::move(contents), imported.profiles, std::move(machine), options), options));
+}
+
+/// Options that are left at their defaults keep the engine's values, except for those that concern this build alone.
+BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
+  const Recipe& recipe = engine.recipe;
+  if (!options.outputs.empty() && options.outputs != recipe.outputs)
+    fail(ErrorKind::Usage, "an engine's outputs are settled; to choose others, build from its model");
+  options.outputs = recipe.outputs;
+  if (options.precision == Precision::Auto) options.precision = recipe.precision;
+  options.metadata.insert(recipe.metadata.begin(), recipe.metadata.end());
+  if (options.profiles.empty())
+    for (const Ranges& ranges : recipe.profiles) options.profiles.push_back(profile_of(*engine.network, ranges));
+  return options;
+}
+
+Engine build_engine(const Source& source, const BuildOptions& given, const Reporter& reporter) {
+  EngineContents contents = source.read_engine();
+  const BuildOptions options = inherit(given, contents);
+  if (options.target.empty()) DeviceChoice::parse(options.device).check_for(contents);
+  Machine machine = machine_for(options, reporter);
+  std::vector<Ranges> profiles;
+  for (const Profile& profile : options.profiles)
+    profiles.push_back(resolve(profile, declarations_of(*contents.network)));
+
+  std::erase_if(contents.cache, [&](const MachinePlans& plans) { return machine.supersedes(plans); });
+  if (!contents.cache.empty() &&
+      (options.precision != contents.recipe.precision || profiles != contents.recipe.profiles)) {
+    reporter.notice("the plans for other machines are dropped, because the precision or the profiles change");
+    contents.cache.clear();
+  }
+  Recipe recipe = recipe_of(options, machine);
+  recipe.profiles = profiles;
+  contents.recipe = std::move(recipe);
+  return Engine(std::make_shared<Engine::State>(
+      plan_profiles(std::move(contents), profiles, std::move(machine), options), options));
+}
+
+template <class Origin>
+Engine build_from(Origin&& origin, const BuildOptions& options) {
+  return guarded(options.threads, [&] {
+    if (options.effort < 0 || options.effort > 3)
+      fail(ErrorKind::Usage, "the effort is {}; give one from 0 to 3", options.effort);
+    const Reporter reporter(options.log);
+    Source source(std::forward<Origin>(origin));
+    return source.is_engine() ? build_engine(source, options, reporter)
+                              : build_model(std::move(source), options, reporter);
+  });
+}
+
+}  // namespace
+}  // namespace api
+
+Engine build(const std::string& path, const BuildOptions& options) { return api::build_from(path, options); }
+
+Engine build(std::vector<std::byte> bytes, const BuildOptions& options) {
+  return api::build_from(std::move(bytes), options);
+}
+
+}  // namespace eaves

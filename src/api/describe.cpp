@@ -1,0 +1,113 @@
+#include "api/describe.h"
+
+#include <algorithm>
+
+#include "api/profiles.h"
+#include "base/fail.h"
+
+namespace eaves::api {
+namespace {
+
+SizeRange range_of(const Expr& size, const Ranges& ranges) {
+  Substitution bounded;
+  Bindings optimal;
+  for (const auto& [symbol, range] : ranges) {
+    bounded.emplace(symbol, Expr::symbol(symbol, {range.min, range.max}));
+    optimal.emplace(symbol, range.opt);
+  }
+  const auto possible = [](int64_t value) { return std::clamp<int64_t>(value, 0, kMaxSize); };
+  const Interval bounds = substitute(size, bounded)->range;
+  return {possible(bounds.min), possible(evaluate(size, optimal)), possible(bounds.max)};
+}
+
+SizeRange range_of(const Expr& size, std::span<const Ranges> profiles) {
+  if (size.is_constant()) return size.value();
+  SizeRange all = range_of(size, profiles.front());
+  for (const Ranges& ranges : profiles.subspan(1)) {
+    const SizeRange range = range_of(size, ranges);
+    all = {std::min(all.min, range.min), all.opt, std::max(all.max, range.max)};
+  }
+  return all;
+}
+
+TensorInfo describe(const std::string& name, const Value& value, const Network& network,
+                    std::span<const Ranges> profiles) {
+  TensorInfo info{.name = name, .dtype = value.dtype()};
+  for (const Expr& size : value.shape()) {
+    info.dim_names.push_back(network.axis_name(name, info.shape.size()));
+    info.shape.push_back(range_of(size, profiles));
+  }
+  return info;
+}
+
+TensorInfo describe(const model::Declaration& input) {
+  if (const auto* opaque = std::get_if<model::Opaque>(&input.type))
+    fail(ErrorKind::Unsupported, "input '{}' is a {}; eaves takes only tensors of numbers", input.name, opaque->kind);
+  require(std::holds_alternative<DType>(input.type), "input '{}' has no type; export the model again", input.name);
+  TensorInfo info{.name = input.name, .dtype = std::get<DType>(input.type), .has_rank = input.shape.has_value()};
+  for (const model::Dimension& dimension : input.shape.value_or(std::vector<model::Dimension>())) {
+    info.shape.push_back(dimension.size ? *dimension.size : kAnySize);
+    info.dim_names.push_back(dimension.name);
+  }
+  return info;
+}
+
+std::string tactic_of(const Step& step) {
+  if (!step.tactic.empty()) return step.tactic;
+  return step.kind == Step::Kind::If ? "if" : step.kind == Step::Kind::Loop ? "loop" : "copy";
+}
+
+int64_t constant_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node* node : graph.nodes())
+    for (const Value* input : node->inputs)
+      if (input->constant) bytes += static_cast<int64_t>(input->constant->byte_size());
+  return bytes;
+}
+
+/// A region's steps follow the step that runs them.
+void add(PlanInfo& info, const Plan& plan, std::span<const DeviceInfo> devices) {
+  for (const Buffer& buffer : plan.buffers)
+    if (buffer.kind == Buffer::Kind::Constant) info.weight_bytes += buffer.bytes;
+  for (const int64_t bytes : plan.arena_bytes) info.activation_bytes += bytes;
+  for (const Step& step : plan.steps) {
+    info.steps.push_back({.device = devices[step.device].backend,
+                          .tactic = tactic_of(step),
+                          .candidate = step.candidate,
+                          .source_nodes = step.source_nodes,
+                          .flops = step.flops,
+                          .bytes = step.bytes,
+                          .tuned_us = step.time_us});
+    if (step.kind == Step::Kind::Compute) ++info.launches;
+    if (step.graph) info.weight_bytes += constant_bytes(*step.graph);
+    for (const Plan& region : step.regions) add(info, region, devices);
+  }
+}
+
+}  // namespace
+
+std::vector<TensorInfo> describe_inputs(const Network& network, std::span<const Ranges> profiles) {
+  std::vector<TensorInfo> infos;
+  for (const Value* input : network.graph.inputs()) infos.push_back(describe(input->name, *input, network, profiles));
+  return infos;
+}
+
+std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const Ranges> profiles) {
+  std::vector<TensorInfo> infos;
+  for (const auto& [name, value] : network.graph.outputs()) infos.push_back(describe(name, *value, network, profiles));
+  return infos;
+}
+
+std::vector<TensorInfo> describe_inputs(const Model& model) {
+  std::vector<TensorInfo> infos;
+  for (const model::Declaration& input : model.graph.inputs) infos.push_back(describe(input));
+  return infos;
+}
+
+PlanInfo describe_plan(const Plan& plan) {
+  PlanInfo info{.checked = plan.checked};
+  add(info, plan, plan.devices);
+  return info;
+}
+
+}  // namespace eaves::api

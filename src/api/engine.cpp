@@ -1,0 +1,129 @@
+// Engine and Context: thin shells around a PlanStore and a Runner.
+#include <utility>
+
+#include "api/describe.h"
+#include "api/engine_state.h"
+#include "api/guard.h"
+#include "runtime/file/engine_file.h"
+
+namespace eaves {
+namespace {
+
+/// Takes a runner from an engine's pool, and gives it back.
+class Lease {
+ public:
+  explicit Lease(Engine::State& engine) : engine_(engine) {
+    const std::scoped_lock lock(engine.pool_mutex);
+    if (engine.idle_runners.empty()) engine.idle_runners.emplace_back(*engine.store);
+    held_.splice(held_.end(), engine.idle_runners, engine.idle_runners.begin());
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() {
+    const std::scoped_lock lock(engine_.pool_mutex);
+    engine_.idle_runners.splice(engine_.idle_runners.begin(), held_);
+  }
+
+  api::Runner* operator->() { return &held_.front(); }
+
+ private:
+  Engine::State& engine_;
+  std::list<api::Runner> held_;  ///< Splicing cannot fail.
+};
+
+}  // namespace
+
+Engine::State::State(std::unique_ptr<api::PlanStore> plans, BuildOptions built_with)
+    : store(std::move(plans)),
+      options(std::move(built_with)),
+      inputs(api::describe_inputs(store->network(), store->profiles())),
+      outputs(api::describe_outputs(store->network(), store->profiles())),
+      metadata(options.metadata) {
+  options.log = nullptr;
+  options.progress = nullptr;
+  metadata.insert(store->network().model_metadata.begin(), store->network().model_metadata.end());
+}
+
+Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
+const std::string& Engine::device() const { return state_->store->machine().device(); }
+const std::string& Engine::device_name() const { return state_->store->machine().info().name; }
+const BuildOptions& Engine::options() const { return state_->options; }
+const std::map<std::string, std::string>& Engine::metadata() const { return state_->metadata; }
+
+PlanInfo Engine::plan(size_t profile) const {
+  return api::guarded(options().threads, [&] {
+    const MachinePlans own = state_->store->snapshot().cache.front();
+    if (profile >= own.plans.size())
+      fail(ErrorKind::Usage, "there is no profile {}; the engine's last is {}", profile, own.plans.size() - 1);
+    return api::describe_plan(*own.plans[profile]);
+  });
+}
+
+NamedTensors Engine::run(const NamedTensors& inputs) const {
+  return api::guarded(options().threads, [&] { return Lease(*state_)->run(inputs); });
+}
+
+DeviceBuffer Engine::allocate(size_t bytes) const {
+  return api::guarded(options().threads, [&] {
+    if (!std::in_range<int64_t>(bytes)) fail(ErrorKind::Usage, "no device can allocate {} bytes", bytes);
+    // The buffer keeps its device open.
+    const std::shared_ptr<Device>& device = state_->store->machine().first_device();
+    const auto owner = std::make_shared<std::pair<std::shared_ptr<Device>, Memory>>(
+        device, device->allocate(std::max<int64_t>(static_cast<int64_t>(bytes), 1)));
+    return DeviceBuffer({owner, owner->second.get()}, bytes);
+  });
+}
+
+void Engine::save(const std::string& path) const {
+  api::guarded(options().threads, [&] { engine_file::save(state_->store->snapshot(), path); });
+}
+
+std::vector<std::byte> Engine::serialize() const {
+  return api::guarded(options().threads, [&] { return engine_file::serialize(state_->store->snapshot()); });
+}
+
+struct __attribute__((visibility("hidden"))) Context::State {
+  explicit State(std::shared_ptr<Engine::State> shared) : engine(std::move(shared)), runner(*engine->store) {}
+
+  /// Calls a function of the runner of a context, which may have been moved from.
+  template <class Function, class... Arguments>
+  static auto call(const std::unique_ptr<State>& state, Function function, const Arguments&... arguments) {
+    if (state == nullptr) fail(ErrorKind::Usage, "this context has been moved from");
+    return api::guarded(state->engine->options.threads, [&] { return (state->runner.*function)(arguments...); });
+  }
+
+  std::shared_ptr<Engine::State> engine;
+  api::Runner runner;
+};
+
+Context Engine::create_context() const {
+  return api::guarded(options().threads, [&] { return Context(std::make_unique<Context::State>(state_)); });
+}
+
+Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+std::vector<Dims> Context::output_shapes(const std::vector<Dims>& input_shapes) const {
+  return State::call(state_, &api::Runner::output_shapes, input_shapes);
+}
+
+void Context::enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream) {
+  State::call(state_, &api::Runner::enqueue, inputs, outputs, stream);
+}
+
+void Context::enqueue_copy(void* to, const void* from, size_t bytes, void* stream) {
+  State::call(state_, &api::Runner::enqueue_copy, to, from, bytes, stream);
+}
+
+void Context::wait() { State::call(state_, &api::Runner::wait); }
+
+NamedTensors Context::run(const NamedTensors& inputs) { return State::call(state_, &api::Runner::run, inputs); }
+
+std::string_view version() { return engine_file::release(); }
+
+}  // namespace eaves

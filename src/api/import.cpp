@@ -1,0 +1,82 @@
+#include "api/import.h"
+
+#include <algorithm>
+
+#include "api/profiles.h"
+#include "base/fail.h"
+#include "formats/onnx/onnx.h"
+
+namespace eaves::api {
+namespace {
+
+using Inputs = std::vector<model::Declaration>;
+
+/// An input of unknown rank takes that of the first shape given for it.
+void adopt_ranks(Inputs& inputs, std::span<const Profile> profiles) {
+  for (model::Declaration& input : inputs)
+    for (const Profile& profile : profiles)
+      if (const auto given = profile.shapes.find(input.name); !input.shape && given != profile.shapes.end())
+        input.shape.emplace(given->second.size());
+}
+
+std::map<std::string, std::vector<std::string>> axis_names_of(const model::Graph& graph) {
+  std::map<std::string, std::vector<std::string>> names;
+  // An input's names win over those of an output that is the same tensor.
+  for (const auto* declarations : {&graph.outputs, &graph.inputs}) {
+    for (const model::Declaration& tensor : *declarations) {
+      if (!tensor.shape) continue;
+      std::vector<std::string>& axes = names[tensor.name] = {};
+      for (const model::Dimension& dimension : *tensor.shape) axes.push_back(dimension.name);
+    }
+  }
+  return names;
+}
+
+/// Fixes each free size that has the same single value in all profiles, given `unset` where one does not set it.
+/// Returns whether there was any.
+bool fix_sizes(Inputs& inputs, std::span<const Ranges> profiles, const SizeRange& unset) {
+  bool fixed_any = false;
+  for (model::Declaration& input : inputs) {
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      if ((*input.shape)[axis].size) continue;
+      const std::string symbol = symbol_of(input, axis);
+      const auto range_in = [&](const Ranges& ranges) {
+        return ranges.contains(symbol) ? ranges.at(symbol) : axis == 0 ? unset : kAnySize;
+      };
+      const int64_t size = range_in(profiles.front()).opt;
+      if (!std::ranges::all_of(profiles, [&](const Ranges& ranges) { return range_in(ranges) == size; })) continue;
+      (*input.shape)[axis] = {.size = size};
+      fixed_any = true;
+    }
+  }
+  return fixed_any;
+}
+
+/// A batch that nothing sets stays a symbol where it can, so that requests may still choose it. Otherwise it is 1.
+Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& options, const Reporter& reporter) {
+  fix_sizes(model.graph.inputs, profiles, kAnySize);
+  try {
+    return onnx::lower(model, options.outputs);
+  } catch (const Error&) {
+    if (!fix_sizes(model.graph.inputs, profiles, 1)) throw;
+  }
+  Graph graph = onnx::lower(model, options.outputs);
+  reporter.notice("the batch size is free and nothing sets it, so it is 1; choose another with --shape or --dim");
+  return graph;
+}
+
+}  // namespace
+
+ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter) {
+  adopt_ranks(model.graph.inputs, options.profiles);
+  std::vector<Ranges> profiles;
+  for (const Profile& profile : options.profiles) profiles.push_back(resolve(profile, model.graph.inputs));
+  if (profiles.empty()) profiles.emplace_back();
+
+  Network network{.axis_names = axis_names_of(model.graph), .model_metadata = model.metadata};
+  network.graph = lower(model, profiles, options, reporter);
+  network.graph.tidy();
+  return {std::make_shared<const Network>(std::move(network)), std::move(profiles)};
+}
+
+}  // namespace eaves::api

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/reporter.h"
+#include "model/model.h"
+#include "runtime/network.h"
+
+namespace eaves::api {
+
+struct ImportedModel {
+  std::shared_ptr<const Network> network;
+  std::vector<Ranges> profiles;  ///< What each profile sets. There is at least one.
+};
+
+/// Lowers a model. Sizes that have one value in all profiles are fixed beforehand, which settles what lowering cannot
+/// decide about a symbol, such as whether it broadcasts.
+ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter);
+
+}  // namespace eaves::api

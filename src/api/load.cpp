@@ -1,0 +1,91 @@
+// eaves::load and eaves::inspect.
+#include "api/describe.h"
+#include "api/engine_state.h"
+#include "api/guard.h"
+#include "api/profiles.h"
+#include "api/source.h"
+
+namespace eaves {
+namespace api {
+namespace {
+
+BuildOptions options_of(const EngineContents& engine, const LoadOptions& common) {
+  BuildOptions options;
+  static_cast<CommonOptions&>(options) = common;
+  options.precision = engine.recipe.precision;
+  options.outputs = engine.recipe.outputs;
+  options.effort = engine.recipe.effort;
+  options.target = engine.recipe.target;
+  options.metadata = engine.recipe.metadata;
+  for (const Ranges& ranges : engine.recipe.profiles) options.profiles.push_back(profile_of(*engine.network, ranges));
+  return options;
+}
+
+std::string why_none_fits(const EngineContents& engine, const Machine& machine) {
+  const std::string stored = engine.cache.empty()
+                                 ? "its plans are from another release of eaves"
+                                 : "it has plans for " + join(engine.cache, " and ", [](const MachinePlans& plans) {
+                                     return describe(plans.machine());
+                                   });
+  return text("the engine has no plan for {} ({})", describe(machine.info()), stored);
+}
+
+/// Takes the plans to run out of the cache. Nothing if they are to be built.
+std::optional<MachinePlans> take_plans(EngineContents& engine, const Machine& machine, Replan replan,
+                                       const Reporter& reporter) {
+  if (replan == Replan::Always) {
+    std::erase_if(engine.cache, [&](const MachinePlans& plans) { return machine.supersedes(plans); });
+    return std::nullopt;
+  }
+  const MachinePlans* best = machine.best_fit(engine.cache);
+  if (best == nullptr) {
+    if (replan == Replan::Never)
+      fail(ErrorKind::BadInput, "{}; allow one to be built with --replan auto, or add one with `eaves build`",
+           why_none_fits(engine, machine));
+    reporter.notice(text("{}; building one now, which `eaves build` would store", why_none_fits(engine, machine)));
+    return std::nullopt;
+  }
+  if (!best->checked())
+    reporter.notice("the engine's kernels were neither timed nor checked on a GPU; `eaves build` here does both");
+  MachinePlans plans = *best;
+  engine.cache.erase(engine.cache.begin() + (best - engine.cache.data()));
+  return plans;
+}
+
+Engine load_engine(const Source& source, const LoadOptions& options) {
+  const Reporter reporter(options.log);
+  const DeviceChoice choice = DeviceChoice::parse(options.device);
+  EngineContents contents = source.read_engine();
+  choice.check_for(contents);
+  Machine machine = Machine::open(choice, reporter);
+  const std::optional<MachinePlans> stored = take_plans(contents, machine, options.replan, reporter);
+
+  const std::vector<Ranges> profiles = contents.recipe.profiles;
+  BuildOptions built_with = options_of(contents, options);
+  auto store = std::make_unique<PlanStore>(std::move(contents), std::move(machine), options);
+  for (size_t i = 0; i < profiles.size(); ++i)
+    stored ? store->adopt(profiles[i], stored->plans[i]) : store->declare(profiles[i]);
+  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(built_with)));
+}
+
+}  // namespace
+}  // namespace api
+
+Engine load(const std::string& path, const LoadOptions& options) {
+  return api::guarded(options.threads, [&] { return api::load_engine(api::Source(path), options); });
+}
+
+Engine load(std::vector<std::byte> bytes, const LoadOptions& options) {
+  return api::guarded(options.threads, [&] { return api::load_engine(api::Source(std::move(bytes)), options); });
+}
+
+FileInfo inspect(const std::string& path) {
+  return api::guarded(0, [&]() -> FileInfo {
+    const api::Source source(path);
+    if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model())};
+    const EngineContents contents = source.read_engine();
+    return {.is_engine = true, .inputs = api::describe_inputs(*contents.network, contents.recipe.profiles)};
+  });
+}
+
+}  // namespace eaves

@@ -1,0 +1,111 @@
+#include "api/machine.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <tuple>
+
+#include "backends/cuda/cuda_backend.h"
+#include "backends/reference/reference.h"
+#include "base/fail.h"
+
+namespace eaves::api {
+namespace {
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): eaves never changes the environment.
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+DeviceChoice DeviceChoice::parse(std::string_view device) {
+  if (device == "auto") return {Kind::Auto};
+  if (device == "cuda") return {Kind::Cuda};
+  if (device == "cpu") return {Kind::Cpu};
+  if (device == "reference") return {Kind::Reference};
+  if (constexpr std::string_view kPrefix = "cuda:"; device.starts_with(kPrefix)) {
+    int ordinal = -1;
+    const char* const end = device.data() + device.size();
+    if (std::from_chars(device.data() + kPrefix.size(), end, ordinal).ptr == end && ordinal >= 0)
+      return {Kind::Cuda, ordinal};
+  }
+  fail(ErrorKind::Usage, "unknown device '{}'; the choices are auto, cuda, cuda:N, cpu and reference", device);
+}
+
+void DeviceChoice::check_for(const EngineContents& engine) const {
+  const auto is_for_host = [](const MachinePlans& plans) { return plans.machine().backend != "cuda"; };
+  if (kind != Kind::Auto || engine.recipe.backend != "cuda" || std::ranges::any_of(engine.cache, is_for_host)) return;
+  if (const std::optional<std::string> why = cuda::why_unavailable())
+    fail(ErrorKind::Resource,
+         "the engine was built for a GPU, and none can be used: {}; to run it on the CPU, ask with --device cpu", *why);
+}
+
+Machine Machine::open(const DeviceChoice& choice, const Reporter& reporter) {
+  using Kind = DeviceChoice::Kind;
+  if (choice.kind == Kind::Auto || choice.kind == Kind::Cuda) {
+    const std::optional<std::string> why = cuda::why_unavailable();
+    if (!why) return {text("cuda:{}", choice.ordinal.value_or(0)), cuda::open_device(choice.ordinal), nullptr};
+    if (choice.kind == Kind::Cuda)
+      fail(ErrorKind::Resource,
+           "no GPU can be used: {}; run on the CPU with --device cpu, or build for another machine with --target",
+           *why);
+    reporter.notice(text("using the reference back end, which is slow, because no GPU can be used: {}", *why));
+  }
+  if (choice.kind == Kind::Cpu) reporter.notice("the CPU is served by the reference back end, which is slow");
+  return {"reference", reference_device(), nullptr};
+}
+
+Machine Machine::described(const std::string& target) { return {"cuda", nullptr, cuda::backend_for_target(target)}; }
+
+bool Machine::fits(const MachinePlans& plans) const {
+  return plans.machine().backend == info().backend && plans.machine().architecture == info().architecture;
+}
+
+bool Machine::supersedes(const MachinePlans& plans) const {
+  return plans.machine() == info() || (fits(plans) && !plans.checked());
+}
+
+const MachinePlans* Machine::best_fit(std::span<const MachinePlans> cache) const {
+  const auto merit = [&](const MachinePlans& plans) {
+    return std::tuple(fits(plans), plans.checked(), plans.machine() == info());
+  };
+  const auto best = std::ranges::max_element(cache, {}, merit);
+  return best != cache.end() && fits(*best) ? &*best : nullptr;
+}
+
+std::vector<std::shared_ptr<Backend>> Machine::backends() const {
+  if (is_described()) return {described_, reference_backend()};
+  if (first_->is_host()) return {reference_backend()};
+  return {cuda::backend_for(first_), reference_backend()};
+}
+
+const std::shared_ptr<Device>& Machine::first_device() const {
+  if (is_described())
+    fail(ErrorKind::Usage,
+         "this engine was built for the described target {}, so it cannot run here; save it and load it on such a GPU, "
+         "or build without --target",
+         info().architecture);
+  return first_;
+}
+
+Devices Machine::devices() const {
+  if (first_device()->is_host()) return {first_};
+  return {first_, reference_device()};
+}
+
+std::string describe(const DeviceInfo& device) {
+  if (device.architecture.empty()) return "the " + device.name;
+  return device.name.find(device.architecture) != std::string::npos ? device.name
+                                                                    : text("{} ({})", device.name, device.architecture);
+}
+
+std::string cache_folder(const std::string& option) {
+  const std::string chosen = option.empty() ? environment("EAVES_CACHE") : option;
+  if (!chosen.empty()) return chosen == "none" ? "" : chosen;
+  if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/eaves";
+  if (const std::string home = environment("HOME"); !home.empty()) return home + "/.cache/eaves";
+  return "";
+}
+
+}  // namespace eaves::api
