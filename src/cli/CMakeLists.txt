@@ -12,6 +12,8 @@ add_executable(eaves_cli ${sources})
 set_target_properties(eaves_cli PROPERTIES OUTPUT_NAME eaves)
 target_link_libraries(eaves_cli PRIVATE
   eaves_api eaves_base CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG ZLIB::ZLIB)
+target_precompile_headers(eaves_cli REUSE_FROM eaves_headers)
+eaves_cold(eaves_cli)
 
 # These two hold the large header libraries, and nothing in them is hot.
-set_source_files_properties(arguments.cpp bench_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(arguments.cpp bench_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

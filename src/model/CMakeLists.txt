@@ -1,1 +1,1 @@
-eaves_component(model USES eaves_base)
+eaves_component(model COLD USES eaves_base)

@@ -1,1 +1,1 @@
-eaves_component(passes USES eaves_ops)
+eaves_component(passes COLD USES eaves_ops)
