@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("network", nargs="?", default="resnet50", choices=NETWORKS)
     arguments = parser.parse_args()
     eaves, files = set_up(arguments)
-    files.prepare([arguments.network])
+    files.prepare({arguments.network: []})
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # NVRTC keeps a cache of its own, which would warm a cold build.
 
     with tempfile.TemporaryDirectory(dir=files.folder) as scratch:

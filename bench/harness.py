@@ -7,7 +7,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,31 +61,33 @@ class Files:
     def expected(self, network: str, batch: int) -> Path:
         return self.path(f"{network}-{batch}-expected.npz")
 
-    def prepare(self, networks: Iterable[str], answers: Iterable[tuple[str, int]] = ()) -> None:
-        """Makes all that is missing, side by side. `answers` lists networks and batches to run ONNX Runtime on."""
+    def prepare(self, batches: Mapping[str, Collection[int]]) -> None:
+        """Makes what is missing of these networks, side by side: the model, and an answer for each batch listed."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            list(pool.map(self.write_model, {name for name in networks if not self.model(name).exists()}))
-            list(pool.map(self.write_answer, {case for case in answers if not self.expected(*case).exists()}))
+        with ProcessPoolExecutor(min(len(batches), len(os.sched_getaffinity(0)))) as pool:
+            list(pool.map(self.prepare_one, batches.keys(), batches.values()))
 
-    def write_model(self, network: str) -> None:
-        with replacing(self.model(network)) as draft:
-            onnx.save(models.build(network, self.small), draft)
+    def prepare_one(self, network: str, batches: Collection[int]) -> None:
+        if not self.model(network).exists():
+            with replacing(self.model(network)) as draft:
+                onnx.save(models.build(network, self.small), draft)
+        if missing := [batch for batch in batches if not self.expected(network, batch).exists()]:
+            self.write_answers(network, missing)
 
-    def write_answer(self, case: tuple[str, int]) -> None:
+    def write_answers(self, network: str, batches: list[int]) -> None:
         import onnxruntime  # Only checks need it.
 
-        network, batch = case
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = len(os.sched_getaffinity(0))
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Other sessions want the cores.
         session = onnxruntime.InferenceSession(self.model(network), options, providers=["CPUExecutionProvider"])
-        image = models.image(network, batch, self.small)
-        np.save(self.image(network, batch), image)
         names = [output.name for output in session.get_outputs()]
-        with replacing(self.expected(network, batch)) as draft:
-            np.savez(draft, **dict(zip(names, session.run(names, {"image": image}), strict=True)))
+        for batch in batches:
+            image = models.image(network, batch, self.small)
+            np.save(self.image(network, batch), image)
+            with replacing(self.expected(network, batch)) as draft:
+                np.savez(draft, **dict(zip(names, session.run(names, {"image": image}), strict=True)))
 
 
 class CommandError(Exception):

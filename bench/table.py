@@ -129,7 +129,7 @@ class Benchmark:
         return outputs
 
     def verdict(self, case: Case, is_built: bool) -> tuple[str, ...]:
-        """The cells of CHECK_COLUMNS."""
+        """The cells of CHECK_COLUMNS. The error is that of the worst output."""
         try:
             if not is_built:
                 self.build(case, effort=0)  # It times nothing, so it may share the GPU.
@@ -138,11 +138,10 @@ class Benchmark:
         except CommandError as error:
             return "", "", "", f"FAILED {error}"
         with np.load(second) as actual, np.load(self.files.expected(case.network, case.batch)) as expected:
-            errors = [relative_error(actual[name], expected[name]) for name in expected]
+            worst = max(relative_error(actual[name], expected[name]) for name in expected)
         bound, repeats = ERROR_BOUNDS[case.precision], first == second.read_bytes()
-        passed = repeats and max(errors) <= bound
-        listed = ", ".join(f"{error:.1e}" for error in errors)
-        return listed, f"{bound:.0e}", "equal" if repeats else "DIFFER", "ok" if passed else "FAILED"
+        passed = repeats and worst <= bound
+        return f"{worst:.1e}", f"{bound:.0e}", "equal" if repeats else "DIFFER", "ok" if passed else "FAILED"
 
     def check(self, built: list[Case], unbuilt: list[Case]) -> bool:
         """Prints how each case compares with ONNX Runtime, and returns whether all agree."""
@@ -185,7 +184,7 @@ def main() -> int:
     checked = cases + further if arguments.check or arguments.precisions else []
 
     benchmark = Benchmark(arguments)
-    benchmark.files.prepare(networks, [(case.network, case.batch) for case in checked])
+    benchmark.files.prepare({name: {case.batch for case in checked if case.network == name} for name in networks})
     if arguments.logs:
         arguments.logs.mkdir(parents=True, exist_ok=True)
     timed = benchmark.time(rows)
