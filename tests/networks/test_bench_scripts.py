@@ -1,0 +1,31 @@
+import subprocess
+import sys
+
+from conftest import BINARY, DEVICE, ROOT
+
+
+def run_script(name, folder, *options):
+    shared = ["--small", "--eaves", BINARY, "--device", DEVICE, "--folder", folder, "--effort", "0"]
+    return subprocess.run([sys.executable, ROOT / "bench" / name, *shared, *options], capture_output=True, text=True)
+
+
+def test_table(tmp_path):
+    done = run_script("table.py", tmp_path, "--rows", "mobilenet_v2:1", "--precisions", "fp32", "--logs", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Geometric mean of 1 of 13 ratios" in done.stdout
+    assert done.stdout.count(" ok |") == 2
+    assert "source nodes" in (tmp_path / "mobilenet_v2-1-fp16.log").read_text()
+
+
+def test_table_goes_on_after_a_failure(tmp_path):
+    (tmp_path / "small-fcn.onnx").write_bytes(b"")
+    done = run_script("table.py", tmp_path, "--rows", "fcn:1:tf32", "mobilenet_v2:1")
+    assert done.returncode == 1
+    assert "FAILED build: exit status 1" in done.stdout
+    assert "Geometric mean of 1 of 13 ratios" in done.stdout
+
+
+def test_build_times(tmp_path):
+    done = run_script("build_times.py", tmp_path, "mobilenet_v2")
+    assert done.returncode == 0, done.stderr
+    assert all(title in done.stdout for title in ("cold build", "from the cache", "once the device is up"))

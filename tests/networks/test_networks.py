@@ -1,0 +1,92 @@
+"""The benchmark networks, shrunken: right on every device, and fused as expected for a GPU."""
+
+import functools
+import re
+from collections import Counter
+
+import pytest
+
+import models
+from conftest import run_onnxruntime
+from harness import ERROR_BOUNDS, relative_error
+
+# The 1080p detector is the same graph on another image.
+DISTINCT = [name for name in models.NETWORKS if not name.endswith("1080p")]
+
+
+@functools.cache
+def network(name):
+    return models.build(name, small=True)
+
+
+def request_for(name, batch):
+    return {"image": models.image(name, batch, small=True)}
+
+
+def assert_agrees(outputs, name, inputs, precision):
+    expected = run_onnxruntime(network(name), inputs)
+    assert set(outputs) == set(expected)
+    for output, values in expected.items():
+        assert relative_error(outputs[output], values) <= ERROR_BOUNDS[precision], output
+
+
+def assert_same_bits(first, second):
+    assert {name: values.tobytes() for name, values in first.items()} == {
+        name: values.tobytes() for name, values in second.items()
+    }
+
+
+@pytest.mark.parametrize("name", models.NETWORKS)
+def test_reference(eaves, name):
+    inputs = request_for(name, 2)
+    assert_agrees(eaves.run(network(name), inputs, "--device", "reference"), name, inputs, "fp32")
+
+
+def test_one_engine_serves_a_range_of_batches(eaves):
+    engine = eaves.build(network("resnet50"), "--dim", "N=1,4,8", "--precision", "fp32", "--effort", "0")
+    for batch in (1, 3, 8):
+        inputs = request_for("resnet50", batch)
+        assert_agrees(eaves.run(engine, inputs), "resnet50", inputs, "fp32")
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [
+        *((name, "fp16") for name in DISTINCT),
+        ("fcn", "tf32"),
+        ("resnet50", "tf32"),
+        ("fcn", "fp32"),
+        ("ssdlite", "fp32"),
+    ],
+)
+def test_compiles_for_hopper(eaves, name, precision):
+    options = ["--target", "sm_90", "--precision", precision, "--effort", "0"]
+    summary = eaves.command("build", network(name), "-o", "model.engine", *options).stdout
+    assert "neither timed nor checked" in summary
+
+    # Norms, activations, residual sums and concatenations cost no launch. Converting the input and each output may.
+    kinds = Counter(node.op_type for node in network(name).graph.node)
+    layers = sum(kinds[kind] for kind in ("Conv", "Gemm", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"))
+    launches = int(re.search(r"(\d+) launch", summary)[1])
+    assert 0 < launches <= layers + 1 + len(network(name).graph.output)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ERROR_BOUNDS)
+@pytest.mark.parametrize("name", DISTINCT)
+def test_gpu(eaves, name, precision):
+    engine = eaves.build(network(name), "--device", "cuda", "--precision", precision, "--dim", "N=2", "--effort", "0")
+    inputs = request_for(name, 2)
+    outputs = eaves.run(engine, inputs, "--device", "cuda")
+    assert_agrees(outputs, name, inputs, precision)
+    assert_same_bits(eaves.run(engine, inputs, "--device", "cuda"), outputs)
+
+
+@pytest.mark.gpu
+def test_tactics_from_repeats_bit_for_bit(eaves):
+    options = ["--device", "cuda", "--precision", "fp16", "--cache", "none"]
+    tuned = eaves.build(network("resnet50"), *options, name="tuned.engine")
+    again = eaves.build(network("resnet50"), *options, "--tactics-from", tuned, name="again.engine")
+    inputs = request_for("resnet50", 1)
+    assert_same_bits(eaves.run(again, inputs, "--device", "cuda"), eaves.run(tuned, inputs, "--device", "cuda"))
