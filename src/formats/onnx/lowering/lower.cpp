@@ -9,18 +9,13 @@
 namespace eaves::onnx {
 namespace {
 
-/// What exporters write for a size that they have no name for. Two of these need not be equal.
-bool is_placeholder(std::string_view name) {
-  return name.empty() || name == "?" || name == "*" || name == "None" || name == "-1";
-}
-
 Expr size_of(const model::Dimension& dimension, const std::string& input, size_t axis) {
   if (dimension.size) {
     require(*dimension.size <= kMaxSize, "axis {} of input '{}' has size {}, but the largest is {}", axis, input,
             *dimension.size, kMaxSize);
     return *dimension.size;
   }
-  const std::string name = is_placeholder(dimension.name) ? text("{}[{}]", input, axis) : dimension.name;
+  const std::string name = dimension.name.empty() ? text("{}[{}]", input, axis) : dimension.name;
   return Expr::symbol(name.starts_with('%') ? "\\" + name : name);
 }
 

@@ -8,14 +8,6 @@ namespace {
 
 constexpr int kMaxDepth = 100;
 
-/// The message without the node's name, which the graph puts before what a primitive refuses.
-std::string_view reason_of(const Error& error, const Sources& origin) {
-  std::string_view message = error.what();
-  const std::string prefix = origin.empty() ? "" : text("node '{}' ({}): ", origin[0]->name, origin[0]->op);
-  if (message.starts_with(prefix)) message.remove_prefix(prefix.size());
-  return message;
-}
-
 }  // namespace
 
 Scope::Scope(Graph& graph, const Model& model, Refusals& refusals)
@@ -75,7 +67,7 @@ void Scope::lower_or_refuse(const model::Node& node) {
   } catch (const Blocked&) {
     refusals_->survey(node, *opsets_);
   } catch (const Error& error) {
-    const std::string_view reason = reason_of(error, origin_);
+    const std::string_view reason = error.what();
     if (error.kind() != ErrorKind::Unsupported) {
       // A recursive function would otherwise be named at every level.
       const std::string name = model::describe(node);

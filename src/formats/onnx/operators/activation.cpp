@@ -78,7 +78,7 @@ using AlongAxis = Value* (*)(Graph& graph, Value* input, int64_t axis);
 
 template <bool kLogarithm>
 Value* softmax(Graph& graph, Value* input, int64_t axis) {
-  return converted(graph, ops::softmax(graph, widened(graph, input), axis, kLogarithm), input->dtype());
+  return ops::softmax(graph, input, axis, kLogarithm);
 }
 
 Value* hardmax(Graph& graph, Value* input, int64_t axis) {

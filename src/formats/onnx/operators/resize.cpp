@@ -104,8 +104,7 @@ Expr coordinate(std::string_view mode, const AxisChange& change, const Expr& i) 
   if (mode == "tf_half_pixel_for_nn") return (x + 0.5) / change.scale;
   if (mode == "pytorch_half_pixel") return select(several, centred, 0);
   if (mode == "align_corners") return x * last / intervals;
-  if (mode == "half_pixel_symmetric")
-    return real(change.from) * 0.5 * (1 - real(change.to) / (change.scale * real(change.from))) + centred;
+  if (mode == "half_pixel_symmetric") return (x + 0.5 - real(change.to) * 0.5) / change.scale + last * 0.5;
   return select(several, change.crop_start * last + x * (change.crop_end - change.crop_start) * last / intervals,
                 (change.crop_start + change.crop_end) * 0.5 * last);
 }
@@ -132,8 +131,9 @@ Expr nearest_index(const Call& call, const AxisChange& change) {
   const Expr x = coordinate(mode, change, position());
   const Expr below = unary(Op::Floor, x);
   Expr goes_up = Expr::boolean(rounding == "ceil") & less(below, x);
-  if (rounding == "round_prefer_floor") goes_up = less(0.5, x - below);
-  if (rounding == "round_prefer_ceil") goes_up = less_equal(0.5, x - below);
+  constexpr double kTie = 1e-6;  // A scale such as 4 / 7 is rounded, and so may just miss a tie.
+  if (rounding == "round_prefer_floor") goes_up = less(0.5 + kTie, x - below);
+  if (rounding == "round_prefer_ceil") goes_up = less_equal(0.5 - kTie, x - below);
   // The oldest versions round down when they enlarge, and up when they shrink.
   if (!call.has("nearest_mode")) goes_up = less(change.scale, 1) & less(below, x);
   return cast(DType::Int64, select(goes_up, below + 1, below));

@@ -15,6 +15,9 @@ constexpr int kMaxNesting = 64;
 /// The standard domain has two spellings.
 std::string canonical_domain(std::string domain) { return domain == "ai.onnx" ? "" : std::move(domain); }
 
+/// What exporters write for a size that they have no name for. Two of these need not be equal.
+bool is_placeholder(std::string_view name) { return name == "?" || name == "*" || name == "None" || name == "-1"; }
+
 model::Dimension read_dimension(Message message) {
   enum : uint8_t { kValue = 1, kParam = 2 };
   model::Dimension dimension;
@@ -28,6 +31,7 @@ model::Dimension read_dimension(Message message) {
       default: message.skip();
     }
   }
+  if (is_placeholder(dimension.name)) dimension.name.clear();
   return dimension;
 }
 

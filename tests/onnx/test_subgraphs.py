@@ -1,0 +1,76 @@
+"""If, Loop and the model's own functions."""
+
+import numpy as np
+
+from bundle import FP32, assert_agree, floats, parse
+from conftest import run_onnxruntime
+
+X = np.random.default_rng(0).normal(size=(2, 3)).astype(np.float32)
+
+
+def check(eaves, model, *requests):
+    engine = eaves.build(model, *FP32)
+    for inputs in requests:
+        assert_agree(eaves.run(engine, inputs), run_onnxruntime(model, inputs))
+
+
+def test_branches_capture_outer_tensors(eaves):
+    model = parse("""g (float[2,3] x, bool p, bool[1] q) => (float[6] y, float[2,3] z) <float[3] w = {1, 2, 3}> {
+        t = Tanh(x)
+        count = Size(x)
+        zero = Constant<value_ints = [0]>()
+        flat = Unsqueeze(count, zero)
+        y, z = If(p) <
+            then_branch = a () => (float[6] y1, float[2,3] z1) { y1 = Reshape(t, flat) z1 = Mul(x, w) },
+            else_branch = b () => (float[6] y2, float[2,3] z2) {
+                z2 = If(q) <then_branch = c () => (float[2,3] z3) { z3 = Add(t, w) },
+                            else_branch = d () => (float[2,3] z4) { z4 = Identity(x) }>
+                y2 = Reshape(z2, flat)
+            }>
+    }""")
+    flags = [(True, True), (False, True), (False, False)]
+    check(eaves, model, *({"x": X, "p": np.array(p), "q": np.array([q])} for p, q in flags))
+
+
+def test_known_condition_leaves_the_other_branch_alone(eaves):
+    model = parse("""g (float[2,3] x) => (float[3,2] y) <int64 six = {6}> {
+        count = Size(x)
+        p = Equal(count, six)
+        y = If(p) <then_branch = a () => (float[3,2] y1) { y1 = Transpose(x) },
+                   else_branch = b () => (float[3,2] y2) { y2 = local.Unknown(x) }>
+    }""")
+    assert_agree(eaves.run(model, {"x": X}, *FP32), {"y": X.T})
+
+
+def test_loops_end_by_count_or_by_condition(eaves):
+    model = parse("""g (float[2,3] x, int64 trips, float limit) => (float[2,3] y, float total)
+                     <bool yes = {1}, float zero = {0}> {
+        y, total = Loop(trips, yes, x, zero) <body = step (int64 i, bool going, float[2,3] v, float sum)
+                                                          => (bool again, float[2,3] next, float more) {
+            weight = Cast<to = 1>(i)
+            scaled = Mul(x, weight)
+            next = Add(v, scaled)
+            more = Add(sum, weight)
+            again = Less(more, limit)
+        }>
+    }""")
+    requests = [(0, 99), (4, 99), (50, 7)]
+    check(eaves, model, *({"x": X, "trips": np.array(n), "limit": floats(limit)[0, ...]} for n, limit in requests))
+
+
+def test_functions_nest_and_pass_on_attributes(eaves):
+    functions = """
+        <domain: "local", opset_import: ["": 17]>
+        Leak <slope> (x, low) => (y) { t = LeakyRelu<alpha: float = @slope>(x) y = Clip(t, low) }
+        <domain: "local", opset_import: ["": 17, "local": 1]>
+        Twice <rate: float = 0.5> (x) => (y) { t = local.Leak<slope: float = @rate>(x) y = Add(t, t) }
+    """
+    graph = """g (float[2,3] x) => (float[2,3] t, float[2,3] u, float[2,3] y) <float floor = {-0.001}> {
+        t = local.Twice<rate = 0.25>(x)
+        u = local.Twice(t)
+        y = local.Leak(u, floor)
+    }"""
+    t = 2 * np.where(X < 0, X / 4, X)
+    u = 2 * np.where(t < 0, t / 2, t)
+    expected = {"t": t, "u": u, "y": np.maximum(np.where(u < 0, u / 100, u), -0.001)}
+    assert_agree(eaves.run(parse(graph, functions=functions), {"x": X}, *FP32), expected)
