@@ -1,0 +1,1 @@
+eaves_test(base USES eaves_base)
