@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on the sources under the given paths (default: src), skipping those that passed before.
+"""Runs clang-tidy on the sources under the given paths (default: src and tests), skipping those that passed before.
 
-A pass is remembered in the user's cache folder, under a hash of the tool, its settings, the compile command, the
-source and every project header that it reaches.
+A pass is remembered in build/tidy, under a hash of the tool, its settings, the source's flags, the source and every
+project header that it reaches. Clang cannot read GCC's precompiled headers, so it makes its own there.
 """
 
 from __future__ import annotations
@@ -15,33 +15,70 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TIDY = ["clang-tidy-19", "--quiet", "-p", "build", "--extra-arg=-w"]  # The build reports the compiler's warnings.
-PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eaves-tidy"
+FOLDER = ROOT / "build/tidy"
+# From version 22 on, checks skip the system's headers, which makes them several times faster.
+TIDY, CLANG = "clang-tidy-22", "clang++-22"
 INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
 
 
-def reached_texts(source: Path, folders: list[Path]) -> list[str]:
-    """The text of the source, and of each header that it includes in quotes, however indirectly."""
-    files, texts = [source], []
-    for file in files:
-        texts.append(file.read_text())
-        for name in INCLUDE.findall(texts[-1]):
-            header = next((path for folder in (file.parent, *folders) if (path := folder / name).is_file()), None)
-            if header and header not in files:
-                files.append(header)
-    return texts
+@dataclass(frozen=True)
+class Unit:
+    """A source, with those of its flags that change its meaning. The build reports the compiler's warnings."""
+
+    source: Path
+    flags: list[str]
+    precompiled: Path | None
+
+    @staticmethod
+    def of(entry: dict[str, str]) -> Unit:
+        flags, precompiled = ["-w"], None
+        for word, following in pairwise(shlex.split(entry["command"])):
+            if word.startswith(("-D", "-I", "-std=")):
+                flags.append(word)
+            elif word == "-isystem":
+                flags += [word, following]
+            elif word == "-include":
+                precompiled = Path(following)
+        return Unit(Path(entry["file"]).resolve(), flags, precompiled)
+
+    def texts(self) -> list[str]:
+        """The text of the source, and of each header that it includes in quotes, however indirectly."""
+        folders = [Path(flag[2:]) for flag in self.flags if flag.startswith("-I")]
+        files, texts = [self.source], []
+        for file in files:
+            texts.append(file.read_text())
+            for name in INCLUDE.findall(texts[-1]):
+                header = next((path for folder in (file.parent, *folders) if (path := folder / name).is_file()), None)
+                if header and header not in files:
+                    files.append(header)
+        return texts
 
 
-def passes(source: Path, command: str, settings: str) -> bool:
-    folders = [Path(word[2:]) for word in shlex.split(command) if word.startswith("-I")]
-    key = json.dumps([settings, command.replace(str(ROOT), ""), reached_texts(source, folders)])
-    record = PASSES / hashlib.sha256(key.encode()).hexdigest()
+def path_for(*contents: object) -> Path:
+    return FOLDER / hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+
+
+def precompile(unit: Unit, settings: str) -> Path:
+    """Does with Clang what `unit` does in the build: precompiles a header."""
+    assert unit.precompiled
+    result = path_for(settings, unit.flags, unit.precompiled.read_text(), unit.precompiled.stat().st_mtime)
+    if not result.exists():
+        options = ["-fpch-instantiate-templates", "-x", "c++-header", unit.precompiled, "-o", result]
+        subprocess.run([CLANG, *unit.flags, *map(str, options)], check=True)
+    return result
+
+
+def passes(unit: Unit, settings: str, headers: dict[Path | None, Path]) -> bool:
+    record = path_for(settings, unit.flags, unit.texts())
     if record.exists():
         return True
-    done = subprocess.run([*TIDY, str(source)], cwd=ROOT, capture_output=True, text=True)
+    header = ["-include-pch", str(headers[unit.precompiled])] if unit.precompiled else []
+    done = subprocess.run([TIDY, "--quiet", unit.source, "--", *unit.flags, *header], capture_output=True, text=True)
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -50,18 +87,20 @@ def passes(source: Path, command: str, settings: str) -> bool:
 
 
 def main() -> int:
-    wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT / "src"]
-    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
-    commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    sources = [source for source in commands if any(map(source.is_relative_to, wanted))]
-    version = subprocess.run([TIDY[0], "--version"], capture_output=True, text=True, check=True).stdout
-    settings = json.dumps([version, TIDY, (ROOT / ".clang-tidy").read_text()])
+    wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT / "src", ROOT / "tests"]
+    everything = [Unit.of(entry) for entry in json.loads((ROOT / "build/compile_commands.json").read_text())]
+    units = [unit for unit in everything if any(map(unit.source.is_relative_to, wanted))]
+    version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
+    settings = version + (ROOT / ".clang-tidy").read_text()
 
-    PASSES.mkdir(parents=True, exist_ok=True)
+    FOLDER.mkdir(exist_ok=True)
+    needed = {unit.precompiled for unit in units}
+    makers = [unit for unit in everything if unit.source.name == "cmake_pch.hxx.cxx" and unit.precompiled in needed]
+    headers = {unit.precompiled: precompile(unit, version) for unit in makers}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = sum(pool.map(lambda source: passes(source, commands[source], settings), sources))
-    print(f"clang-tidy: {passed} of {len(sources)} files pass")
-    return 0 if sources and passed == len(sources) else 1
+        passed = sum(pool.map(lambda unit: passes(unit, settings, headers), units))
+    print(f"clang-tidy: {passed} of {len(units)} files pass")
+    return 0 if units and passed == len(units) else 1
 
 
 if __name__ == "__main__":
