@@ -7,6 +7,7 @@
 #include "builder/audit.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
+#include "builder/symbols.h"
 #include "passes/passes.h"
 
 namespace eaves {
@@ -15,23 +16,17 @@ namespace {
 
 constexpr int kHighestEffort = 3;
 
-/// The ranges of the symbols that the graph's inputs have.
-std::vector<SizeSymbol> symbols_of(const Graph& graph, std::span<const SizeSymbol> ranges) {
+/// The ranges of the symbols that the graph mentions.
+std::vector<SizeSymbol> ranges_for(const Graph& graph, std::span<const SizeSymbol> ranges) {
   std::vector<SizeSymbol> symbols;
-  for (const Value* input : graph.inputs()) {
-    for (const Expr& size : input->shape()) {
-      visit(size, [&](const Expr& part) {
-        if (part.op() != Op::Symbol || std::ranges::count(symbols, part->name, &SizeSymbol::name) > 0) return;
-        const auto range = std::ranges::find(ranges, part->name, &SizeSymbol::name);
-        if (range == ranges.end())
-          fail(ErrorKind::Usage, "size '{}' of input '{}' is free; set it with --dim or --shape", part->name,
-               input->name);
-        if (range->min < 0 || range->min > range->opt || range->opt > range->max || range->max > kMaxSize)
-          fail(ErrorKind::Usage, "the range {},{},{} of size '{}' must ascend, within 0 and {}", range->min, range->opt,
-               range->max, range->name, kMaxSize);
-        symbols.push_back(*range);
-      });
-    }
+  for (const std::string& name : symbols_of(graph)) {
+    const auto range = std::ranges::find(ranges, name, &SizeSymbol::name);
+    if (range == ranges.end()) fail(ErrorKind::Usage, "size '{}' is free; set it with --dim or --shape", name);
+    const bool are_sizes = range->min == range->max || (range->min >= 0 && range->max <= kMaxSize);
+    if (!are_sizes || range->min > range->opt || range->opt > range->max)
+      fail(ErrorKind::Usage, "the range {},{},{} of size '{}' must ascend, within 0 and {}", range->min, range->opt,
+           range->max, name, kMaxSize);
+    symbols.push_back(*range);
   }
   return symbols;
 }
@@ -112,7 +107,7 @@ Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> ba
     fail(ErrorKind::Usage, "effort {} is not one of 0 to {}", options.effort, builder::kHighestEffort);
 
   reporter.progress("optimising", 0, 1);
-  std::vector<SizeSymbol> symbols = builder::symbols_of(graph, options.symbols);
+  std::vector<SizeSymbol> symbols = builder::ranges_for(graph, options.symbols);
   Graph specialised = builder::specialise(graph, symbols);
   std::erase_if(symbols, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
   reporter.progress("optimising", 1, 1);

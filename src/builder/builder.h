@@ -7,7 +7,7 @@ namespace eaves {
 
 struct PlanOptions {
   Precision precision = Precision::Auto;
-  /// A range for each symbol in the graph's inputs. One that holds a single value becomes a constant.
+  /// A range for each symbol that the graph mentions. One that holds a single value becomes a constant.
   std::vector<SizeSymbol> symbols;
   int effort = 2;
   /// Empty for none.

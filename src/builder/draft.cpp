@@ -1,8 +1,11 @@
 #include "builder/draft.h"
 
+#include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 
 namespace eaves::builder {
+
+bool has_planned_regions(const Node& node) { return node.has(Trait::ControlFlow) && !ops::reads_sizes_inside(node); }
 
 Value* Draft::add_copy(Value* value, int to, const Sources& sources) {
   graph.set_origin(sources);

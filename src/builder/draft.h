@@ -7,6 +7,9 @@
 
 namespace eaves::builder {
 
+/// Whether it is an If or a Loop that the runtime steers. One that finds sizes within is a back end's to interpret.
+bool has_planned_regions(const Node& node);
+
 struct Draft {
   Graph graph;
   std::span<const std::shared_ptr<Backend>> backends;
@@ -32,7 +35,7 @@ struct Draft {
   DType stored_type(const Value& value) const { return narrow.contains(&value) ? DType::Float16 : value.dtype(); }
 
   /// Whether it is a back end's work, and not the runtime's.
-  bool is_compute(const Node& node) const { return !node.has(Trait::ControlFlow) && !transfers.contains(&node); }
+  bool is_compute(const Node& node) const { return !has_planned_regions(node) && !transfers.contains(&node); }
   bool takes_any_view(const Node& node) const { return is_compute(node) && backend_of(node).takes_any_view(); }
 
   /// Adds an ops::copy whose result is on `to`. It disturbs the graph's order.

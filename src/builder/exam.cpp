@@ -73,6 +73,13 @@ std::optional<int64_t> shortest_indexed_axis(const Graph& graph, const Bindings&
   return shortest;
 }
 
+/// Symbols that must agree need not do so at the ends of their ranges.
+bool sizes_fit(const Graph& graph, const Bindings& sizes) {
+  return std::ranges::all_of(graph.nodes(), [&](const Node* node) {
+    return node->primitive->assumption == nullptr || evaluate(node->primitive->assumption(*node), sizes) != 0;
+  });
+}
+
 /// The first and last element, corners, elements on and next to each face, and others anywhere.
 std::vector<int64_t> choose_positions(const Dims& shape, Coverage coverage) {
   const int64_t count = element_count(shape);
@@ -126,7 +133,7 @@ Exam::Exam(const Option& option, Bindings sizes, Coverage coverage)
       graph_(expanded(option.match)),
       precision_(precision_of(option)) {
   const std::optional<int64_t> indexed = shortest_indexed_axis(graph_, sizes_);
-  may_fault_ = indexed.has_value();
+  may_fault_ = indexed.has_value() || !sizes_fit(graph_, sizes_);
   const int64_t integers = std::clamp<int64_t>(indexed.value_or(kMaxSize), 1, 100);
 
   // Tamer inputs for matches that take roots or logarithms, and then for those that compute their indices.

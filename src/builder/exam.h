@@ -21,7 +21,7 @@ class Exam {
   const std::vector<RandomInput>& inputs() const { return inputs_; }
   /// The row-major positions at which an output is judged.
   const std::vector<int64_t>& positions(size_t output) const { return answers_[output].positions; }
-  /// Whether the match takes indices from data, so that random inputs may rightly make it report a fault.
+  /// Whether a kernel may rightly report a fault: the match takes indices from data, or these sizes do not fit it.
   bool may_fault() const { return may_fault_; }
 
   /// Describes the worst wrong one of an output's elements at positions(), if there is one.

@@ -17,7 +17,9 @@ bool can_run(const Backend& backend, const Node& node) {
 }
 
 int first_able(const Draft& draft, const Node& node) {
-  if (node.has(Trait::ControlFlow)) return 0;
+  if (has_planned_regions(node)) return 0;
+  if (node.outputs.empty())
+    fail(ErrorKind::Unsupported, "{} finds a size from data, so the graph must be planned in stages", describe(node));
   for (int device = 0; device < std::ssize(draft.backends); ++device)
     if (can_run(*draft.backends[device], node)) return device;
   fail(ErrorKind::Unsupported, "{} cannot run on {}; try --device reference", describe(node),
@@ -28,7 +30,7 @@ int first_able(const Draft& draft, const Node& node) {
 bool decompose_refused(Draft& draft) {
   bool changed = false;
   for (const Node* node : draft.graph.nodes()) {
-    if (node->has(Trait::ControlFlow) || draft.backends[first_able(draft, *node)]->accepts(*node)) continue;
+    if (has_planned_regions(*node) || draft.backends[first_able(draft, *node)]->accepts(*node)) continue;
     decompose(draft.graph, *node);
     changed = true;
   }

@@ -76,12 +76,23 @@ class Cloner {
       const Node* twin =
           copy.add_node(*node.primitive, inputs, substitute(node.attributes, symbols_), std::move(regions));
       for (size_t i = 0; i < node.outputs.size(); ++i) {
+        expect_same_sizes(*node.outputs[i], *twin->outputs[i]);
         twin->outputs[i]->name = node.outputs[i]->name;
         values_[node.outputs[i]] = twin->outputs[i];
       }
     } catch (const Error& error) {
       fail(error.kind(), "{} does not fit these input sizes: {}", describe(node), error.what());
     }
+  }
+
+  /// Users have been inferred from the original's sizes, which a size that turns out to broadcast would belie.
+  void expect_same_sizes(const Value& original, const Value& twin) const {
+    if (symbols_.empty()) return;
+    const Shape expected = substitute(original.shape(), symbols_);
+    for (size_t axis = 0; axis < expected.size(); ++axis)
+      if (always(!equal(expected[axis], twin.shape()[axis])))
+        fail(ErrorKind::BadInput, "its result was taken to have the shape {}, but has {}; fix these sizes with --shape",
+             to_string(expected), to_string(twin.shape()));
   }
 
   Value* counterpart(const Value& value, Graph& copy) {
@@ -169,7 +180,10 @@ void Graph::replace(Value* old, Value* replacement) {
 }
 
 void Graph::tidy() {
+  // A node without results binds a size, on which others depend without reading it. These stay, first and in order.
   std::vector<Node*> roots;
+  for (const auto& node : nodes_)
+    if (node->outputs.empty() && node->regions.empty()) roots.push_back(node.get());
   for (const Output& output : outputs_) roots.push_back(output.value->producer);
   const std::vector<Node*> order = depth_first(roots);
 

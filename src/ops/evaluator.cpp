@@ -2,7 +2,9 @@
 
 #include <unordered_map>
 
+#include "base/elements.h"
 #include "base/fail.h"
+#include "ops/data_sizes.h"
 #include "ops/host/interpreter.h"
 
 namespace eaves::ops {
@@ -45,6 +47,12 @@ std::vector<Tensor> evaluate_naming_faults(const Node& node, std::span<const Ten
   }
 }
 
+void bind_size(const DataSize& size, const Tensor& scalar, Bindings& sizes) {
+  if (sizes.contains(size.symbol->name))
+    fail(ErrorKind::Unsupported, "{} finds sizes both inside and outside of a subgraph", size.origin);
+  size.bind(integers_of(scalar)[0], sizes);
+}
+
 }  // namespace
 
 std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs, const Bindings& sizes) {
@@ -76,11 +84,13 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
     return tensor;
   };
 
+  Bindings known = sizes;
   for (size_t i = 0; i < inputs.size(); ++i) define(graph.inputs()[i], inputs[i]);
   for (const Node* node : graph.nodes()) {
     std::vector<Tensor> operands;
     for (const Value* input : node->inputs) operands.push_back(use(input));
-    std::vector<Tensor> results = evaluate_naming_faults(*node, operands, sizes);
+    std::vector<Tensor> results = evaluate_naming_faults(*node, operands, known);
+    if (node->is(kReadSize)) bind_size(DataSize::of(*node), operands[0], known);
     for (size_t i = 0; i < results.size(); ++i) define(node->outputs[i], std::move(results[i]));
   }
   std::vector<Tensor> outputs;

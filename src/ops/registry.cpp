@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ops/control_flow.h"
+#include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -15,8 +16,8 @@ namespace eaves::ops {
 std::span<const Primitive* const> all_primitives() {
   static constexpr std::array kAll = {
       &kArgReduce, &kBroadcast, &kConcat, &kConv,   &kConvTranspose, &kElementwise, &kGather,
-      &kGenerate,  &kIf,        &kLoop,   &kMatMul, &kPad,           &kPool,        &kReduce,
-      &kReshape,   &kResize,    &kSizes,  &kSlice,  &kSoftmax,       &kTranspose,
+      &kGenerate,  &kIf,        &kLoop,   &kMatMul, &kPad,           &kPool,        &kReadSize,
+      &kReduce,    &kReshape,   &kResize, &kSizes,  &kSlice,         &kSoftmax,     &kTranspose,
   };
   return kAll;
 }

@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "ops/control_flow.h"
+#include "ops/data_sizes.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -92,6 +93,7 @@ Values move_constants_inside(Graph& graph, const Node& node, size_t first_fixed)
 }
 
 Values resolve(Graph& graph, const Node& node) {
+  if (ops::reads_sizes_inside(node)) return {};  // The graph around it has its stages already.
   if (node.is(ops::kIf)) {
     const auto condition = known(node.inputs[0]);
     if (!condition) return move_constants_inside(graph, node, 1);

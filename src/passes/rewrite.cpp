@@ -26,6 +26,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
   std::unordered_set<const Node*> standing(nodes.begin(), nodes.end());
   bool changed = false;
   for (Node* node : nodes) {
+    if (node->outputs.empty()) continue;
     graph.set_origin(node->sources);
     const std::vector<Value*> results = rule(graph, *node);
     // Equal sizes can be spelt differently where they are symbolic, and users have been inferred from one spelling.

@@ -1,10 +1,21 @@
 #include "base/elements.h"
 #include "ops/control/signature.h"
 #include "ops/control_flow.h"
+#include "ops/data_sizes.h"
 #include "ops/evaluator.h"
 
 namespace eaves::ops {
 namespace {
+
+void expect_sizes_stay_inside(const Graph& branch, const Types& results) {
+  for (const Node* node : branch.nodes()) {
+    if (!node->is(kReadSize)) continue;
+    const DataSize found = DataSize::of(*node);
+    for (const TensorType& type : results)
+      if (std::ranges::any_of(type.shape, [&](const Expr& size) { return mentions(size, found.symbol->name); }))
+        fail(ErrorKind::Unsupported, "a branch gives a tensor whose size {} finds within it", found.origin);
+  }
+}
 
 Types infer(const Node& node) {
   expect_operands(node, 1, SIZE_MAX);
@@ -13,6 +24,7 @@ Types infer(const Node& node) {
   for (const Graph& branch : node.regions)
     expect_types("the inputs of a branch", types_of(branch.inputs()), types_of(std::span(node.inputs).subspan(1)));
   Types results = output_types(node.regions[0]);
+  for (const Graph& branch : node.regions) expect_sizes_stay_inside(branch, output_types(branch));
   expect_types("the outputs of the else branch", output_types(node.regions[1]), results);
   return results;
 }

@@ -6,10 +6,19 @@ namespace {
 
 Expr stretches_to(const Expr& size, const Expr& result) { return agree(size, result) | agree(size, 1); }
 
+/// Whether a size comes from read_integers(), the only symbols that may be negative. Plans know it as a constant.
+bool is_read_exactly(const Expr& size) {
+  bool found = false;
+  visit(size, [&](const Expr& part) { found |= part.op() == Op::Symbol && part->range.min < 0; });
+  return found;
+}
+
 /// Where both could be the result, a constant says more than a symbol does.
 std::optional<Expr> broadcast_sizes(const Expr& a, const Expr& b) {
   if (a == 1) return b;
-  if (b == 1) return a;
+  if (b == 1 || a == b) return a;
+  if (!a.is_constant() && !b.is_constant() && (is_read_exactly(a) || is_read_exactly(b)))
+    return select(equal(a, 1), b, a);
   const bool a_serves = possibly(stretches_to(b, a));
   const bool b_serves = possibly(stretches_to(a, b));
   if (b_serves && (!a_serves || b.is_constant())) return b;
