@@ -26,11 +26,11 @@ demo: eaves $(DEMO)/resnet18.onnx
 test: configure .venv/test.installed
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile
 
 # clang-tidy reads the generated headers, and mypy the packages that the scripts import.
 lint: eaves .venv/demo.installed .venv/test.installed .venv/lint.installed
-	@scripts/apt-install git clang-format-19 clang-tidy-19
+	@scripts/apt-install git clang-format-19 clang-tidy-22 clang-22
 	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the sources under the given paths (default: src and tests), skipping those that passed before.
 
-A pass is remembered in build/tidy, under a hash of the tool, its settings, the source's flags, the source and every
-project header that it reaches. Clang cannot read GCC's precompiled headers, so it makes its own there.
+A pass is remembered in the user's cache folder, under a hash of the tool, its settings, the source's flags, the source
+and every project header that it reaches. Clang cannot read GCC's precompiled headers, so it makes its own.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDER = ROOT / "build/tidy"
+PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eaves-tidy"
 # From version 22 on, checks skip the system's headers, which makes them several times faster.
 TIDY, CLANG = "clang-tidy-22", "clang++-22"
 INCLUDE = re.compile(r'^#include "(.+?)"', re.MULTILINE)
@@ -59,25 +59,20 @@ class Unit:
         return texts
 
 
-def path_for(*contents: object) -> Path:
-    return FOLDER / hashlib.sha256(json.dumps(contents).encode()).hexdigest()
+def precompile(unit: Unit) -> None:
+    """Does with Clang what `unit` does in the build, unless the result is newer than the build's own."""
+    ours, theirs = Path(f"{unit.precompiled}.tidy"), Path(f"{unit.precompiled}.gch")
+    if not (ours.exists() and theirs.exists() and ours.stat().st_mtime > theirs.stat().st_mtime):
+        options = ["-fpch-instantiate-templates", "-x", "c++-header", str(unit.precompiled), "-o", str(ours)]
+        subprocess.run([CLANG, *unit.flags, *options], check=True)
 
 
-def precompile(unit: Unit, settings: str) -> Path:
-    """Does with Clang what `unit` does in the build: precompiles a header."""
-    assert unit.precompiled
-    result = path_for(settings, unit.flags, unit.precompiled.read_text(), unit.precompiled.stat().st_mtime)
-    if not result.exists():
-        options = ["-fpch-instantiate-templates", "-x", "c++-header", unit.precompiled, "-o", result]
-        subprocess.run([CLANG, *unit.flags, *map(str, options)], check=True)
-    return result
-
-
-def passes(unit: Unit, settings: str, headers: dict[Path | None, Path]) -> bool:
-    record = path_for(settings, unit.flags, unit.texts())
+def passes(unit: Unit, settings: str) -> bool:
+    key = json.dumps([settings, unit.flags, unit.texts()]).replace(str(ROOT), "")
+    record = PASSES / hashlib.sha256(key.encode()).hexdigest()
     if record.exists():
         return True
-    header = ["-include-pch", str(headers[unit.precompiled])] if unit.precompiled else []
+    header = ["-include-pch", f"{unit.precompiled}.tidy"] if unit.precompiled else []
     done = subprocess.run([TIDY, "--quiet", unit.source, "--", *unit.flags, *header], capture_output=True, text=True)
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)
@@ -93,12 +88,12 @@ def main() -> int:
     version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
     settings = version + (ROOT / ".clang-tidy").read_text()
 
-    FOLDER.mkdir(exist_ok=True)
+    PASSES.mkdir(parents=True, exist_ok=True)
     needed = {unit.precompiled for unit in units}
     makers = [unit for unit in everything if unit.source.name == "cmake_pch.hxx.cxx" and unit.precompiled in needed]
-    headers = {unit.precompiled: precompile(unit, version) for unit in makers}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = sum(pool.map(lambda unit: passes(unit, settings, headers), units))
+        list(pool.map(precompile, makers))
+        passed = sum(pool.map(lambda unit: passes(unit, settings), units))
     print(f"clang-tidy: {passed} of {len(units)} files pass")
     return 0 if units and passed == len(units) else 1
 
