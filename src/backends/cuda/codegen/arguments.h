@@ -1,0 +1,44 @@
+#pragma once
+
+#include "plan/backend.h"
+
+namespace eaves::cuda {
+
+/// The type of an element in memory, as kernels spell it.
+std::string_view stored_type(DType dtype);
+
+/// The fields of a kernel's `Arguments` structure, gathered while its code is written.
+class Arguments {
+ public:
+  struct Field {
+    std::string name;
+    DType dtype;
+    int64_t alignment;
+  };
+
+  Arguments(const Site& site, const Value& output);
+
+  /// The slot by which expressions load a value. A constant is passed as it is, row-major.
+  int slot_of(const Value& value);
+  /// Adds a field that the kernel file reads by name.
+  void add(std::string name, DType dtype, PackedConstant constant);
+  /// Code for an Int64 expression of the input sizes. The host evaluates it, so their names never reach the source.
+  std::string size(const Expr& size);
+
+  const Field& input(int slot) const { return fields_[slot]; }
+  const Field& output() const { return output_; }
+
+  std::string declaration() const;
+  const auto& step_inputs() const { return step_inputs_; }
+  const Shape& sizes() const { return sizes_; }
+
+ private:
+  const Site& site_;
+  std::vector<Field> fields_;
+  decltype(Kernel::inputs) step_inputs_;
+  std::unordered_map<const Value*, int> slots_;
+  Field output_;
+  Shape sizes_;
+};
+
+}  // namespace eaves::cuda

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "backends/cuda/codegen/emitter.h"
+#include "backends/cuda/launch.h"
+
+namespace eaves::cuda {
+
+/// The integer parameters of a generated function.
+class Parameters {
+ public:
+  /// Adds one that runs from 0 to extent - 1, and returns it as an index variable.
+  Expr add(std::string_view name, const Expr& extent);
+  /// Adds one that counts vectors along an axis, and returns the position of each lane on it.
+  Expr add_vector(std::string_view name, const Expr& extent, int64_t lanes);
+
+  const std::string& declaration() const { return declaration_; }
+  int64_t lanes() const { return lanes_; }
+
+ private:
+  std::string declaration_ = "const Arguments& args";
+  int64_t lanes_ = 1;
+};
+
+/// Writes the part of a kernel's source that depends on its match: constants, and functions made from expressions.
+/// The kernel itself is a file in kernels/, which the source includes last.
+class KernelWriter {
+ public:
+  KernelWriter(const Match& match, const Site& site)
+      : match_(match), site_(site), arguments_(site, *match.outputs.at(0)) {}
+
+  Arguments& arguments() { return arguments_; }
+
+  void declare(std::string_view code) { code_.append(code).append("\n"); }
+  void constants(std::initializer_list<std::pair<std::string_view, int64_t>> values);
+  /// Defines `name(args)`, which returns a constant or an argument.
+  void size(std::string_view name, const Expr& size);
+
+  /// Whether a value is computed within the kernel, and not loaded.
+  bool computes(const Value& value) const { return match_.covers(value.producer); }
+  /// An element of a value, computed from the match's inputs. It is meaningless where `guard` is false.
+  Expr element(const Value& value, const Index& index, const Expr& guard = Expr::boolean(true));
+  /// An element of the match's output, with `total` in place of the anchor's result.
+  Expr element_after(const Node& anchor, const Expr& total, const Index& index);
+
+  /// Defines `name(args, parameters..., values)`, which evaluates `value` for each lane.
+  void reader(std::string_view name, const Parameters& parameters, const Expr& value);
+  /// Defines `name(args, parameters...)`, which stores `value` at `index` of the output.
+  void writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value);
+
+  /// Defines kLanes and a writer in two halves, so that a kernel can start the loads long before it has its totals:
+  /// `Fetched fetch(args, parameters..., inside)` and `finish(args, parameters..., totals, fetched)`.
+  /// Argument 0 of `value` is the total.
+  void epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total = DType::Float32);
+
+  /// `family` names both the file, family.cuh, and its kernel, eaves_family. The launch gains its name and sizes.
+  Kernel finish(std::string_view family, Launch launch) const;
+
+ private:
+  std::optional<Expr> load(const Value& value, const Index& index, const Expr& guard);
+  Expr output_offset(const Index& index) const;
+
+  const Match& match_;
+  const Site& site_;
+  Arguments arguments_;
+  std::string code_;
+};
+
+}  // namespace eaves::cuda

@@ -1,0 +1,65 @@
+#include "backends/cuda/cuda_backend.h"
+
+#include "backends/cuda/kernel_files.h"
+#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/toolkit.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+namespace eaves::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Gpu gpu, std::shared_ptr<Device> device)
+      : gpu_(std::move(gpu)), info_{"cuda", text("sm_{}", gpu_.architecture), gpu_.name}, device_(std::move(device)) {
+    for (const auto make : {map_tactic, reduce_tactic, tiled_product_tactic, window_tactic, matrix_vector_tactic,
+                            thin_input_tactic, thin_output_tactic, wgmma_tactic})
+      tactics_.push_back(make(gpu_));
+  }
+
+  const DeviceInfo& info() const override { return info_; }
+  std::shared_ptr<Device> device() const override { return device_; }
+
+  bool accepts(const Node& node) const override { return node.primitive->element != nullptr; }
+  bool takes_any_view() const override { return true; }
+
+  /// Layers want their channels innermost, in rows that the copy engine can address.
+  LayoutWishes wishes(const Node& node, Multiply multiply) const override {
+    const std::optional<Layer> layer = Layer::of(node);
+    if (!layer || layer->weights == nullptr) return {};
+    LayoutWishes wishes{.output = layer->layout_for(*node.output())};
+    if (!has_thin_input(*layer, multiply, gpu_)) wishes.inputs = {layer->layout_for(*layer->input)};
+    return wishes;
+  }
+
+  std::span<const std::unique_ptr<Tactic>> tactics() const override { return tactics_; }
+  bool is_tuned() const override { return true; }
+
+  std::string compiler_fingerprint() const override {
+    static const std::string files =
+        digest(join(kernel_files(), "\n", [](const KernelFile& file) { return file.text; }));
+    return text("{} {}", describe_compiler(gpu_), files);
+  }
+
+  Tensor compile(const std::string& source) const override { return compile_kernel(source, gpu_); }
+
+ private:
+  Gpu gpu_;
+  DeviceInfo info_;
+  std::shared_ptr<Device> device_;
+  std::vector<std::unique_ptr<Tactic>> tactics_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device) {
+  Gpu gpu = gpu_of(*device);
+  return std::make_shared<CudaBackend>(std::move(gpu), std::move(device));
+}
+
+std::shared_ptr<Backend> backend_for_target(std::string_view target) {
+  return std::make_shared<CudaBackend>(Gpu::described(target), nullptr);
+}
+
+}  // namespace eaves::cuda

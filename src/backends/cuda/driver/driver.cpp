@@ -1,0 +1,75 @@
+#include "backends/cuda/driver/driver.h"
+
+#include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/shared_library.h"
+#include "base/fail.h"
+
+namespace eaves::cuda {
+namespace {
+
+std::string describe(const Driver& api, CUresult result) {
+  const char* name = "unknown error";
+  const char* meaning = "";
+  if (api.error_name(result, &name) != CUDA_SUCCESS || api.error_string(result, &meaning) != CUDA_SUCCESS)
+    return text("CUDA error {}", static_cast<int>(result));
+  return text("{}, {}", meaning, name);
+}
+
+Driver load_driver() {
+  Driver api;
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return {.problem = "no NVIDIA driver is installed"};
+
+  const auto need = [&](const char* name, auto& function) {
+    if (!find_symbol(library, name, function)) api.problem = text("the NVIDIA driver is too old to have {}", name);
+  };
+#define EAVES_LOAD(member, symbol) need(#symbol, api.member);
+  EAVES_DRIVER_FUNCTIONS(EAVES_LOAD)
+#undef EAVES_LOAD
+  need("cuEventElapsedTime", api.elapsed_time);
+  need("cuGraphInstantiate", api.instantiate_graph);
+  need("cuGraphAddKernelNode", api.add_kernel_node);
+  need("cuGraphExecKernelNodeSetParams", api.update_kernel_node);
+  find_symbol(library, "cuGraphAddDependencies_v2", api.add_typed_edges);
+  find_symbol(library, "cuTensorMapEncodeTiled", api.encode_tiled);
+  find_symbol(library, "cuTensorMapEncodeIm2col", api.encode_im2col);
+  if (!api.problem.empty()) return api;
+
+  if (const CUresult result = api.init(0); result == CUDA_ERROR_NO_DEVICE) {
+    api.problem = "the NVIDIA driver sees no GPU";
+  } else if (result != CUDA_SUCCESS) {
+    api.problem = text("the NVIDIA driver does not start ({})", describe(api, result));
+  }
+  return api;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver* const api = new Driver(load_driver());  // Never destroyed: engines may outlive other statics.
+  return *api;
+}
+
+std::optional<std::string> why_unavailable() {
+  return driver().problem.empty() ? std::nullopt : std::optional(driver().problem);
+}
+
+void check(CUresult result, const char* action) {
+  if (result == CUDA_SUCCESS) return;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    fail(ErrorKind::Resource, "the GPU has too little free memory to {}; free some, or use a smaller batch", action);
+  fail(ErrorKind::Internal, "CUDA failed to {} ({})", action, describe(driver(), result));
+}
+
+ContextScope::ContextScope(CUcontext context) noexcept {
+  CUcontext current = nullptr;
+  driver().current_context(&current);
+  pushed_ = current != context && driver().push_context(context) == CUDA_SUCCESS;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver().pop_context(&popped);
+}
+
+}  // namespace eaves::cuda

@@ -1,0 +1,97 @@
+// The CUDA driver, loaded at run time.
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <string>
+
+namespace eaves::cuda {
+
+// (member, symbol). The symbols are the oldest that serve, so that old drivers do.
+#define EAVES_DRIVER_FUNCTIONS(X)                     \
+  X(init, cuInit)                                     \
+  X(error_name, cuGetErrorName)                       \
+  X(error_string, cuGetErrorString)                   \
+  X(device_count, cuDeviceGetCount)                   \
+  X(device, cuDeviceGet)                              \
+  X(device_name, cuDeviceGetName)                     \
+  X(device_attribute, cuDeviceGetAttribute)           \
+  X(retain_primary_context, cuDevicePrimaryCtxRetain) \
+  X(current_context, cuCtxGetCurrent)                 \
+  X(context_device, cuCtxGetDevice)                   \
+  X(push_context, cuCtxPushCurrent_v2)                \
+  X(pop_context, cuCtxPopCurrent_v2)                  \
+  X(memory_info, cuMemGetInfo_v2)                     \
+  X(allocate, cuMemAlloc_v2)                          \
+  X(free, cuMemFree_v2)                               \
+  X(allocate_host, cuMemHostAlloc)                    \
+  X(free_host, cuMemFreeHost)                         \
+  X(copy, cuMemcpyAsync)                              \
+  X(fill, cuMemsetD8Async)                            \
+  X(create_stream, cuStreamCreate)                    \
+  X(destroy_stream, cuStreamDestroy_v2)               \
+  X(synchronize_stream, cuStreamSynchronize)          \
+  X(create_event, cuEventCreate)                      \
+  X(destroy_event, cuEventDestroy_v2)                 \
+  X(record_event, cuEventRecord)                      \
+  X(load_module, cuModuleLoadData)                    \
+  X(unload_module, cuModuleUnload)                    \
+  X(module_function, cuModuleGetFunction)             \
+  X(set_function_attribute, cuFuncSetAttribute)       \
+  X(create_graph, cuGraphCreate)                      \
+  X(destroy_graph, cuGraphDestroy)                    \
+  X(launch_graph, cuGraphLaunch)                      \
+  X(destroy_graph_instance, cuGraphExecDestroy)
+
+/// Functions whose signature the header has since changed are declared here as the symbol has them.
+struct Driver {
+#define EAVES_DECLARE(member, symbol) decltype(&::symbol) member = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  EAVES_DRIVER_FUNCTIONS(EAVES_DECLARE)
+#undef EAVES_DECLARE
+  CUresult (*elapsed_time)(float*, CUevent, CUevent) = nullptr;
+  CUresult (*instantiate_graph)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t) = nullptr;
+  /// These read only the first version of the structure, which the later one extends.
+  CUresult (*add_kernel_node)(CUgraphNode*, CUgraph, const CUgraphNode*, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS*) = nullptr;
+  CUresult (*update_kernel_node)(CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*) = nullptr;
+
+  /// Null before CUDA 12.3.
+  CUresult (*add_typed_edges)(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
+                              size_t) = nullptr;
+  /// Null before CUDA 12.0, whose drivers no GPU with TMA runs on.
+  decltype(&::cuTensorMapEncodeTiled) encode_tiled = nullptr;
+  decltype(&::cuTensorMapEncodeIm2col) encode_im2col = nullptr;
+
+  /// Why the driver or its GPUs cannot be used; empty if they can.
+  std::string problem;
+};
+
+/// Loads and initialises the driver at the first call.
+const Driver& driver();
+
+/// Throws unless the driver succeeded at `action`, such as "copy memory".
+void check(CUresult result, const char* action);
+
+/// Makes a context current, and restores the caller's afterwards.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context) noexcept;
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  bool pushed_ = false;
+};
+
+/// Owns one of the driver's handles, and releases it within its context.
+template <class Object>
+std::shared_ptr<Object> owned(Object* handle, CUresult (*release)(Object*), CUcontext context) {
+  return {handle, [=](Object* object) {
+            const ContextScope scope(context);
+            release(object);
+          }};
+}
+
+}  // namespace eaves::cuda

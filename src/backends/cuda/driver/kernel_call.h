@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+
+#include "backends/cuda/driver/graph_executable.h"
+#include "backends/cuda/launch.h"
+
+namespace eaves::cuda {
+
+/// One step's kernel, with its arguments for the latest request. The context must be current.
+class KernelCall {
+ public:
+  KernelCall(const Step& step, std::shared_ptr<const Module> module, uint32_t* status);
+
+  /// Works the arguments out again. Returns whether they changed.
+  bool bind(const Frame& frame);
+
+  /// Whether bind() could give other arguments for these buffers than for the last ones, sizes being equal.
+  bool has_moved(std::span<std::byte* const> buffers, std::span<std::byte* const> before) const;
+
+  /// Points into this object.
+  CUDA_KERNEL_NODE_PARAMS node_parameters();
+
+ private:
+  void encode_tensor_map(const TensorMap& map, const Bindings& sizes);
+
+  CUtensorMap tensor_map_{};
+  const Step* step_;
+  Launch launch_;
+  std::shared_ptr<const Module> module_;
+  CUfunction function_ = nullptr;
+  uint32_t* status_;
+  int64_t blocks_ = -1;
+  std::vector<uint64_t> fields_;
+  std::array<void*, 2> arguments_{};
+};
+
+}  // namespace eaves::cuda

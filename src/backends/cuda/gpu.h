@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace eaves::cuda {
+
+/// What tactics know of a GPU, present or described.
+struct Gpu {
+  std::string name;
+  int architecture = 0;  ///< 90 for sm_90.
+  int processors = 0;
+  int shared_bytes = 0;  ///< The most that one block can have.
+  double clock_mhz = 0;
+  double memory_bytes_per_us = 0;
+  int64_t cache_bytes = 0;
+
+  /// The best-known GPU of an architecture such as "sm_90".
+  static Gpu described(std::string_view target);
+
+  bool has_wgmma() const { return architecture == 90; }
+  bool has_dependent_launch() const { return architecture >= 90; }
+
+  /// What any step costs, from the end of the one before to its first load's return and its last store's arrival.
+  double step_us() const { return has_dependent_launch() ? 1.3 : 2.5; }
+  /// Streaming this many bytes, through the cache if they fit.
+  double transfer_us(double bytes) const;
+  /// Issuing this many scalar instructions, spread evenly over this many threads.
+  double issue_us(double instructions, double threads) const;
+};
+
+}  // namespace eaves::cuda

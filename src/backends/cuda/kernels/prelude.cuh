@@ -1,0 +1,236 @@
+// What every kernel starts from: types, vectors, and the scalar operations that generated code calls.
+// It is C++14 and includes no header, so that any NVRTC compiles it, quickly.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+#define EAVES_UNROLL _Pragma("unroll")
+#define EAVES_LANES(...) \
+  EAVES_UNROLL           \
+  for (int lane = 0; lane < (__VA_ARGS__); ++lane)
+
+using i8 = signed char;
+using i16 = short;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// The 16-bit floats exist only in memory. In registers they are float.
+struct Half {
+  u16 bits;
+};
+struct BFloat {
+  u16 bits;
+};
+
+DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
+DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+
+// Programmatic dependent launch. A kernel starts while those before it still run, and may touch only constants until
+// it has waited. Every kernel must wait, since those after it rely on that for their order behind earlier ones.
+DEVICE void let_next_kernels_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Between memory and registers.
+
+template <class T>
+DEVICE T widen(T stored) {
+  return stored;
+}
+
+DEVICE float widen(Half stored) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(stored.bits));
+  return value;
+}
+
+DEVICE float widen(BFloat stored) { return __uint_as_float(u32(stored.bits) << 16); }
+
+template <class T, class Value>
+DEVICE T narrow(Value value) {
+  return T(value);
+}
+
+template <>
+DEVICE Half narrow<Half, float>(float value) {
+  Half stored;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored.bits) : "f"(value));
+  return stored;
+}
+
+template <>
+DEVICE BFloat narrow<BFloat, float>(float value) {
+  const u32 bits = __float_as_uint(value);
+  return {u16(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+
+DEVICE u32 pack_halves(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return narrow<Half>(low).bits | u32(narrow<Half>(high).bits) << 16;
+#endif
+}
+
+/// N elements as they are in memory. Keeping whole words lets a load stay in flight until an element is used.
+template <class T, int N>
+struct Vector {
+  static constexpr int kBytes = sizeof(T) * N;
+  u32 words[ceil_div(kBytes, 4)];
+};
+
+template <class T, int N>
+DEVICE auto element(const Vector<T, N>& vector, int lane) {
+  T stored;
+  memcpy(&stored, reinterpret_cast<const char*>(vector.words) + lane * sizeof(T), sizeof(T));
+  return widen(stored);
+}
+
+template <int N>
+DEVICE float element(const Vector<Half, N>& vector, int lane) {
+  Half low, high;
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low.bits), "=h"(high.bits) : "r"(vector.words[lane / 2]));
+  return widen(lane % 2 ? high : low);
+}
+
+template <class T, int N, class Value>
+DEVICE void pack(Vector<T, N>& vector, const Value* values) {
+  EAVES_LANES(N) {
+    const T stored = narrow<T>(values[lane]);
+    memcpy(reinterpret_cast<char*>(vector.words) + lane * sizeof(T), &stored, sizeof(T));
+  }
+}
+
+template <int N>
+DEVICE void pack(Vector<Half, N>& vector, const float* values) {
+  EAVES_LANES(ceil_div(N, 2)) vector.words[lane] = pack_halves(values[2 * lane], N > 1 ? values[2 * lane + 1] : 0.0f);
+}
+
+/// One memory access of a given width.
+template <int Bytes>
+struct alignas(Bytes) Access {
+  u32 words[Bytes / 4];
+
+  DEVICE void put(u32* all, int position) const {
+    EAVES_LANES(Bytes / 4) all[position * (Bytes / 4) + lane] = words[lane];
+  }
+  static DEVICE Access take(const u32* all, int position) {
+    Access access;
+    EAVES_LANES(Bytes / 4) access.words[lane] = all[position * (Bytes / 4) + lane];
+    return access;
+  }
+};
+
+template <class Word>
+struct PartialAccess {
+  static constexpr int kPerWord = 4 / sizeof(Word);
+  Word bits;
+
+  DEVICE void put(u32* all, int position) const {
+    all[position / kPerWord] |= u32(bits) << position % kPerWord * 8 * sizeof(Word);
+  }
+  static DEVICE PartialAccess take(const u32* all, int position) {
+    return {Word(all[position / kPerWord] >> position % kPerWord * 8 * sizeof(Word))};
+  }
+};
+
+template <>
+struct Access<2> : PartialAccess<u16> {
+  DEVICE Access(PartialAccess<u16> access) : PartialAccess<u16>(access) {}
+};
+template <>
+struct Access<1> : PartialAccess<u8> {
+  DEVICE Access(PartialAccess<u8> access) : PartialAccess<u8>(access) {}
+};
+
+/// Reads N adjacent elements, or zeros where `guard` is false. `Alignment` is that of the address, in bytes.
+template <int N, int Alignment = 16, class T>
+DEVICE Vector<T, N> load(const T* address, bool guard = true) {
+  using Piece = Access<least(Alignment, Vector<T, N>::kBytes)>;
+  Vector<T, N> vector = {};
+  if (guard) {
+    EAVES_LANES(Vector<T, N>::kBytes / sizeof(Piece)) {
+      const Piece piece = reinterpret_cast<const Piece*>(address)[lane];
+      piece.put(vector.words, lane);
+    }
+  }
+  return vector;
+}
+
+template <int N, int Alignment = 16, class T, class Value>
+DEVICE void store(T* address, const Value* values) {
+  using Piece = Access<least(Alignment, Vector<T, N>::kBytes)>;
+  Vector<T, N> vector = {};
+  pack(vector, values);
+  EAVES_LANES(Vector<T, N>::kBytes / sizeof(Piece))
+  reinterpret_cast<Piece*>(address)[lane] = Piece::take(vector.words, lane);
+}
+
+// Scalar operations, as ir/scalar.cpp defines them.
+
+template <class T>
+DEVICE T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+template <class T>
+DEVICE T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+
+#if __CUDA_ARCH__ >= 800
+DEVICE float minimum(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+DEVICE float maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+DEVICE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
+
+template <class T>
+DEVICE T quotient(T a, T b) {
+  return b == 0 ? T(0) : T(-1) < 0 && b == T(-1) ? T(0 - u64(a)) : T(a / b);
+}
+
+template <class T>
+DEVICE T remainder_of(T a, T b) {
+  return b == 0 || (T(-1) < 0 && b == T(-1)) ? T(0) : T(a % b);
+}
+
+template <class T>
+DEVICE bool rounds_up(T a, T b) {
+  return remainder_of(a, b) != 0 && (a < 0) != (b < 0);
+}
+
+template <class T>
+DEVICE T floor_quotient(T a, T b) {
+  return quotient(a, b) - rounds_up(a, b);
+}
+
+template <class T>
+DEVICE T floor_remainder(T a, T b) {
+  return remainder_of(a, b) + (rounds_up(a, b) ? b : T(0));
+}
+
+template <class T, class Real>
+DEVICE T saturate_to(Real x, T low, T high) {
+  return x != x ? T(0) : x <= Real(low) ? low : x >= Real(high) ? high : T(x);
+}

@@ -1,0 +1,151 @@
+// A convolution of at most four channels, such as a network's first, on mma.sync. It reads the image in any layout and
+// type, through an expression, so no conversion runs before it.
+//
+// A block keeps the weights in shared memory and walks over tiles of kTileY by kTileX pixels. It stages each tile's
+// patch with four channels to a pixel. One tap is then a quarter of the product's depth, and a single shared-memory
+// load gives a thread its whole share of an operand row.
+//
+// Generated: the geometry, kTf32, read_input(), and the epilogue.
+
+#include "accumulators.cuh"
+
+constexpr int kTaps = kFilterY * kFilterX, kSteps = ceil_div(kTaps, 4), kWarps = kThreads / 32;
+constexpr int kPatchY = (kTileY - 1) * kStrideY + (kFilterY - 1) * kDilationY + 1;
+constexpr int kPatchX = (kTileX - 1) * kStrideX + (kFilterX - 1) * kDilationX + 1;
+constexpr int kStripsPerWarp = 2;  // Of 16 pixels. They share each load of weights.
+
+/// Four channels of one pixel, or of one filter at one tap.
+using Quad = Access<kTf32 ? 16 : 8>;
+constexpr int kWeightQuads = kSteps * kTileN * 4;  // [step][channel][tap of the step]
+
+DEVICE Quad pack_quad(const float* values) {
+  Quad quad;
+  EAVES_LANES(sizeof(Quad) / 4) {
+    if (kTf32)
+      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(quad.words[lane]) : "f"(values[lane]));
+    else
+      quad.words[lane] = pack_halves(values[2 * lane], values[2 * lane + 1]);
+  }
+  return quad;
+}
+
+/// Adds the product of 16 pixels and 8 filters over four taps. The order within the depth is free, since both
+/// operands share it.
+DEVICE void multiply(float* sums, const Quad& upper, const Quad& lower, const Quad& filter) {
+#define EAVES_MMA(shape, type)                                                                      \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                                       \
+      ".f32 "                                                                                       \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                             \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                  \
+      : "r"(upper.words[i]), "r"(lower.words[i]), "r"(upper.words[i + 1]), "r"(lower.words[i + 1]), \
+        "r"(filter.words[i]), "r"(filter.words[i + 1]))
+  EAVES_UNROLL
+  for (int i = 0; i < sizeof(Quad) / 4; i += 2) {
+    if (kTf32)
+      EAVES_MMA("m16n8k8", "tf32");
+    else
+      EAVES_MMA("m16n8k16", "f16");
+  }
+#undef EAVES_MMA
+}
+
+struct Tile {
+  int image, y, x;
+
+  static DEVICE int across(const Arguments& args) { return max(ceil_div(out_width(args), kTileX), 1); }
+  static DEVICE int down(const Arguments& args) { return max(ceil_div(out_height(args), kTileY), 1); }
+
+  DEVICE Tile(const Arguments& args, u32 tile)
+      : image(tile / across(args) / down(args)),
+        y(tile / across(args) % down(args) * kTileY),
+        x(tile % across(args) * kTileX) {}
+};
+
+/// A thread's share of a patch. The next tile's is in flight while this one is multiplied.
+struct PatchShare {
+  static constexpr int kPixels = ceil_div(kPatchY * kPatchX, kThreads);
+  float values[kPixels][4];
+
+  DEVICE void read(const Arguments& args, const Tile& tile) {
+    EAVES_LANES(kPixels) {
+      const u32 pixel = min(lane * kThreads + threadIdx.x, kPatchY * kPatchX - 1);
+      read_input(args, tile.image, tile.y * kStrideY + pixel / kPatchX, tile.x * kStrideX + pixel % kPatchX, 0,
+                 values[lane]);
+    }
+  }
+
+  DEVICE void write(Quad* patch) const {
+    EAVES_LANES(kPixels) {
+      if (lane * kThreads + threadIdx.x < kPatchY * kPatchX)
+        patch[lane * kThreads + threadIdx.x] = pack_quad(values[lane]);
+    }
+  }
+};
+
+DEVICE void compute_strips(const Arguments& args, const Tile& tile, int first_strip, int first_channel,
+                           const Quad* patch, const Quad* weights) {
+  // Row r is half r % 2 of strip r / 2.
+  const auto pixel_of = [&](int r) { return u32(16 * first_strip + 8 * r + threadIdx.x % 32 / 4); };
+  Accumulators sums[kStripsPerWarp];
+  EAVES_LANES(kStripsPerWarp) sums[lane].start_from(args.bias + first_channel);
+
+  EAVES_UNROLL
+  for (int step = 0; step < kSteps; ++step) {
+    const u32 tap = 4 * step + threadIdx.x % 4;
+    const Quad* shifted = patch + tap / kFilterX * kDilationY * kPatchX + tap % kFilterX * kDilationX;
+    Quad rows[2 * kStripsPerWarp] = {};
+    EAVES_LANES(2 * kStripsPerWarp) {
+      if (tap < kTaps)
+        rows[lane] = shifted[pixel_of(lane) / kTileX * kStrideY * kPatchX + pixel_of(lane) % kTileX * kStrideX];
+    }
+    EAVES_UNROLL
+    for (int n = 0; n < kTileN / 8; ++n) {
+      const Quad filter = weights[(step * kTileN + 8 * n) * 4 + threadIdx.x % 32];
+      EAVES_LANES(kStripsPerWarp) multiply(sums[lane].values + 4 * n, rows[2 * lane], rows[2 * lane + 1], filter);
+    }
+  }
+
+  EAVES_UNROLL
+  for (int r = 0; r < 2 * kStripsPerWarp; ++r) {
+    const int y = tile.y + pixel_of(r) / kTileX, x = tile.x + pixel_of(r) % kTileX;
+    const int row =
+        y < out_height(args) && x < out_width(args) ? (tile.image * out_height(args) + y) * out_width(args) + x : -1;
+    EAVES_UNROLL
+    for (int run = 0; run < kRuns; ++run) {
+      const int channel = first_channel + Accumulators::channel_of(run);
+      float values[kRun];
+      sums[r / 2].read(r % 2, run, values);
+      RunEpilogue epilogue;
+      epilogue.prepare(args, row, channel);
+      epilogue.complete(args, row, channel, values);
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Arguments args) {
+  extern __shared__ Access<16> memory[];
+  Quad* const weights = reinterpret_cast<Quad*>(memory);
+  Quad* const patch = weights + kWeightQuads;
+  let_next_kernels_start();
+
+  constexpr int kTilesN = ceil_div(kChannels, kTileN), kWeightVectors = kWeightQuads * sizeof(Quad) / 16;
+  const int tile_n = blockIdx.x % kTilesN;
+  for (int i = threadIdx.x; i < kWeightVectors; i += kThreads)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(memory + i))),
+                 "l"(args.weights + 16 * (tile_n * kWeightVectors + i)));
+  wait_for_earlier_kernels();
+
+  const int tiles = images(args) * Tile::down(args) * Tile::across(args), stride = gridDim.x / kTilesN;
+  PatchShare share;
+  if (blockIdx.x / kTilesN < tiles) share.read(args, Tile(args, blockIdx.x / kTilesN));
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  for (int tile = blockIdx.x / kTilesN; tile < tiles; tile += stride) {
+    share.write(patch);
+    __syncthreads();
+    if (tile + stride < tiles) share.read(args, Tile(args, tile + stride));
+#pragma unroll 1
+    for (int strip = threadIdx.x / 32 * kStripsPerWarp; strip < kTileY * kTileX / 16; strip += kWarps * kStripsPerWarp)
+      compute_strips(args, Tile(args, tile), strip, tile_n * kTileN, patch, weights);
+    __syncthreads();
+  }
+}

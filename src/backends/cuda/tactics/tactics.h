@@ -1,0 +1,38 @@
+// The families of kernels. Each pairs a file here, which matches and sizes it, with one in kernels/.
+#pragma once
+
+#include "backends/cuda/gpu.h"
+#include "backends/cuda/tactics/layer.h"
+
+namespace eaves::cuda {
+
+// These three are behind all others: they take any shape, type and layout, on any GPU.
+std::unique_ptr<Tactic> map_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> reduce_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> tiled_product_tactic(const Gpu& gpu);
+
+std::unique_ptr<Tactic> window_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> matrix_vector_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> thin_input_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> thin_output_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_tactic(const Gpu& gpu);
+
+/// Whether the thin-input kernel takes a layer, which then needs no particular layout.
+bool has_thin_input(const Layer& layer, Multiply multiply, const Gpu& gpu);
+
+/// A tactic for one GPU, which must outlive it.
+class GpuTactic : public Tactic {
+ public:
+  GpuTactic(std::string_view name, const Gpu& gpu) : name_(name), gpu_(gpu) {}
+
+  std::string_view name() const final { return name_; }
+
+ protected:
+  const Gpu& gpu() const { return gpu_; }
+
+ private:
+  std::string_view name_;
+  const Gpu& gpu_;
+};
+
+}  // namespace eaves::cuda

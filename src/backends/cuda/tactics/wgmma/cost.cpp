@@ -1,0 +1,73 @@
+// A model of one processor's time, in cycles. It only has to put the best tiling among its first dozen.
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cuda/tactics/wgmma/tiling.h"
+
+namespace eaves::cuda::wgmma {
+namespace {
+
+constexpr double kLoadLatency = 700;
+constexpr double kBlockStart = 900;
+constexpr double kSplitExchange = 700;
+constexpr double kStepOverhead = 40;
+/// Bytes a cycle from the second-level cache: for one processor, and for each when all ask at once.
+constexpr double kLoneLoadRate = 60, kSharedLoadRate = 38;
+constexpr double kStoreRate = 40;
+
+/// Two activities that mostly overlap.
+double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
+
+}  // namespace
+
+double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles, const Gpu& gpu) {
+  const Geometry geometry(problem.layer, tiling);
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double tile_n = real(tiling.tile_n);
+  const double tile_subtiles = real(tiling.tile_subtiles());
+  const double blocks = std::ceil(subtiles / tile_subtiles) * real(geometry.tiles_n * tiling.split);
+  // Clusters do not straddle groups of processors, so larger ones leave some idle.
+  const double processors = gpu.processors * (tiling.cluster() > 2 ? 0.9 : 1);
+  const double rounds = std::ceil(blocks / processors);
+  const double together = std::clamp(rounds, 1.0, real(tiling.blocks_per_processor));
+
+  // One tile. A product reads both its operands from shared memory, at 128 bytes a cycle.
+  const double slabs = std::ceil(real(geometry.slabs) / real(tiling.split));
+  const double steps = slabs * real(geometry.slab_taps / tiling.step_taps);
+  const double slices = slabs * real(geometry.slab_taps * tiling.row_bytes / 32);
+  const double multiplying = slices * tile_subtiles * std::max(tile_n / 2, 16 + tile_n / 4) +
+                             steps * kStepOverhead / (together * real(tiling.warpgroups));
+
+  const double input_bytes = slabs * real(geometry.slab_bytes) *
+                             (tiling.row_bytes == 32   ? 1.8
+                              : tiling.row_bytes == 64 ? 1.15
+                                                       : 1);
+  const double weight_share = tiling.resident_weights ? (tiling.persistent ? 0.5 / rounds : 0.5)
+                              : tiling.pair           ? 0.5
+                                                      : 1;
+  const double rate = std::min(kLoneLoadRate, kSharedLoadRate * gpu.processors / std::clamp(blocks, 1.0, processors));
+  const double input_trips = slabs / std::max(real(tiling.input_stages) - 0.7, 1.0);
+  const double weight_trips = tiling.resident_weights ? 0 : steps / (real(tiling.weight_stages) - 0.7);
+  const double loading =
+      std::max((input_bytes + weight_share * slices * 32 * tile_n) / rate,
+               (std::max(input_trips, weight_trips) - (tiling.persistent ? 0 : 1)) * kLoadLatency / together);
+
+  const double results = 64 * tile_subtiles * tile_n / real(tiling.split);
+  const double bytes_each = problem.work.written_bytes / std::max(problem.work.results, 1.0);
+  const double finishing = results * std::max(bytes_each / kStoreRate, (2 + problem.work.instructions) / 100) +
+                           (tiling.split > 1 ? kSplitExchange + results * real(tiling.split) / 8 : 0);
+
+  const double working = overlapped(multiplying, loading);
+  const double pausing = finishing + (tiling.persistent ? 200 : kBlockStart + kLoadLatency);
+  const double hidden = together > 1 ? 1 - 0.6 / together : tiling.stagger > 0 ? 0.5 : 0;
+  const double tile = working + pausing - hidden * std::min(working, pausing) - (together > 1 ? pausing * 0.2 : 0);
+  const double cycles = std::max(rounds - 1, 0.0) * tile + working + finishing;
+
+  // A block that fills its processor keeps the next kernel from starting early.
+  const double late_start = 2 * geometry.shared_bytes(tiling) > gpu.shared_bytes ? 0.3 : 0;
+  const double weight_bytes = real(geometry.tiles_n * tiling.split) * slices * 32 * tile_n;
+  return gpu.step_us() + late_start +
+         overlapped(cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(problem.work.bytes() + weight_bytes));
+}
+
+}  // namespace eaves::cuda::wgmma

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/cuda/tactics/wgmma/tiling.h"
+
+namespace eaves::cuda::wgmma {
+
+/// The ways in which the copy engine can read a layer's input as it is stored.
+std::vector<Feed> feeds_for(const Problem& problem);
+
+Kernel generate(const Problem& problem, const Tiling& tiling, const Gpu& gpu);
+
+}  // namespace eaves::cuda::wgmma

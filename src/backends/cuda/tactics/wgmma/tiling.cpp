@@ -1,0 +1,201 @@
+#include "backends/cuda/tactics/wgmma/tiling.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cuda/tactics/filters.h"
+#include "base/math.h"
+#include "base/text.h"
+
+namespace eaves::cuda::wgmma {
+namespace {
+
+constexpr int64_t kMostAccumulators = 128;
+constexpr int64_t kMostBoxRows = 256;
+constexpr int64_t kMostStages = 32;
+/// What a thread needs besides its accumulators.
+constexpr int64_t kOtherRegisters = 32;
+/// What the system keeps of a processor's shared memory for each block.
+constexpr int64_t kReservedBytes = 1024;
+
+int64_t input_span(const Problem& problem, int64_t tile_n) {
+  const Layer& layer = problem.layer;
+  int64_t span = 0;
+  for (int64_t first = 0; first < layer.out_channels; first += tile_n) {
+    const int64_t last_group = (std::min(first + tile_n, layer.out_channels) - 1) / (layer.out_channels / layer.groups);
+    span = std::max(span, (last_group + 1) * (layer.in_channels / layer.groups) - first_input_channel(problem, first));
+  }
+  return span;
+}
+
+/// Widths that leave few columns idle, and are the narrowest that make their number of tiles.
+std::vector<int64_t> tile_widths(int64_t channels) {
+  std::vector<int64_t> widths;
+  for (const int64_t width : {8, 16, 32, 64, 96, 128, 160, 192, 224, 256}) {
+    const bool saves_a_tile = widths.empty() || ceil_div(channels, width) < ceil_div(channels, widths.back());
+    const bool is_snug = round_up(channels, width) <= round_up(channels, 32) * 4 / 3;
+    if (saves_a_tile && is_snug && (width >= 16 || channels <= 32)) widths.push_back(width);
+  }
+  return widths;
+}
+
+/// Wide rows copy fastest, and narrow ones waste the least on padding and make the smallest stages.
+std::vector<int64_t> row_widths(int64_t span_bytes, Feed feed) {
+  std::vector<int64_t> widths;
+  for (const int64_t width : {128, 64, 32}) {
+    const bool is_snug = round_up(span_bytes, width) < 2 * round_up(span_bytes, 32);
+    const bool pads_less = widths.empty() || round_up(span_bytes, width) < round_up(span_bytes, widths.back());
+    if (is_snug && (pads_less || (feed == Feed::Halo && width == 64))) widths.push_back(width);
+  }
+  return widths;
+}
+
+/// Shares a block's memory out between the two rings. Returns false if they would be too short to stream.
+bool allot_stages(const Layer& layer, Tiling& tiling, const Gpu& gpu) {
+  // A step should hold enough products to be worth its barriers.
+  constexpr int64_t kLargestWeightStage = 12 << 10;
+  if (tiling.feed == Feed::Halo)
+    for (const int64_t taps : {layer.x.filter, layer.taps()})
+      if (taps * tiling.tile_n * tiling.row_bytes <= kLargestWeightStage) tiling.step_taps = taps;
+
+  const Geometry geometry(layer, tiling);
+  const int64_t budget = (gpu.shared_bytes + kReservedBytes) / tiling.blocks_per_processor - kReservedBytes;
+  const int64_t slabs = ceil_div(geometry.slabs, tiling.split);
+  const int64_t slab_steps = geometry.slab_taps / tiling.step_taps;
+  const int64_t steps = slabs * slab_steps;
+  const int64_t useful_inputs = tiling.persistent ? std::max<int64_t>(2 * slabs, 4) : slabs;
+  const auto take = [&](int64_t input_stages, int64_t weight_stages) {
+    Tiling larger = tiling;
+    larger.input_stages = input_stages;
+    larger.weight_stages = weight_stages;
+    if (geometry.shared_bytes(larger) > budget || std::max(input_stages, weight_stages) > kMostStages) return false;
+    tiling = larger;
+    return true;
+  };
+
+  const int64_t fewest_inputs = std::min<int64_t>(useful_inputs, 2);
+  // Weights are better kept than streamed, if that leaves the inputs a fair ring.
+  tiling.resident_weights = !tiling.pair && take(std::min<int64_t>(useful_inputs, slab_steps > 1 ? 2 : 4), steps);
+  if (!tiling.resident_weights &&
+      !take(fewest_inputs, std::min<int64_t>(steps + (tiling.persistent ? 1 : 0), slab_steps > 1 ? 3 : 2)))
+    return false;
+  while (true) {
+    const bool weights_grow = !tiling.resident_weights && (tiling.persistent || tiling.weight_stages < steps);
+    const bool inputs_grow = tiling.input_stages < useful_inputs;
+    const bool weights_lag = tiling.weight_stages <= (tiling.input_stages - 1) * slab_steps + 1;
+    if (weights_grow && (weights_lag || !inputs_grow) && take(tiling.input_stages, tiling.weight_stages + 1)) continue;
+    if (inputs_grow && take(tiling.input_stages + 1, tiling.weight_stages)) continue;
+    if (!weights_grow || slab_steps == 1 || !take(tiling.input_stages, tiling.weight_stages + 1)) break;
+  }
+  tiling.resident_weights |= !tiling.persistent && !tiling.pair && tiling.weight_stages == steps;
+
+  if (tiling.persistent && tiling.warpgroups == 2) {
+    const int64_t room =
+        std::min((tiling.input_stages - 1) * slab_steps, tiling.resident_weights ? steps : tiling.weight_stages - 1);
+    tiling.stagger = std::min(room, steps) / 2;
+  }
+  return true;
+}
+
+/// Adds the ways of spreading tiles of one shape over the GPU.
+void add_schedules(const Problem& problem, Tiling tiling, int64_t subtiles, const Gpu& gpu,
+                   std::vector<Tiling>& tilings) {
+  const Geometry geometry(problem.layer, tiling);
+  const int64_t tiles_m = ceil_div(subtiles, tiling.tile_subtiles());
+  const int64_t tiles = tiles_m * geometry.tiles_n;
+  const auto offer = [&](int64_t split, bool pair, bool persistent) {
+    Tiling scheduled = tiling;
+    scheduled.split = split;
+    scheduled.pair = pair;
+    scheduled.persistent = persistent;
+    if (allot_stages(problem.layer, scheduled, gpu)) tilings.push_back(scheduled);
+  };
+
+  for (const int64_t blocks : {1, 2, 3, 4}) {
+    tiling.blocks_per_processor = blocks;
+    if (tiling.accumulators() + kOtherRegisters > tiling.registers() || (tiling.trades_registers() && blocks > 1))
+      break;
+    offer(1, false, false);
+    const int64_t warp_units = 4 * tiling.tile_subtiles() * 2 * tiling.tile_n / (4 * tiling.run);
+    for (int64_t split = 2; split <= 8 && tiling.run >= 4; split *= 2)
+      if (split <= geometry.slabs && warp_units % split == 0 && tiles * split <= 2 * gpu.processors)
+        offer(split, false, false);
+    const bool shares_well = tiling.tile_n >= 128 && geometry.slabs * geometry.slab_taps >= 4 && tiles_m >= 8;
+    if (tiles > gpu.processors * blocks && geometry.tiles_n <= gpu.processors) {
+      offer(1, false, true);
+      if (shares_well) offer(1, true, true);
+    } else if (shares_well && 2 * tiles > gpu.processors) {
+      offer(1, true, false);
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Tiling::registers() const {
+  if (trades_registers()) return 232;
+  // A processor has four files of 512 registers a lane, and deals its warps out among them.
+  const int64_t warps_on_a_file = ceil_div(threads() / 32 * blocks_per_processor, 4);
+  return std::min<int64_t>(512 / warps_on_a_file / 8 * 8, 248);
+}
+
+std::string Tiling::name() const {
+  constexpr std::array kFeeds = {"matrix", "im2col", "halo"};
+  return text("{} {}x{}x{}B, {} warpgroups, {}+{} stages, {} blocks{}{}{}", kFeeds.at(static_cast<size_t>(feed)),
+              64 * tile_subtiles(), tile_n, row_bytes, warpgroups, input_stages, weight_stages, blocks_per_processor,
+              split > 1 ? text(", split {}", split) : "", pair ? ", paired" : "", persistent ? ", persistent" : "");
+}
+
+Geometry::Geometry(const Layer& layer, const Tiling& tiling)
+    : patch_y(tiling.feed == Feed::Halo ? layer.y.span<int64_t>(8) : 8),
+      patch_x(tiling.feed == Feed::Halo ? layer.x.span<int64_t>(8) : 8),
+      slab_taps(tiling.feed == Feed::Halo ? layer.taps() : 1),
+      slabs(tiling.chunks * layer.taps() / slab_taps),
+      slab_bytes(tiling.tile_subtiles() * patch_y * patch_x * tiling.row_bytes),
+      input_stage_bytes(tiling.tile_subtiles() * round_up(patch_y * patch_x * tiling.row_bytes, 1024)),
+      weight_stage_bytes(tiling.step_taps * tiling.tile_n * tiling.row_bytes),
+      partial_bytes(tiling.split > 1 ? tiling.tile_subtiles() * 64 * tiling.tile_n * 4 : 0),
+      tiles_n(ceil_div(layer.out_channels, tiling.tile_n)) {}
+
+int64_t Geometry::shared_bytes(const Tiling& tiling) const {
+  const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages) + 1;
+  return tiling.input_stages * input_stage_bytes + tiling.weight_stages * weight_stage_bytes + partial_bytes +
+         8 * barriers;
+}
+
+Expr subtiles_of(const Layer& layer, Feed feed) {
+  if (feed != Feed::Halo) return ceil_div(layer.rows(), 64);
+  return layer.images * ceil_div(layer.y.out, 8) * ceil_div(layer.x.out, 8);
+}
+
+int64_t first_input_channel(const Problem& problem, int64_t first_out) {
+  const Layer& layer = problem.layer;
+  const int64_t multiple = 16 / operand_bytes(problem.multiply);
+  return first_out / (layer.out_channels / layer.groups) * (layer.in_channels / layer.groups) / multiple * multiple;
+}
+
+std::vector<Tiling> tilings_for(const Problem& problem, Feed feed, const Gpu& gpu) {
+  const int64_t output_bytes = std::clamp<int64_t>(element_bytes(*problem.match.outputs[0], *problem.site), 2, 4);
+  std::vector<Tiling> tilings;
+  const int64_t subtiles = evaluate(subtiles_of(problem.layer, feed), problem.site->optimal_sizes);
+  for (const int64_t tile_n : tile_widths(problem.layer.out_channels)) {
+    const int64_t span_bytes = input_span(problem, tile_n) * operand_bytes(problem.multiply);
+    for (const int64_t row_bytes : row_widths(span_bytes, feed)) {
+      for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}}) {
+        const Tiling tiling{.feed = feed,
+                            .row_bytes = row_bytes,
+                            .warpgroups = warpgroups,
+                            .subtiles = each,
+                            .tile_n = tile_n,
+                            .run = std::min(tile_n / 4, 16 / output_bytes),
+                            .chunks = ceil_div(span_bytes, row_bytes)};
+        if (tiling.accumulators() <= kMostAccumulators && tiling.tile_subtiles() <= std::max<int64_t>(subtiles, 1) &&
+            (feed == Feed::Halo || 64 * tiling.tile_subtiles() <= kMostBoxRows))
+          add_schedules(problem, tiling, subtiles, gpu, tilings);
+      }
+    }
+  }
+  return tilings;
+}
+
+}  // namespace eaves::cuda::wgmma

@@ -1,0 +1,67 @@
+// The ways in which kernels/wgmma_conv.cuh can cut up a layer. That file explains the terms.
+#pragma once
+
+#include "backends/cuda/tactics/layer_tactic.h"
+
+namespace eaves::cuda::wgmma {
+
+enum class Feed { Matrix, Im2col, Halo };
+
+struct Tiling {
+  Feed feed = Feed::Matrix;
+  int64_t row_bytes = 128;
+  int64_t warpgroups = 1;
+  int64_t subtiles = 1;  ///< For each warpgroup.
+  int64_t tile_n = 64;
+  int64_t run = 8;
+  int64_t split = 1;
+  bool pair = false;
+  bool persistent = false;
+  int64_t blocks_per_processor = 1;
+
+  // These follow from the above, by what fits into shared memory.
+  int64_t chunks = 1;  ///< Of row_bytes each, to cover the input channels that a tile's filters read.
+  int64_t step_taps = 1;
+  int64_t input_stages = 1, weight_stages = 1;
+  bool resident_weights = false;
+  int64_t stagger = 0;
+
+  int64_t tile_subtiles() const { return warpgroups * subtiles; }
+  int64_t cluster() const { return pair ? 2 : split; }
+  int64_t accumulators() const { return subtiles * tile_n / 2; }
+  /// Two warpgroups with many accumulators borrow the registers of a third, which does the streaming.
+  bool trades_registers() const { return warpgroups == 2 && accumulators() > 96; }
+  int64_t threads() const { return 128 * warpgroups + (trades_registers() ? 128 : 64); }
+  /// What each multiplying thread may use.
+  int64_t registers() const;
+
+  std::string name() const;
+  bool operator==(const Tiling&) const = default;
+};
+
+/// The sizes that follow from a layer and a tiling.
+struct Geometry {
+  int64_t patch_y, patch_x;
+  int64_t slab_taps, slabs;
+  int64_t slab_bytes;  ///< As copied. The stage is padded beyond that.
+  int64_t input_stage_bytes, weight_stage_bytes, partial_bytes;
+  int64_t tiles_n;
+
+  Geometry(const Layer& layer, const Tiling& tiling);
+
+  int64_t shared_bytes(const Tiling& tiling) const;
+};
+
+/// How many subtiles of 64 pixels cover the result.
+Expr subtiles_of(const Layer& layer, Feed feed);
+
+/// The first input channel that the filters from `first_out` on read, rounded down to what the copy engine can address.
+int64_t first_input_channel(const Problem& problem, int64_t first_out);
+
+/// Every tiling that fits the GPU and is not plainly wasteful.
+std::vector<Tiling> tilings_for(const Problem& problem, Feed feed, const Gpu& gpu);
+
+/// The cost model. `subtiles` is subtiles_of() at the optimal sizes.
+double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles, const Gpu& gpu);
+
+}  // namespace eaves::cuda::wgmma

@@ -1,0 +1,31 @@
+#include "backends/cuda/tactics/workload.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/elements.h"
+
+namespace eaves::cuda {
+
+Workload Workload::of(const Match& match, const Site& site) {
+  const auto bytes_of = [&](const Value* value) {
+    return optimal(product(value->shape()) * element_bytes(*value, site), site);
+  };
+  Workload work{.written_bytes = bytes_of(match.outputs[0]),
+                .results = optimal(product(match.outputs[0]->shape()), site)};
+  for (const Value* input : match.inputs)
+    if (!input->constant) work.read_bytes += bytes_of(input);
+  for (const Node* node : match.nodes)
+    if (!node->has(Trait::Reduction)) work.instructions += node->has(Trait::Elementwise) ? 2 : 4;
+  return work;
+}
+
+double optimal(const Expr& size, const Site& site) { return static_cast<double>(evaluate(size, site.optimal_sizes)); }
+
+int64_t lanes_within(const Expr& size, int64_t most) { return std::gcd(known_divisor(size), most); }
+
+int64_t element_bytes(const Value& value, const Site& site) {
+  return byte_size(value.constant ? value.dtype() : site.view(&value).dtype, 1);
+}
+
+}  // namespace eaves::cuda

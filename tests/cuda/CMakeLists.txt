@@ -1,0 +1,1 @@
+eaves_test(cuda USES eaves_builder eaves_cuda)

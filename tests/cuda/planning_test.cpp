@@ -1,0 +1,90 @@
+// What is fused, and that each family of kernels compiles. None of it needs a GPU.
+#include <gmock/gmock.h>
+
+#include "cuda/sketch.h"
+#include "eaves/error.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+
+namespace eaves {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+
+class Planning : public testing::Test, protected Sketch {
+ protected:
+  void SetUp() override {
+    try {
+      cuda::backend_for_target("sm_90")->compiler_fingerprint();
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  std::vector<std::string> tactics(Value* result, Precision precision = Precision::Fp16, const char* target = "sm_90") {
+    plan_ = plan(result, cuda::backend_for_target(target), {.precision = precision});
+    std::vector<std::string> names;
+    for (const Step& step : plan_.steps) names.push_back(step.tactic);
+    return names;
+  }
+
+  Value* stem(int64_t channels, int64_t side = 56) {
+    return relu(conv(input({1, 3, side, side}), channels, square_window(3)));
+  }
+
+  Plan plan_;
+};
+
+TEST_F(Planning, AClassifierTakesOneLaunchALayer) {
+  Value* x = ops::pool(graph, stem(64), square_window(3, 2), {});
+  x = relu_of_sum(conv(relu(conv(x, 64, square_window(3), 64)), 64, square_window(1)), x);
+  x = ops::reshape(graph, ops::reduce(graph, x, ops::Reduction::Mean, {2}), {1, 64 * 28});
+  EXPECT_THAT(tactics(dense(x, 1000)),
+              ElementsAre("thin input", "window", "window", "wgmma", "reduce", "matrix-vector"));
+  EXPECT_FALSE(plan_.checked);
+}
+
+TEST_F(Planning, BranchesRunSideBySideAndConcatenateInPlace) {
+  Value* x = stem(32);
+  Value* both = ops::concat(graph, {relu(conv(x, 32, square_window(3))), relu(conv(x, 64, square_window(1)))}, 1);
+  ASSERT_THAT(tactics(conv(both, 32, square_window(3, 2)), Precision::Tf32),
+              ElementsAre("thin input", "wgmma", "wgmma", "wgmma"));
+  EXPECT_THAT(plan_.steps[1].after, ElementsAre(0));
+  EXPECT_THAT(plan_.steps[2].after, ElementsAre(0));
+}
+
+TEST_F(Planning, TheLongerBranchTakesTheResidualSum) {
+  Value* x = stem(64);
+  Value* shortcut = conv(x, 128, square_window(1));
+  Value* main = conv(relu(conv(x, 64, square_window(3))), 128, square_window(1));
+  ASSERT_EQ(tactics(relu_of_sum(shortcut, main)).size(), 4);
+  EXPECT_THAT(plan_.steps[1].after, ElementsAre(0));
+  EXPECT_THAT(plan_.steps[2].after, ElementsAre(0));
+}
+
+TEST_F(Planning, AChainOfMovementAndArithmeticIsOneKernel) {
+  Value* x = ops::transpose(graph, relu(input({6, 40, 50})), {0, 2, 1});
+  x = ops::pad(graph, x, {0, 1, 2}, {0, 2, 1}, ops::PadMode::Reflect, nullptr);
+  EXPECT_THAT(tactics(relu_of_sum(x, input({43}))), ElementsAre("map"));
+}
+
+TEST_F(Planning, TrueFloat32StaysOffTheTensorCores) {
+  Value* x = relu(conv(input({1, 16, 200, 200}), 16, square_window(3)));
+  EXPECT_THAT(tactics(conv(x, 1, square_window(3)), Precision::Fp32),
+              ElementsAre("map", "tiled product", "thin output"));
+}
+
+TEST_F(Planning, OlderGpusRunThePlainKernels) {
+  Value* x = conv(ops::pool(graph, stem(32), square_window(3, 2), {}), 64, square_window(3));
+  const std::vector<std::string> names = tactics(ops::softmax(graph, x, 1), Precision::Fp16, "sm_75");
+  EXPECT_THAT(names, Each(testing::AnyOf("map", "reduce", "tiled product", "window")));
+}
+
+TEST_F(Planning, AFreeBatchIsAnArgumentOfTheSameKernels) {
+  Value* x = relu(conv(input({free_size({"N", 1, 4, 8}), 3, 32, 32}), 32, square_window(3)));
+  EXPECT_THAT(tactics(conv(x, 64, square_window(3))), ElementsAre("thin input", "wgmma"));
+}
+
+}  // namespace
+}  // namespace eaves

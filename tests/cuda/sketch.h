@@ -1,0 +1,64 @@
+// Small graphs with seeded weights, and their plans.
+#pragma once
+
+#include <random>
+
+#include "backends/cuda/cuda_backend.h"
+#include "builder/builder.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/window.h"
+
+namespace eaves {
+
+inline ops::Window square_window(int64_t size, int64_t stride = 1) {
+  return {{size, size}, {stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}};
+}
+
+struct Sketch {
+  Graph graph;
+  std::mt19937 random{1};
+  std::vector<SizeSymbol> symbols;
+
+  Value* input(Shape shape, DType dtype = DType::Float32) {
+    return graph.add_input("input" + std::to_string(graph.inputs().size()), {dtype, std::move(shape)});
+  }
+
+  Expr free_size(const SizeSymbol& symbol) { return Expr::symbol(symbols.emplace_back(symbol).name); }
+
+  Value* normal(const Dims& shape, double deviation) {
+    Tensor tensor(DType::Float32, shape);
+    std::normal_distribution<float> distribution(0, static_cast<float>(deviation));
+    std::generate_n(tensor.mutable_data<float>(), tensor.element_count(), [&] { return distribution(random); });
+    return graph.add_constant(tensor);
+  }
+
+  Value* conv(Value* x, int64_t channels, const ops::Window& window, int64_t groups = 1) {
+    Dims shape{channels, x->shape()[1].value() / groups};
+    shape.insert(shape.end(), window.size.begin(), window.size.end());
+    const auto depth = static_cast<double>(product(to_shape(shape)).value()) / static_cast<double>(channels);
+    return ops::conv(graph, x, normal(shape, 1 / std::sqrt(depth)), normal({channels}, 0.5), window, groups);
+  }
+
+  Value* dense(Value* x, int64_t channels, bool transposed = true) {
+    const int64_t depth = x->shape().back().value();
+    Value* weights = normal(transposed ? Dims{channels, depth} : Dims{depth, channels}, 1 / std::sqrt(depth));
+    return ops::matmul(graph, x, weights, normal({channels}, 0.5), transposed);
+  }
+
+  Value* relu(Value* x) {
+    return ops::map(graph, [](const Expr& a) { return max(a, 0); }, x);
+  }
+
+  Value* relu_of_sum(Value* x, Value* y) {
+    return ops::map(graph, [](const Expr& a, const Expr& b) { return max(a + b, 0); }, x, y);
+  }
+
+  Plan plan(Value* result, const std::shared_ptr<Backend>& backend, PlanOptions options) {
+    graph.add_output("result", result);
+    options.symbols = symbols;
+    return build_plan(graph, {&backend, 1}, options, Reporter());
+  }
+};
+
+}  // namespace eaves
