@@ -54,8 +54,9 @@ class Parser {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
-      const std::string verb = app_.get_subcommands().empty() ? "" : app_.get_subcommands()[0]->get_name() + " ";
-      fail(ErrorKind::Usage, "{}; see 'eaves {}--help'", error.what(), verb);
+      if (app_.get_subcommands().empty())
+        fail(ErrorKind::Usage, "'{}' is not a command; choose build, run or bench, or see 'eaves --help'", argv[1]);
+      fail(ErrorKind::Usage, "{}; see 'eaves {} --help'", error.what(), app_.get_subcommands()[0]->get_name());
     }
     if (app_.get_subcommands().empty())
       fail(ErrorKind::Usage, "name a command: build, run or bench; see 'eaves --help'");
@@ -107,8 +108,8 @@ class Parser {
 
   /// The flags of the commands that run something.
   void declare_requests(CLI::App& command) {
-    CLI::Option* input = add(command, "-i,--input", arguments_.inputs, "[NAME=]FILE", "A .npy, .npz, JPEG or PNG file");
-    add(command, "MORE", further_inputs_, "", "")->allow_extra_args()->needs(input)->group("");
+    add(command, "-i,--input", arguments_.inputs, "[NAME=]FILE", "A .npy, .npz, JPEG or PNG file");
+    add(command, "MORE", further_inputs_, "", "")->allow_extra_args()->group("");
     declare_shared(command);
     add(command, "--replan", replan_, "WHEN", "Plan an engine anew: auto (if no stored plan fits), never or always")
         ->group(kMachine);
@@ -139,6 +140,8 @@ class Parser {
   }
 
   void interpret(const CLI::App& command) {
+    if (arguments_.inputs.empty() && !further_inputs_.empty())
+      fail(ErrorKind::Usage, "'{0}' follows no option; if it is an input, write -i {0}", further_inputs_[0]);
     arguments_.inputs.insert(arguments_.inputs.end(), further_inputs_.begin(), further_inputs_.end());
     arguments_.build.precision = parse_precision(precision_);
     arguments_.build.profiles = profiles_of(command);

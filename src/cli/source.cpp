@@ -17,7 +17,14 @@ bool is_one_size(const Profile& profile) {
 
 }  // namespace
 
-Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect(arguments.source)) {
+FileInfo inspect_source(const std::string& path) {
+  std::error_code ignored;
+  require(!std::filesystem::is_fifo(path, ignored),
+          "cannot read '{}': it is a pipe; save the model or engine to a file, and name that", path);
+  return inspect(path);
+}
+
+Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect_source(arguments.source)) {
   if (!arguments.build.profiles.empty()) chosen_sizes_ = arguments.build.profiles[0];
   if (is_engine() && !arguments.build_flags.empty())
     fail(ErrorKind::Usage, "{} is for building, and '{}' is an engine already; drop the flag, or give the model",

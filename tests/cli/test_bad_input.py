@@ -1,5 +1,7 @@
 """Each mistake gets one message, with its cause and the way out, and the documented exit status."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,11 @@ def test_unreadable_model(eaves, verb, content, cause):
         (eaves.folder / "bad.onnx").write_bytes(content)
     assert_says(eaves.command(verb[0], "bad.onnx", *verb[1:], status=1), "bad.onnx", cause)
     assert not (eaves.folder / "out.engine").exists()
+
+
+def test_model_in_a_pipe(eaves):
+    os.mkfifo(eaves.folder / "stream")
+    assert_says(eaves.command("bench", "stream", status=1), "is a pipe", "to a file")
 
 
 def test_truncated_engine(eaves):
@@ -116,10 +123,11 @@ def test_option_that_does_not_fit_the_model(eaves, options, words):
     ("line", "way_out"),
     [
         ("", "build, run or bench"),
-        ("frobnicate", "--help"),
+        ("frobnicate model.onnx", "'frobnicate' is not a command"),
         ("build model.onnx", "-o"),
         ("run", "MODEL"),
         ("run model.onnx", "-i x=FILE"),
+        ("run model.onnx x.npy", "write -i x.npy"),
         ("run model.onnx -i x.npy -i x=x.npy", "twice"),
         ("run model.onnx -i x.npy -o x.npy", "overwrite"),
         ("run model.onnx -i x.npy --top 0", "--top"),
