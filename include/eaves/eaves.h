@@ -10,12 +10,16 @@ namespace eaves {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+/// Stands for a size that only the run will tell, such as the number of boxes that survive suppression.
+inline constexpr int64_t kSizeFromData = -1;
+
 /// An input or output of an engine.
 struct TensorInfo {
   std::string name;
   DType dtype = DType::Float32;
   std::vector<SizeRange> shape;        ///< Over all profiles, with the first one's optimum.
   std::vector<std::string> dim_names;  ///< The model's name for each axis; empty where it has none.
+  bool depends_on_data = false;        ///< Whether only a run tells this output's shape; `shape` then bounds it.
   bool has_rank = true;                ///< False only from inspect(), for an input whose model declares no shape.
 };
 
@@ -61,27 +65,31 @@ class EAVES_API DeviceBuffer {
 };
 
 /// The activations and launch state of one request at a time. It keeps its engine alive, and serves one thread at a
-/// time. Once it has met a profile, requests within that profile allocate no device memory and compile nothing.
-/// Its work must have ended before it is destroyed.
+/// time. Once it has met a profile, requests within that profile allocate no device memory and compile nothing, unless
+/// a size that depends on data leaves the ranges met so far. Its work must have ended before it is destroyed.
 class EAVES_API Context {
  public:
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
   ~Context();
 
-  /// The shapes of the outputs for inputs of these shapes, both in the engine's order.
+  /// The shapes of the outputs for inputs of these shapes, both in the engine's order. Sizes may be kSizeFromData.
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
 
   /// Starts a request on the caller's buffers, given in the engine's order, and does not wait. Addresses and shapes
   /// may change from call to call. `stream` is a cudaStream_t; null is the default stream. Requests on one context
   /// must be ordered: use one stream, or wait() in between.
+  ///
+  /// An output whose shape depends on data goes to the start of any buffer that has room for it or, if its `data` is
+  /// null, to memory of the context's that lasts until the next request. Such a request waits until the size is known.
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream = nullptr);
 
   /// Copies between host memory and the device, in stream order. Leave the host side alone until wait().
   void enqueue_copy(void* to, const void* from, size_t bytes, void* stream = nullptr);
 
   /// Waits for all that was enqueued, whose streams must still exist, and throws if it failed.
-  void wait();
+  /// Returns where the outputs of the last enqueue() are, and their shapes.
+  std::vector<TensorView> wait();
 
   /// Runs a request on host tensors, transfers included, and waits for it.
   NamedTensors run(const NamedTensors& inputs);

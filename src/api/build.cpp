@@ -4,6 +4,7 @@
 #include "api/import.h"
 #include "api/profiles.h"
 #include "api/source.h"
+#include "backends/cuda/cuda_backend.h"
 
 namespace eaves {
 namespace api {
@@ -16,7 +17,7 @@ Machine machine_for(const BuildOptions& options, const Reporter& reporter) {
   if (choice.kind == Kind::Cpu || choice.kind == Kind::Reference)
     fail(ErrorKind::Usage, "the target {} is a GPU, but the device is '{}'; drop one of the two", options.target,
          options.device);
-  return Machine::described(options.target);
+  return Machine::of(cuda::backend_for_target(options.target));
 }
 
 Recipe recipe_of(const BuildOptions& options, const Machine& machine) {

@@ -4,10 +4,13 @@
 
 #include "api/profiles.h"
 #include "base/fail.h"
+#include "ops/data_sizes.h"
+#include "runtime/signature.h"
 
 namespace eaves::api {
 namespace {
 
+/// `ranges` covers each symbol in `size`.
 SizeRange range_of(const Expr& size, const Ranges& ranges) {
   Substitution bounded;
   Bindings optimal;
@@ -28,6 +31,17 @@ SizeRange range_of(const Expr& size, std::span<const Ranges> profiles) {
     all = {std::min(all.min, range.min), all.opt, std::max(all.max, range.max)};
   }
   return all;
+}
+
+/// Adds the sizes that a run reads from data. Nothing is known of their optimum, so it is the least.
+Ranges with_data_sizes(Ranges ranges, const Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    if (!node->is(ops::kReadSize)) continue;
+    const ops::DataSize size = ops::DataSize::of(*node);
+    const Interval any = size.symbol->range;
+    ranges[size.symbol->name] = {any.min, 0, size.bound ? range_of(*size.bound, ranges).max : any.max};
+  }
+  return ranges;
 }
 
 TensorInfo describe(const std::string& name, const Value& value, const Network& network,
@@ -93,8 +107,14 @@ std::vector<TensorInfo> describe_inputs(const Network& network, std::span<const 
 }
 
 std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const Ranges> profiles) {
+  std::vector<Ranges> all_sizes;
+  for (const Ranges& ranges : profiles) all_sizes.push_back(with_data_sizes(ranges, network.graph));
+  const Signature signature(network.graph);
   std::vector<TensorInfo> infos;
-  for (const auto& [name, value] : network.graph.outputs()) infos.push_back(describe(name, *value, network, profiles));
+  for (const auto& [name, value] : network.graph.outputs()) {
+    infos.push_back(describe(name, *value, network, all_sizes));
+    infos.back().depends_on_data = signature.depends_on_data(infos.size() - 1);
+  }
   return infos;
 }
 
@@ -104,9 +124,9 @@ std::vector<TensorInfo> describe_inputs(const Model& model) {
   return infos;
 }
 
-PlanInfo describe_plan(const Plan& plan) {
-  PlanInfo info{.checked = plan.checked};
-  add(info, plan, plan.devices);
+PlanInfo describe_plans(std::span<const std::shared_ptr<const Plan>> stages) {
+  PlanInfo info{.checked = stages.front()->checked};
+  for (const std::shared_ptr<const Plan>& plan : stages) add(info, *plan, plan->devices);
   return info;
 }
 

@@ -12,6 +12,7 @@ std::vector<TensorInfo> describe_inputs(const Network& network, std::span<const 
 std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const Ranges> profiles);
 std::vector<TensorInfo> describe_inputs(const Model& model);
 
-PlanInfo describe_plan(const Plan& plan);
+/// The stages of one profile, as one list of steps.
+PlanInfo describe_plans(std::span<const std::shared_ptr<const Plan>> stages);
 
 }  // namespace eaves::api

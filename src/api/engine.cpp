@@ -54,12 +54,7 @@ const BuildOptions& Engine::options() const { return state_->options; }
 const std::map<std::string, std::string>& Engine::metadata() const { return state_->metadata; }
 
 PlanInfo Engine::plan(size_t profile) const {
-  return api::guarded(options().threads, [&] {
-    const MachinePlans own = state_->store->snapshot().cache.front();
-    if (profile >= own.plans.size())
-      fail(ErrorKind::Usage, "there is no profile {}; the engine's last is {}", profile, own.plans.size() - 1);
-    return api::describe_plan(*own.plans[profile]);
-  });
+  return api::guarded(options().threads, [&] { return api::describe_plans(state_->store->plans_of(profile)); });
 }
 
 NamedTensors Engine::run(const NamedTensors& inputs) const {
@@ -120,7 +115,7 @@ void Context::enqueue_copy(void* to, const void* from, size_t bytes, void* strea
   State::call(state_, &api::Runner::enqueue_copy, to, from, bytes, stream);
 }
 
-void Context::wait() { State::call(state_, &api::Runner::wait); }
+std::vector<TensorView> Context::wait() { return State::call(state_, &api::Runner::wait); }
 
 NamedTensors Context::run(const NamedTensors& inputs) { return State::call(state_, &api::Runner::run, inputs); }
 

@@ -56,7 +56,9 @@ Machine Machine::open(const DeviceChoice& choice, const Reporter& reporter) {
   return {"reference", reference_device(), nullptr};
 }
 
-Machine Machine::described(const std::string& target) { return {"cuda", nullptr, cuda::backend_for_target(target)}; }
+Machine Machine::of(const std::shared_ptr<Backend>& backend) {
+  return {backend->info().backend, backend->device(), backend};
+}
 
 bool Machine::fits(const MachinePlans& plans) const {
   return plans.machine().backend == info().backend && plans.machine().architecture == info().architecture;
@@ -75,9 +77,8 @@ const MachinePlans* Machine::best_fit(std::span<const MachinePlans> cache) const
 }
 
 std::vector<std::shared_ptr<Backend>> Machine::backends() const {
-  if (is_described()) return {described_, reference_backend()};
-  if (first_->is_host()) return {reference_backend()};
-  return {cuda::backend_for(first_), reference_backend()};
+  if (!is_described() && first_->is_host()) return {backend_ ? backend_ : reference_backend()};
+  return {backend_ ? backend_ : cuda::backend_for(first_), reference_backend()};
 }
 
 const std::shared_ptr<Device>& Machine::first_device() const {

@@ -26,13 +26,13 @@ class Machine {
  public:
   /// Says so if it gives less than was hoped for.
   static Machine open(const DeviceChoice& choice, const Reporter& reporter);
-  /// A GPU that need not be here, such as "sm_90".
-  static Machine described(const std::string& target);
+  /// One that plans with this back end. Without a device it is a described target, which need not be here.
+  static Machine of(const std::shared_ptr<Backend>& backend);
 
   /// Such as "cuda:0".
   const std::string& device() const { return name_; }
-  const DeviceInfo& info() const { return described_ ? described_->info() : first_->info(); }
-  bool is_described() const { return described_ != nullptr; }
+  const DeviceInfo& info() const { return backend_ ? backend_->info() : first_->info(); }
+  bool is_described() const { return first_ == nullptr; }
 
   /// Whether the plans run here.
   bool fits(const MachinePlans& plans) const;
@@ -48,12 +48,12 @@ class Machine {
   Devices devices() const;
 
  private:
-  Machine(std::string name, std::shared_ptr<Device> first, std::shared_ptr<Backend> described)
-      : name_(std::move(name)), first_(std::move(first)), described_(std::move(described)) {}
+  Machine(std::string name, std::shared_ptr<Device> first, std::shared_ptr<Backend> backend)
+      : name_(std::move(name)), first_(std::move(first)), backend_(std::move(backend)) {}
 
   std::string name_;
   std::shared_ptr<Device> first_;
-  std::shared_ptr<Backend> described_;
+  std::shared_ptr<Backend> backend_;  ///< Null for the device's own, which only a build needs.
 };
 
 /// Such as "NVIDIA H100 80GB HBM3 (sm_90)".

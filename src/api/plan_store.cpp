@@ -4,7 +4,6 @@
 
 #include "api/profiles.h"
 #include "base/fail.h"
-#include "builder/builder.h"
 #include "runtime/signature.h"
 
 namespace eaves::api {
@@ -22,6 +21,7 @@ bool agrees_with(const Ranges& complete, const Ranges& given) {
 
 PlanStore::PlanStore(EngineContents contents, Machine machine, const CommonOptions& options)
     : contents_(std::move(contents)),
+      stages_(split_into_stages(network().graph)),
       machine_(std::move(machine)),
       cache_folder_(cache_folder(options.cache)),
       reporter_(options.log, options.progress) {}
@@ -44,13 +44,18 @@ void PlanStore::declare(const Ranges& given) {
   build(complete(graph, given, [](const std::string&) { return SizeRange(1); }));
 }
 
-void PlanStore::build(const Ranges& ranges) {
-  PlanOptions options{.precision = contents_.recipe.precision,
-                      .effort = contents_.recipe.effort,
-                      .cache_folder = cache_folder_,
-                      .tactics_from = precedent_for(ranges)};
+PlanOptions PlanStore::options_for(const Ranges& ranges) const {
+  PlanOptions options{
+      .precision = contents_.recipe.precision, .effort = contents_.recipe.effort, .cache_folder = cache_folder_};
   for (const auto& [name, range] : ranges) options.symbols.push_back({name, range.min, range.opt, range.max});
-  adopt(ranges, std::make_shared<const Plan>(build_plan(network().graph, machine_.backends(), options, reporter_)));
+  return options;
+}
+
+void PlanStore::build(const Ranges& ranges) {
+  PlanOptions options = options_for(ranges);
+  options.tactics_from = precedent_for(ranges);
+  adopt(ranges,
+        std::make_shared<const Plan>(build_plan(stages_.front().graph, machine_.backends(), options, reporter_)));
 }
 
 const Plan* PlanStore::precedent_for(const Ranges& ranges) const {
@@ -104,6 +109,44 @@ std::shared_ptr<const LoadedPlan> PlanStore::plan_for(const Bindings& sizes) {
       text("building for this request's sizes ({}); declare a range to build only once", describe(ranges)));
   build(ranges);
   return find_built(sizes);
+}
+
+std::shared_ptr<const LoadedPlan> PlanStore::find_later(const Plan& first, size_t stage, const Bindings& sizes) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find_if(later_, [&](const Later& later) {
+    return later.first == &first && later.stage == stage && later.plan->serves(sizes);
+  });
+  return found != later_.end() ? found->loaded : nullptr;
+}
+
+Ranges PlanStore::ranges_of(const Plan& first) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::find(built_, &first, [](const Built& built) { return built.plan.get(); })->ranges;
+}
+
+std::shared_ptr<const LoadedPlan> PlanStore::later_plan_for(const Plan& first, size_t stage, const Bindings& sizes) {
+  if (auto plan = find_later(first, stage, sizes)) return plan;
+  const std::scoped_lock building(building_);
+  if (auto plan = find_later(first, stage, sizes)) return plan;
+
+  reporter_.debug(text("building what follows {}", stages_[stage - 1].sizes.front().origin));
+  const auto plan = std::make_shared<const StagePlan>(
+      plan_stage(stages_, stage, sizes, machine_.backends(), options_for(ranges_of(first)), reporter_));
+  auto loaded = std::make_shared<const LoadedPlan>(std::shared_ptr<const Plan>(plan, &plan->plan), machine_.devices());
+  const std::scoped_lock lock(mutex_);
+  return later_.emplace_back(Later{&first, stage, plan, std::move(loaded)}).loaded;
+}
+
+std::vector<std::shared_ptr<const Plan>> PlanStore::plans_of(size_t profile) const {
+  const MachinePlans own = snapshot().cache.front();
+  if (profile >= own.plans.size())
+    fail(ErrorKind::Usage, "there is no profile {}; the engine's last is {}", profile, own.plans.size() - 1);
+  std::vector plans = {own.plans[profile]};
+  const std::scoped_lock lock(mutex_);
+  for (const Later& later : later_)
+    if (later.first == plans.front().get() && later.stage == plans.size())
+      plans.emplace_back(later.plan, &later.plan->plan);
+  return plans;
 }
 
 EngineContents PlanStore::snapshot() const {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "api/machine.h"
+#include "builder/stages.h"
 #include "runtime/network.h"
 
 namespace eaves::api {
@@ -16,6 +17,8 @@ class PlanStore {
 
   const Network& network() const { return *contents_.network; }
   const Machine& machine() const { return machine_; }
+  /// A profile's plan is that of the first.
+  std::span<const Stage> stages() const { return stages_; }
 
   // These three set it up, before any other thread sees it.
 
@@ -33,6 +36,11 @@ class PlanStore {
   void check(const Bindings& sizes) const;
   /// The plan of the first profile that holds these sizes, built now if need be.
   std::shared_ptr<const LoadedPlan> plan_for(const Bindings& sizes);
+  /// The plan of a later stage, for a run that began with the plan `first` and has found `sizes`. Likewise.
+  std::shared_ptr<const LoadedPlan> later_plan_for(const Plan& first, size_t stage, const Bindings& sizes);
+
+  /// A profile's plan, and the first that was built for each later stage, as far as requests have come.
+  std::vector<std::shared_ptr<const Plan>> plans_of(size_t profile) const;
 
   /// All that a file holds, with this machine's plans first. Refused while a profile has no plan at all.
   EngineContents snapshot() const;
@@ -44,6 +52,14 @@ class PlanStore {
     std::shared_ptr<const LoadedPlan> loaded;  ///< Null for a described target.
   };
 
+  /// These are not saved.
+  struct Later {
+    const Plan* first;
+    size_t stage;
+    std::shared_ptr<const StagePlan> plan;
+    std::shared_ptr<const LoadedPlan> loaded;
+  };
+
   /// A profile that leaves sizes free.
   struct Open {
     Ranges given;
@@ -51,12 +67,16 @@ class PlanStore {
     bool has_default;
   };
 
+  PlanOptions options_for(const Ranges& ranges) const;
   void build(const Ranges& ranges);
   const Plan* precedent_for(const Ranges& ranges) const;
   std::shared_ptr<const LoadedPlan> find_built(const Bindings& sizes) const;
+  std::shared_ptr<const LoadedPlan> find_later(const Plan& first, size_t stage, const Bindings& sizes) const;
+  Ranges ranges_of(const Plan& first) const;
   const Open& find_open(const Bindings& sizes) const;
 
   const EngineContents contents_;
+  const std::vector<Stage> stages_;
   const Machine machine_;
   const std::string cache_folder_;
   const Reporter reporter_;
@@ -64,8 +84,9 @@ class PlanStore {
   std::vector<Open> open_;
 
   std::mutex building_;       ///< Held for a whole build, during which the existing plans still serve.
-  mutable std::mutex mutex_;  ///< Guards `built_`.
+  mutable std::mutex mutex_;  ///< Guards what follows.
   std::vector<Built> built_;
+  std::vector<Later> later_;
 };
 
 }  // namespace eaves::api

@@ -27,9 +27,14 @@ void copy_on_host(std::byte* to, const std::byte* from, int64_t bytes) {
 Runner::Runner(PlanStore& store)
     : store_(store),
       graph_(store.network().graph),
+      input_count_(graph_.inputs().size()),
       signature_(graph_),
       device_(*store.machine().first_device()),
-      addresses_(graph_.inputs().size() + graph_.outputs().size()) {}
+      pipeline_(store),
+      shapes_(input_count_ + graph_.outputs().size()),
+      bytes_(shapes_.size()),
+      addresses_(shapes_.size()),
+      mirrors_(shapes_.size(), Mirror(device_)) {}
 
 std::vector<Dims> Runner::output_shapes(const std::vector<Dims>& input_shapes) const {
   const Bindings sizes = signature_.bind(input_shapes);
@@ -39,81 +44,96 @@ std::vector<Dims> Runner::output_shapes(const std::vector<Dims>& input_shapes) c
 
 template <class ShapeOf>
 void Runner::adopt_shapes(const ShapeOf& shape_of_input) {
-  const size_t count = graph_.inputs().size();
-  bool unchanged = request_.slot != nullptr;
-  for (size_t i = 0; i < count && unchanged; ++i) unchanged = shape_of_input(i) == request_.shapes[i];
-  if (unchanged) return;
+  has_results_ = false;
+  for (size_t i = 0; i < input_count_ && is_prepared_; ++i) is_prepared_ = shape_of_input(i) == shapes_[i];
+  if (is_prepared_) return;
 
   std::vector<Dims> shapes;
-  for (size_t i = 0; i < count; ++i) shapes.push_back(shape_of_input(i));
-  derive_request(std::move(shapes));
+  for (size_t i = 0; i < input_count_; ++i) shapes.push_back(shape_of_input(i));
+  prepare(std::move(shapes));
 }
 
-void Runner::derive_request(std::vector<Dims> input_shapes) {
-  Request request{.sizes = signature_.bind(input_shapes), .shapes = std::move(input_shapes)};
-  store_.check(request.sizes);
-  for (Dims& shape : signature_.output_shapes(request.sizes)) request.shapes.push_back(std::move(shape));
-
-  const auto add_bytes = [&](const Value& value) {
-    request.bytes.push_back(byte_size(value.dtype(), element_count(request.shapes[request.bytes.size()])));
-  };
-  for (const Value* input : graph_.inputs()) add_bytes(*input);
-  for (const Graph::Output& output : graph_.outputs()) add_bytes(*output.value);
-
-  const std::shared_ptr<const LoadedPlan> plan = store_.plan_for(request.sizes);
-  request.slot = &slots_.try_emplace(plan.get(), plan).first->second;
-  request_ = std::move(request);
+void Runner::prepare(std::vector<Dims> input_shapes) {
+  Bindings sizes = signature_.bind(input_shapes);
+  store_.check(sizes);
+  size_t port = 0;
+  for (Dims& shape : input_shapes) set_shape(port++, std::move(shape));
+  if (!pipeline_.has_pauses())
+    for (Dims& shape : signature_.output_shapes(sizes)) set_shape(port++, std::move(shape));
+  pipeline_.prepare(std::move(sizes));
+  is_prepared_ = true;
 }
+
+void Runner::set_shape(size_t port, Dims shape) {
+  const Value* value = port < input_count_ ? graph_.inputs()[port] : graph_.outputs()[port - input_count_].value;
+  bytes_[port] = byte_size(value->dtype(), element_count(shape));
+  shapes_[port] = std::move(shape);
+}
+
+void Runner::start(Stream stream) {
+  note_use_of(stream);
+  pipeline_.start(std::span(addresses_).first(input_count_), stream);
+  if (!pipeline_.has_pauses()) return;
+  size_t port = input_count_;
+  for (Dims& shape : signature_.output_shapes(pipeline_.sizes())) set_shape(port++, std::move(shape));
+}
+
+void Runner::finish(Stream stream) { pipeline_.finish(std::span(addresses_).subspan(input_count_), stream); }
 
 void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream) {
   signature_.check_input_count(inputs.size());
   signature_.check_output_count(outputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    signature_.check_input_type(i, inputs[i].dtype);
-    addresses_[i] = static_cast<std::byte*>(inputs[i].data);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) signature_.check_input_type(i, inputs[i].dtype);
+  for (size_t i = 0; i < outputs.size(); ++i) signature_.check_output_type(i, outputs[i].dtype);
   adopt_shapes([&](size_t i) -> const Dims& { return inputs[i].shape; });
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const size_t port = inputs.size() + i;
-    signature_.check_output_type(i, outputs[i].dtype);
-    if (outputs[i].shape != request_.shapes[port])
-      fail(ErrorKind::BadInput, "{} has the shape {} for these inputs, but its buffer has {}; ask output_shapes()",
-           describe_port(port), to_string(request_.shapes[port]), to_string(outputs[i].shape));
-    addresses_[port] = static_cast<std::byte*>(outputs[i].data);
+
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    addresses_[i] = static_cast<std::byte*>(inputs[i].data);
+    check_address(i);
   }
-  check_addresses();
-  launch(stream);
+  start(stream);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    addresses_[input_count_ + i] = place_output(i, outputs[i], stream);
+    check_address(input_count_ + i);
+  }
+  finish(stream);
+  has_results_ = true;
 }
 
-void Runner::check_addresses() const {
-  const auto begin = [&](size_t port) { return reinterpret_cast<uintptr_t>(addresses_[port]); };
-  const auto end = [&](size_t port) { return begin(port) + request_.bytes[port]; };
-  for (size_t port = 0; port < addresses_.size(); ++port) {
-    if (request_.bytes[port] == 0) continue;
-    if (addresses_[port] == nullptr) fail(ErrorKind::Usage, "{} has a null pointer for its data", describe_port(port));
-    if (!is_aligned(addresses_[port]))
-      fail(ErrorKind::Usage, "{} is at an address that is not a multiple of {}; copy it to one that is",
-           describe_port(port), kBufferAlignment);
-    if (port < graph_.inputs().size()) continue;
-    for (size_t other = 0; other < port; ++other)
-      if (std::max(begin(port), begin(other)) < std::min(end(port), end(other)))
-        fail(ErrorKind::Usage, "{} overlaps {}; give each output memory of its own", describe_port(port),
-             describe_port(other));
+std::byte* Runner::place_output(size_t output, const TensorView& given, Stream stream) {
+  const size_t port = input_count_ + output;
+  if (!signature_.depends_on_data(output)) {
+    if (given.shape != shapes_[port])
+      fail(ErrorKind::BadInput, "{} has the shape {} for these inputs, but its buffer has {}; ask output_shapes()",
+           describe_port(port), to_string(shapes_[port]), to_string(given.shape));
+  } else if (given.data == nullptr) {
+    return mirrors_[port].on_device(pipeline_.output_capacity(output), stream);
+  } else if (element_count(given.shape) < element_count(shapes_[port])) {
+    fail(ErrorKind::BadInput,
+         "{} has the shape {} for these inputs, but its buffer holds only {}; give a larger one, or none",
+         describe_port(port), to_string(shapes_[port]), to_string(given.shape));
   }
+  return static_cast<std::byte*>(given.data);
+}
+
+void Runner::check_address(size_t port) const {
+  if (bytes_[port] == 0) return;
+  if (addresses_[port] == nullptr) fail(ErrorKind::Usage, "{} has a null pointer for its data", describe_port(port));
+  if (!is_aligned(addresses_[port]))
+    fail(ErrorKind::Usage, "{} is at an address that is not a multiple of {}; copy it to one that is",
+         describe_port(port), kBufferAlignment);
+  if (port < input_count_) return;
+  const auto begin = [&](size_t index) { return reinterpret_cast<uintptr_t>(addresses_[index]); };
+  const auto end = [&](size_t index) { return begin(index) + bytes_[index]; };
+  for (size_t other = 0; other < port; ++other)
+    if (std::max(begin(port), begin(other)) < std::min(end(port), end(other)))
+      fail(ErrorKind::Usage, "{} overlaps {}; give each output memory of its own", describe_port(port),
+           describe_port(other));
 }
 
 std::string Runner::describe_port(size_t port) const {
-  const size_t inputs = graph_.inputs().size();
-  return port < inputs ? text("input '{}'", graph_.inputs()[port]->name)
-                       : text("output '{}'", graph_.outputs()[port - inputs].name);
-}
-
-void Runner::launch(Stream stream) {
-  note_use_of(stream);
-  request_.slot->may_have_faults = true;
-  const std::span<std::byte* const> addresses = addresses_;
-  const size_t inputs = graph_.inputs().size();
-  request_.slot->execution.enqueue(addresses.first(inputs), addresses.subspan(inputs), request_.sizes, stream);
+  return port < input_count_ ? text("input '{}'", graph_.inputs()[port]->name)
+                             : text("output '{}'", graph_.outputs()[port - input_count_].name);
 }
 
 void Runner::note_use_of(Stream stream) {
@@ -127,28 +147,33 @@ void Runner::enqueue_copy(void* to, const void* from, size_t bytes, Stream strea
   device_.copy(to, from, static_cast<int64_t>(bytes), stream);
 }
 
-void Runner::wait() {
+void Runner::drain() {
   while (!busy_streams_.empty()) {
     Stream stream = busy_streams_.back();
     busy_streams_.pop_back();
     device_.synchronize(stream);
   }
-  for (auto& [plan, slot] : slots_)
-    if (std::exchange(slot.may_have_faults, false)) slot.execution.report_faults();
+  pipeline_.report_faults();
+}
+
+std::vector<TensorView> Runner::wait() {
+  std::vector<TensorView> results;
+  for (size_t port = input_count_; has_results_ && port < shapes_.size(); ++port)
+    results.push_back({addresses_[port], graph_.outputs()[port - input_count_].value->dtype(), shapes_[port]});
+  drain();
+  return results;
 }
 
 NamedTensors Runner::run(const NamedTensors& inputs) {
   const std::vector<const Tensor*> ordered = signature_.order(inputs);
   adopt_shapes([&](size_t i) -> const Dims& { return ordered[i]->shape(); });
-  wait();
+  drain();
 
   std::vector<Tensor> outputs;
-  for (const Graph::Output& output : graph_.outputs())
-    outputs.emplace_back(output.value->dtype(), request_.shapes[ordered.size() + outputs.size()]);
   try {
-    device_.is_host() ? run_in_place(ordered, outputs) : run_through_mirrors(ordered, outputs);
+    outputs = device_.is_host() ? run_in_place(ordered) : run_through_mirrors(ordered);
   } catch (...) {
-    wait();  // Leaves nothing in flight. A fault that it finds came first, and so takes precedence.
+    drain();  // Leaves nothing in flight. A fault that it finds came first, and so takes precedence.
     throw;
   }
 
@@ -157,49 +182,57 @@ NamedTensors Runner::run(const NamedTensors& inputs) {
   return named;
 }
 
-void Runner::run_in_place(std::span<const Tensor* const> inputs, std::span<Tensor> outputs) {
+std::vector<Tensor> Runner::allocate_outputs() const {
+  std::vector<Tensor> outputs;
+  for (const Graph::Output& output : graph_.outputs())
+    outputs.emplace_back(output.value->dtype(), shapes_[input_count_ + outputs.size()]);
+  return outputs;
+}
+
+std::vector<Tensor> Runner::run_in_place(std::span<const Tensor* const> inputs) {
   std::vector<Tensor> aligned;
   for (size_t i = 0; i < inputs.size(); ++i) {
     aligned.push_back(is_aligned(inputs[i]->data()) ? *inputs[i] : inputs[i]->clone());
     addresses_[i] = const_cast<std::byte*>(aligned[i].data());  // No step writes to an input.
   }
-  for (size_t i = 0; i < outputs.size(); ++i) addresses_[inputs.size() + i] = outputs[i].mutable_data();
-  launch(nullptr);
-  wait();
+  start(nullptr);
+  std::vector<Tensor> outputs = allocate_outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) addresses_[input_count_ + i] = outputs[i].mutable_data();
+  finish(nullptr);
+  drain();
+  return outputs;
 }
 
-void Runner::run_through_mirrors(std::span<const Tensor* const> inputs, std::span<Tensor> outputs) {
+std::vector<Tensor> Runner::run_through_mirrors(std::span<const Tensor* const> inputs) {
   constexpr int64_t kTransfer = 4 << 20;  // The next piece is staged while this one crosses the bus.
   if (own_stream_ == nullptr) own_stream_ = device_.create_stream();
   Stream stream = own_stream_.get();
-  const std::span<const Mirror> all = mirrors();
-  for (size_t port = 0; port < all.size(); ++port) addresses_[port] = all[port].device.get();
+  std::vector<std::byte*> staging;
+  const auto place = [&](size_t port, int64_t capacity) {
+    addresses_[port] = mirrors_[port].on_device(capacity, stream);
+    staging.push_back(mirrors_[port].on_host(capacity, stream));
+  };
 
-  for (size_t port = 0; port < inputs.size(); ++port) {
-    for (int64_t start = 0; start < request_.bytes[port]; start += kTransfer) {
-      const int64_t bytes = std::min(kTransfer, request_.bytes[port] - start);
-      copy_on_host(all[port].staging.get() + start, inputs[port]->data() + start, bytes);
-      enqueue_copy(addresses_[port] + start, all[port].staging.get() + start, bytes, stream);
+  for (size_t port = 0; port < input_count_; ++port) {
+    place(port, pipeline_.input_capacity(port));
+    for (int64_t at = 0; at < bytes_[port]; at += kTransfer) {
+      const int64_t bytes = std::min(kTransfer, bytes_[port] - at);
+      copy_on_host(staging[port] + at, inputs[port]->data() + at, bytes);
+      enqueue_copy(addresses_[port] + at, staging[port] + at, bytes, stream);
     }
   }
-  launch(stream);
-  for (size_t port = inputs.size(); port < all.size(); ++port)
-    enqueue_copy(all[port].staging.get(), addresses_[port], request_.bytes[port], stream);
-  wait();
-  for (size_t port = inputs.size(); port < all.size(); ++port)
-    copy_on_host(outputs[port - inputs.size()].mutable_data(), all[port].staging.get(), request_.bytes[port]);
-}
+  start(stream);
+  for (size_t port = input_count_; port < shapes_.size(); ++port)
+    place(port, pipeline_.output_capacity(port - input_count_));
+  finish(stream);
+  for (size_t port = input_count_; port < shapes_.size(); ++port)
+    enqueue_copy(staging[port], addresses_[port], bytes_[port], stream);
 
-std::span<const Runner::Mirror> Runner::mirrors() {
-  Slot& slot = *request_.slot;
-  const size_t inputs = slot.plan.inputs.size();
-  for (size_t port = slot.mirrors.size(); port < addresses_.size(); ++port) {
-    const View& view = (port < inputs ? slot.plan.inputs[port] : slot.plan.outputs[port - inputs]).view;
-    const int64_t largest = std::max<int64_t>(slot.plan.buffers[view.buffer].bytes, 1);
-    Memory on_device = device_.allocate(largest);
-    slot.mirrors.push_back({std::move(on_device), device_.allocate_staging(largest)});
-  }
-  return slot.mirrors;
+  std::vector<Tensor> outputs = allocate_outputs();
+  drain();
+  for (size_t port = input_count_; port < shapes_.size(); ++port)
+    copy_on_host(outputs[port - input_count_].mutable_data(), staging[port], bytes_[port]);
+  return outputs;
 }
 
 }  // namespace eaves::api

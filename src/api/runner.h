@@ -1,13 +1,13 @@
 #pragma once
 
-#include "api/plan_store.h"
+#include "api/pipeline.h"
 #include "eaves/eaves.h"
-#include "runtime/execution.h"
 #include "runtime/signature.h"
 
 namespace eaves::api {
 
 /// Does the work of a Context, without keeping the engine alive, so that an engine can hold a pool of them.
+/// Its ports are the inputs, followed by the outputs.
 class Runner {
  public:
   explicit Runner(PlanStore& store);
@@ -15,57 +15,47 @@ class Runner {
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream);
   void enqueue_copy(void* to, const void* from, size_t bytes, Stream stream);
-  void wait();
+  std::vector<TensorView> wait();
   NamedTensors run(const NamedTensors& inputs);
 
  private:
-  /// The device's copy of a host tensor, and the staging memory on the way to it.
-  struct Mirror {
-    Memory device;
-    Memory staging;
-  };
-
-  /// What is kept for each plan that requests have met.
-  struct Slot {
-    explicit Slot(const std::shared_ptr<const LoadedPlan>& loaded) : plan(loaded->plan()), execution(loaded) {}
-
-    const Plan& plan;
-    Execution execution;
-    std::vector<Mirror> mirrors;  ///< Of inputs, then outputs. Only run() needs them.
-    bool may_have_faults = false;
-  };
-
-  /// All that follows from the inputs' shapes. Inputs come before outputs.
-  struct Request {
-    Slot* slot = nullptr;
-    Bindings sizes;
-    std::vector<Dims> shapes;
-    std::vector<int64_t> bytes;
-  };
-
   /// Does nothing if the shapes are the last request's.
   template <class ShapeOf>
   void adopt_shapes(const ShapeOf& shape_of_input);
-  void derive_request(std::vector<Dims> input_shapes);
+  void prepare(std::vector<Dims> input_shapes);
+  void set_shape(size_t port, Dims shape);
 
-  void check_addresses() const;
-  std::string describe_port(size_t port) const;
-  void launch(Stream stream);
+  /// Once the inputs have their addresses, settles the outputs' shapes.
+  void start(Stream stream);
+  /// Once the outputs have theirs.
+  void finish(Stream stream);
+  void drain();
   void note_use_of(Stream stream);
 
-  void run_in_place(std::span<const Tensor* const> inputs, std::span<Tensor> outputs);
-  void run_through_mirrors(std::span<const Tensor* const> inputs, std::span<Tensor> outputs);
-  std::span<const Mirror> mirrors();
+  std::byte* place_output(size_t output, const TensorView& given, Stream stream);
+  void check_address(size_t port) const;
+  std::string describe_port(size_t port) const;
+
+  std::vector<Tensor> allocate_outputs() const;
+  std::vector<Tensor> run_in_place(std::span<const Tensor* const> inputs);
+  std::vector<Tensor> run_through_mirrors(std::span<const Tensor* const> inputs);
 
   PlanStore& store_;
   const Graph& graph_;
+  const size_t input_count_;
   const Signature signature_;
   Device& device_;
   std::shared_ptr<void> own_stream_;
-  std::map<const LoadedPlan*, Slot> slots_;
-  Request request_;
-  std::vector<std::byte*> addresses_;  ///< Of inputs, then outputs.
+  Pipeline pipeline_;
   std::vector<Stream> busy_streams_;
+
+  bool is_prepared_ = false;  ///< Whether the pipeline is, for the inputs' shapes below.
+  bool has_results_ = false;  ///< Whether the outputs below are those of an enqueue().
+  // By port.
+  std::vector<Dims> shapes_;
+  std::vector<int64_t> bytes_;
+  std::vector<std::byte*> addresses_;
+  std::vector<Mirror> mirrors_;
 };
 
 }  // namespace eaves::api

@@ -29,7 +29,8 @@ class ResidentRequest {
       context.enqueue_copy(inputs_.back().data, tensor.data(), tensor.byte_size());
     }
     for (const TensorInfo& output : engine.outputs())
-      outputs_.push_back(allocate(engine, output.dtype, output_shapes[outputs_.size()]));
+      outputs_.push_back(output.depends_on_data ? TensorView{.dtype = output.dtype}
+                                                : allocate(engine, output.dtype, output_shapes[outputs_.size()]));
     context.wait();
   }
 

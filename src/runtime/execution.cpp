@@ -172,8 +172,7 @@ Execution::~Execution() = default;
 
 void Execution::enqueue(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, const Bindings& sizes,
                         Stream stream) {
-  const Plan& plan = plan_->plan();
-  ensure(inputs.size() == plan.inputs.size() && outputs.size() == plan.outputs.size(), "each port has a buffer");
+  ensure(inputs.size() == plan().inputs.size() && outputs.size() == plan().outputs.size(), "each port has a buffer");
   for (size_t i = 0; i < inputs.size(); ++i) activation_->bind_input(i, inputs[i]);
   for (size_t i = 0; i < outputs.size(); ++i) activation_->bind_output(i, outputs[i]);
   queues_.begin(stream);
@@ -181,7 +180,7 @@ void Execution::enqueue(std::span<std::byte* const> inputs, std::span<std::byte*
   queues_.end();
 }
 
-void Execution::report_faults() {
+std::exception_ptr Execution::take_fault() {
   // All are asked, so that none keeps a fault for the next request.
   std::exception_ptr first;
   for (const std::unique_ptr<Executable>& executable : executables_) {
@@ -191,7 +190,7 @@ void Execution::report_faults() {
       if (!first) first = std::current_exception();
     }
   }
-  if (first) std::rethrow_exception(first);
+  return first;
 }
 
 }  // namespace eaves

@@ -14,13 +14,15 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   ~Execution();
 
+  const Plan& plan() const { return plan_->plan(); }
+
   /// Starts a request on buffers of device 0, given in the order of the plan's ports. `sizes` must lie within the
   /// plan's ranges. It waits only where the host has a step to run or a condition to read.
   void enqueue(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, const Bindings& sizes,
                Stream stream);
 
-  /// Once the stream has been synchronised, throws the first fault that a step reported since the last call.
-  void report_faults();
+  /// Once the stream has been synchronised: the first fault that a step reported since the last call, if any.
+  std::exception_ptr take_fault();
 
  private:
   std::shared_ptr<const LoadedPlan> plan_;

@@ -34,7 +34,7 @@ struct Recipe {
   std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
 };
 
-/// The plans for one machine: one for each profile.
+/// The plans for one machine: one for each profile. Where sizes depend on data, each ends at the first pause.
 struct MachinePlans {
   std::vector<std::shared_ptr<const Plan>> plans;
 

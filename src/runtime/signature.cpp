@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "eaves/eaves.h"
 
 namespace eaves {
 namespace {
@@ -29,7 +30,22 @@ Bindings::const_iterator first_outside(const Ranges& ranges, const Bindings& siz
   });
 }
 
+bool is_known(const Expr& size, const Bindings& sizes) {
+  if (size.op() == Op::Symbol) return sizes.contains(size->name);
+  return std::ranges::all_of(size->operands, [&](const Expr& operand) { return is_known(operand, sizes); });
+}
+
 }  // namespace
+
+Signature::Signature(const Graph& graph) : graph_(graph) {
+  Bindings input_sizes;
+  for (const Value* input : graph.inputs())
+    for (const Expr& size : input->shape())
+      if (size.op() == Op::Symbol) input_sizes.emplace(size->name, 0);
+  for (const Graph::Output& output : graph.outputs())
+    depends_on_data_.push_back(
+        !std::ranges::all_of(output.value->shape(), [&](const Expr& size) { return is_known(size, input_sizes); }));
+}
 
 std::vector<const Tensor*> Signature::order(const std::map<std::string, Tensor>& inputs) const {
   for (const auto& [name, tensor] : inputs)
@@ -90,8 +106,14 @@ Bindings Signature::bind(std::span<const Dims> input_shapes) const {
 std::vector<Dims> Signature::output_shapes(const Bindings& sizes) const {
   std::vector<Dims> shapes;
   for (const Graph::Output& output : graph_.outputs()) {
-    const Dims& shape = shapes.emplace_back(evaluate(output.value->shape(), sizes));
-    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
+    Dims& shape = shapes.emplace_back();
+    bool is_possible = true;
+    for (const Expr& size : output.value->shape()) {
+      const bool known = is_known(size, sizes);
+      shape.push_back(known ? evaluate(size, sizes) : kSizeFromData);
+      is_possible = is_possible && (!known || shape.back() >= 0);
+    }
+    if (!is_possible)
       fail(ErrorKind::BadInput, "the inputs are too small for this network: output '{}' would have the shape {}",
            output.name, to_string(shape));
   }

@@ -7,7 +7,7 @@ namespace eaves {
 /// Checks requests against a graph's inputs and outputs, and words the refusals. The graph must outlive it.
 class Signature {
  public:
-  explicit Signature(const Graph& graph) : graph_(graph) {}
+  explicit Signature(const Graph& graph);
 
   /// The tensors in the order of the inputs. Refuses unknown names, missing inputs and wrong types.
   std::vector<const Tensor*> order(const std::map<std::string, Tensor>& inputs) const;
@@ -19,7 +19,10 @@ class Signature {
 
   /// The value of each size symbol. Refuses wrong ranks, wrong fixed sizes, and sizes that should agree and do not.
   Bindings bind(std::span<const Dims> input_shapes) const;
+  /// A size that mentions a symbol without a value is kSizeFromData.
   std::vector<Dims> output_shapes(const Bindings& sizes) const;
+  /// Whether the inputs' shapes leave this output's open.
+  bool depends_on_data(size_t output) const { return depends_on_data_[output]; }
 
   /// Refuses a request that none of `profiles` holds, stating their ranges.
   [[noreturn]] void refuse_outside(const Bindings& sizes, std::span<const Ranges> profiles) const;
@@ -30,6 +33,7 @@ class Signature {
   std::string locate(std::string_view symbol) const;
 
   const Graph& graph_;
+  std::vector<bool> depends_on_data_;
 };
 
 bool holds(const Ranges& ranges, const Bindings& sizes);

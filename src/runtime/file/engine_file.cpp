@@ -111,8 +111,7 @@ void check_agreement(const EngineContents& contents) {
   for (const MachinePlans& machine : contents.cache) {
     if (machine.plans.size() != contents.recipe.profiles.size()) damaged("a profile lacks its plan");
     for (const auto& plan : machine.plans)
-      if (plan->inputs.size() != graph.inputs().size() || plan->outputs.size() != graph.outputs().size())
-        damaged("a plan belongs to another network");
+      if (plan->inputs.size() != graph.inputs().size()) damaged("a plan belongs to another network");
   }
 }
 
@@ -120,7 +119,7 @@ void check_agreement(const EngineContents& contents) {
 
 std::string_view release() { return EAVES_RELEASE; }
 
-EngineContents read(const SharedBytes& file, std::string_view reader) {
+EngineContents read(const SharedBytes& file) {
   ContainerReader container(file);
   const auto& stored = verified_root<schema::Engine>(container.index());
   container.open_blobs(read_list(
@@ -131,7 +130,7 @@ EngineContents read(const SharedBytes& file, std::string_view reader) {
     EngineContents contents{.network = std::make_shared<const Network>(read_network(*stored.network(), container)),
                             .recipe = read_recipe(*stored.recipe())};
     for (const schema::CachedPlans* cached : *stored.cache())
-      if (cached->release()->string_view() == reader && cached->plan_format() == kPlanFormat)
+      if (cached->release()->string_view() == release() && cached->plan_format() == kPlanFormat)
         contents.cache.push_back(read_plans(cached->blob(), container));
     check_agreement(contents);
     return contents;

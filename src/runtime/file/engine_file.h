@@ -9,9 +9,9 @@ namespace eaves::engine_file {
 /// This release, such as "0.1.0".
 std::string_view release();
 
-/// The cache holds only the plans that `reader` wrote; only tests are another release than this one. Tensors borrow
-/// from `file`, whose bytes must be aligned to 16. Refusals do not name the file.
-EngineContents read(const SharedBytes& file, std::string_view reader = release());
+/// The cache holds only the plans that this release wrote. Tensors borrow from `file`, whose bytes must be aligned to
+/// 16. Refusals do not name the file.
+EngineContents read(const SharedBytes& file);
 
 /// Replaces the file in one step.
 void save(const EngineContents& contents, const std::string& path);

@@ -1,0 +1,83 @@
+#include "api/pipeline.h"
+
+#include <algorithm>
+
+#include "base/elements.h"
+
+namespace eaves::api {
+namespace {
+
+int64_t capacity_of(const Plan& plan, const Plan::Port& port) { return plan.buffers[port.view.buffer].bytes; }
+
+}  // namespace
+
+Pipeline::Pipeline(PlanStore& store) : store_(store), device_(*store.machine().first_device()), inbox_(device_) {}
+
+Execution& Pipeline::execution_of(const std::shared_ptr<const LoadedPlan>& plan) {
+  return executions_.try_emplace(plan.get(), plan).first->second;
+}
+
+void Pipeline::prepare(Bindings input_sizes) {
+  first_ = &execution_of(store_.plan_for(input_sizes));
+  input_sizes_ = std::move(input_sizes);
+}
+
+int64_t Pipeline::input_capacity(size_t input) const {
+  return capacity_of(first_->plan(), first_->plan().inputs[input]);
+}
+
+int64_t Pipeline::output_capacity(size_t output) const {
+  return capacity_of(next_->plan(), next_->plan().outputs[output]);
+}
+
+void Pipeline::start(std::span<std::byte* const> inputs, Stream stream) {
+  next_ = first_;
+  next_inputs_ = inputs;
+  if (!has_pauses()) return;
+
+  found_sizes_ = input_sizes_;
+  for (size_t i = 0; i < inputs.size(); ++i) addresses_[first_->plan().inputs[i].name] = inputs[i];
+  for (size_t stage = 1; stage < store_.stages().size(); ++stage) {
+    run_until_pause(store_.stages()[stage - 1], stream);
+    next_ = &execution_of(store_.later_plan_for(first_->plan(), stage, found_sizes_));
+    gathered_inputs_.clear();
+    for (const Plan::Port& port : next_->plan().inputs) gathered_inputs_.push_back(addresses_.at(port.name));
+    next_inputs_ = gathered_inputs_;
+  }
+}
+
+void Pipeline::run_until_pause(const Stage& stage, Stream stream) {
+  std::vector<std::byte*> outputs;
+  for (const Plan::Port& port : next_->plan().outputs) {
+    Mirror& room = handed_on_.try_emplace(port.name, device_).first->second;
+    outputs.push_back(addresses_[port.name] = room.on_device(output_capacity(outputs.size()), stream));
+  }
+  finish(outputs, stream);
+  read_sizes(stage, outputs.back(), stream);
+}
+
+void Pipeline::read_sizes(const Stage& stage, const std::byte* values, Stream stream) {
+  const int64_t bytes = byte_size(DType::Int64, std::ssize(stage.sizes));
+  std::byte* const inbox = inbox_.on_host(bytes, stream);
+  device_.copy(inbox, values, bytes, stream);
+  device_.synchronize(stream);
+  report_faults();  // After a fault, the sizes mean nothing.
+  for (int64_t i = 0; i < std::ssize(stage.sizes); ++i)
+    stage.sizes[i].bind(read_integer(DType::Int64, inbox, i), found_sizes_);
+}
+
+void Pipeline::finish(std::span<std::byte* const> outputs, Stream stream) {
+  if (std::ranges::find(unreported_, next_) == unreported_.end()) unreported_.push_back(next_);
+  next_->enqueue(next_inputs_, outputs, sizes(), stream);
+}
+
+void Pipeline::report_faults() {
+  // All are asked, so that none keeps a fault for the next request.
+  std::exception_ptr first;
+  for (Execution* execution : unreported_)
+    if (const std::exception_ptr fault = execution->take_fault(); !first) first = fault;
+  unreported_.clear();
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace eaves::api
