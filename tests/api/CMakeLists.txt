@@ -1,0 +1,1 @@
+eaves_test(api USES eaves_api)

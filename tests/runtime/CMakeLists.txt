@@ -1,0 +1,1 @@
+eaves_test(runtime USES eaves_api)
