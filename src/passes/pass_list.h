@@ -38,4 +38,13 @@ bool reduce_global_pools(Graph& graph);
 /// Folds a scale and shift for each channel, such as a batch norm, into the weights and bias before it.
 bool fold_affine(Graph& graph);
 
+/// Moves an activation ahead of the views between it and a contraction, whose kernel can then apply it.
+bool hoist_activations(Graph& graph);
+
+/// Merges a convolution of very few input channels with a 1x1 convolution right behind it.
+bool merge_thin_convolutions(Graph& graph);
+
+/// Turns a transposed convolution into a plain one, whose channels are then interleaved in space.
+bool split_phases(Graph& graph);
+
 }  // namespace eaves::passes

@@ -26,6 +26,13 @@ constexpr std::array kPasses = {
     Pass{"fold_padding", passes::fold_padding},
     Pass{"reduce_global_pools", passes::reduce_global_pools},
     Pass{"fold_affine", passes::fold_affine},
+    Pass{"hoist_activations", passes::hoist_activations},
+    Pass{"merge_thin_convolutions", passes::merge_thin_convolutions},
+};
+
+/// These hide what the others look for, and so wait until those have settled.
+constexpr std::array kLatePasses = {
+    Pass{"split_phases", passes::split_phases},
 };
 
 /// Networks settle in three or four rounds. Stopping early would cost only speed.
@@ -43,12 +50,12 @@ bool run_pass(const Pass& pass, Graph& graph) {
   }
 }
 
-bool run_round(Graph& graph) {
+bool run_round(Graph& graph, std::span<const Pass> passes) {
   graph.tidy();  // This is all that removing dead code takes.
   bool changed = false;
-  for (const Pass& pass : kPasses) changed |= run_pass(pass, graph);
+  for (const Pass& pass : passes) changed |= run_pass(pass, graph);
   for (Node* node : graph.nodes())
-    for (Graph& region : node->regions) changed |= run_round(region);
+    for (Graph& region : node->regions) changed |= run_round(region, passes);
   return changed;
 }
 
@@ -56,7 +63,7 @@ bool run_round(Graph& graph) {
 
 void optimize(Graph& graph) {
   for (int round = 0; round < kMostRounds; ++round)
-    if (!run_round(graph)) return;
+    if (!run_round(graph, kPasses) && !run_round(graph, kLatePasses)) return;
 }
 
 }  // namespace eaves

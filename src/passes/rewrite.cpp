@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/evaluator.h"
+
 namespace eaves::passes {
 namespace {
 
@@ -17,6 +19,13 @@ void retire(const Graph& graph, Node* first) {
     for (Value* input : node->inputs)
       if (std::erase(input->users, node) != 0) pending.push_back(input->producer);
   }
+}
+
+Tensor content_of(const Value& value) {
+  if (value.constant) return *value.constant;
+  std::vector<Tensor> operands;
+  for (const Value* input : value.producer->inputs) operands.push_back(content_of(*input));
+  return ops::evaluate(*value.producer, operands).front();
 }
 
 }  // namespace
@@ -82,6 +91,8 @@ bool is_constant(const Node& node) {
 bool is_proven(const Node& node) {
   return node.primitive->assumption == nullptr || always(node.primitive->assumption(node));
 }
+
+Value* folded(Graph& graph, Value* value) { return graph.add_constant(content_of(*value)); }
 
 Value* with_inputs(Graph& graph, const Node& node, std::vector<Value*> inputs) {
   return graph.add_node(*node.primitive, std::move(inputs), node.attributes)->output();

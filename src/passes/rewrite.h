@@ -34,6 +34,9 @@ bool is_constant(const Node& node);
 /// Whether inference took nothing about the node's sizes on trust.
 bool is_proven(const Node& node);
 
+/// A constant that holds `value`, which is computed from constants alone, however large it is.
+Value* folded(Graph& graph, Value* value);
+
 /// A node like `node`, with other operands.
 Value* with_inputs(Graph& graph, const Node& node, std::vector<Value*> inputs);
 

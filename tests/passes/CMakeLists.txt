@@ -1,0 +1,1 @@
+eaves_test(passes USES eaves_passes eaves_test_support)
