@@ -1,0 +1,1 @@
+eaves_test(builder USES eaves_builder eaves_reference eaves_runtime eaves_test_support)

@@ -1,0 +1,1 @@
+eaves_test(ops USES eaves_test_support)

@@ -1,0 +1,1 @@
+eaves_test(plan USES eaves_plan)
