@@ -87,8 +87,10 @@ Layouts preferred_layouts(const Draft& draft) {
     for (const Value* result : node->outputs) {
       if (draft.pinned.contains(result)) continue;
       std::optional<Layout> layout = wished_layout(draft, *result);
-      if (!layout && node->has(Trait::KeepsAxes)) layout = layout_through_axes(*node, *result, layouts);
-      if (!layout && node->has(Trait::View)) layout = layout_through_view(draft, *node, layouts);
+      if (!layout && node->has(Trait::KeepsAxes))
+        layout = layout_through_axes(*node, *result, layouts);
+      else if (!layout && node->has(Trait::View))
+        layout = layout_through_view(draft, *node, layouts);
       if (layout) layouts[result] = std::move(*layout);
     }
   }

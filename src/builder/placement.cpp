@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/elements.h"
 #include "base/fail.h"
 #include "builder/draft.h"
 #include "builder/subgraph.h"
@@ -52,21 +53,34 @@ void separate_outputs(Graph& graph) {
   graph.tidy();
 }
 
+/// Such as "2 transfers of 1.5 MiB in all".
+std::string describe_transfers(const Draft& draft, int device) {
+  int count = 0;
+  int64_t bytes = 0;
+  for (const Node* transfer : draft.transfers) {
+    const Value& value = *transfer->inputs[0];
+    if (draft.device.at(transfer) != device && draft.device_of(value) != device) continue;
+    ++count;
+    bytes += byte_size(value.dtype(), evaluate(product(value.shape()), draft.optimal_sizes));
+  }
+  return text("{} {} of {} in all", count, count == 1 ? "transfer" : "transfers", describe_bytes(bytes));
+}
+
 void announce_fallbacks(const Draft& draft, const Reporter& reporter) {
   constexpr size_t kMostNamed = 8;
   for (int device = 1; device < std::ssize(draft.backends); ++device) {
     std::vector<std::string> names;
     for (const Node* node : draft.graph.nodes()) {
-      if (draft.device.at(node) != device) continue;
+      if (draft.device.at(node) != device || !draft.is_compute(*node)) continue;
       if (std::string name = describe(*node); std::ranges::find(names, name) == names.end())
         names.push_back(std::move(name));
     }
     if (names.empty()) continue;
     const size_t named = std::min(names.size(), kMostNamed);
-    reporter.notice(text("{} has no kernel for {}{}, which will run on {} instead", draft.backends[0]->info().backend,
-                         join(std::span(names).first(named), ", "),
+    reporter.notice(text("{} has no kernel for {}{}, which will run on {} instead; each run waits for that, and for {}",
+                         draft.backends[0]->info().backend, join(std::span(names).first(named), ", "),
                          named < names.size() ? text(" and {} more", names.size() - named) : "",
-                         draft.backends[device]->info().backend));
+                         draft.backends[device]->info().backend, describe_transfers(draft, device)));
   }
 }
 
@@ -113,8 +127,8 @@ void place(Draft& draft, const Reporter& reporter) {
   }
   separate_outputs(draft.graph);
   for (const Node* node : draft.graph.nodes()) draft.device[node] = first_able(draft, *node);
-  announce_fallbacks(draft, reporter);
   add_transfers(draft);
+  announce_fallbacks(draft, reporter);
   pin_values(draft);
 }
 

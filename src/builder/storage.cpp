@@ -80,9 +80,18 @@ class Storage {
     return producer.primitive->destination != nullptr && saves_a_copy(producer, *part);
   }
 
+  /// Each of the other operands needs a step to copy it, so several of them must not outweigh what is saved.
   bool saves_a_copy(const Node& node, const View& result) const {
-    return std::ranges::any_of(std::views::iota(size_t{0}, node.inputs.size()),
-                               [&](size_t operand) { return saves_a_copy(node, operand, result); });
+    int64_t saved = 0;
+    int64_t copied = 0;
+    int copies = 0;
+    for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      const bool is_saved = saves_a_copy(node, operand, result);
+      (is_saved ? saved : copied) +=
+          std::max<int64_t>(evaluate(product(node.inputs[operand]->shape()), draft_.optimal_sizes), 1);
+      copies += is_saved ? 0 : 1;
+    }
+    return saved > 0 && (copies <= 1 || saved >= copied);
   }
 
   /// Whether nobody minds how a value is stored, so that it had better follow its operand than lead it.

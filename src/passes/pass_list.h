@@ -20,6 +20,9 @@ bool fold_constants(Graph& graph);
 /// Turns arithmetic on sizes into single kSizes nodes.
 bool fold_shapes(Graph& graph);
 
+/// Turns a gather at constant, evenly spaced indices into a slice, which need not be copied.
+bool slice_gathers(Graph& graph);
+
 /// Drops nodes that change nothing, and merges reshapes and concatenations with their own kind.
 bool drop_identities(Graph& graph);
 
@@ -38,7 +41,7 @@ bool reduce_global_pools(Graph& graph);
 /// Folds a scale and shift for each channel, such as a batch norm, into the weights and bias before it.
 bool fold_affine(Graph& graph);
 
-/// Moves an activation ahead of the views between it and a contraction, whose kernel can then apply it.
+/// Moves an elementwise node ahead of the views between it and a contraction, whose kernel can then apply it.
 bool hoist_activations(Graph& graph);
 
 /// Merges a convolution of very few input channels with a 1x1 convolution right behind it.
@@ -46,5 +49,8 @@ bool merge_thin_convolutions(Graph& graph);
 
 /// Turns a transposed convolution into a plain one, whose channels are then interleaved in space.
 bool split_phases(Graph& graph);
+
+/// Turns a convolution that cuts an image into patches into a 1x1 convolution, with each patch as one pixel's channels.
+bool flatten_patches(Graph& graph);
 
 }  // namespace eaves::passes

@@ -20,6 +20,7 @@ constexpr std::array kPasses = {
     Pass{"simplify_elementwise", passes::simplify_elementwise},
     Pass{"fold_constants", passes::fold_constants},
     Pass{"fold_shapes", passes::fold_shapes},
+    Pass{"slice_gathers", passes::slice_gathers},
     Pass{"drop_identities", passes::drop_identities},
     Pass{"cancel_transposes", passes::cancel_transposes},
     Pass{"merge_duplicates", passes::merge_duplicates},
@@ -33,6 +34,7 @@ constexpr std::array kPasses = {
 /// These hide what the others look for, and so wait until those have settled.
 constexpr std::array kLatePasses = {
     Pass{"split_phases", passes::split_phases},
+    Pass{"flatten_patches", passes::flatten_patches},
 };
 
 /// Networks settle in three or four rounds. Stopping early would cost only speed.

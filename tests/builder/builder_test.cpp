@@ -185,6 +185,19 @@ TEST_F(Storage, WritesDetectionHeadsStraightIntoTheOutput) {
   EXPECT_EQ(steps_of(plan_for({ops::concat(g, {head(1), head(2)}, 1)})), "elementwise, conv, conv");
 }
 
+TEST_F(Storage, GathersMostlyCopiedPartsInOneStep) {
+  EXPECT_EQ(steps_of(plan_for({ops::concat(g, {x, g.relu(x), x, x}, 1)})), "elementwise, concat");
+}
+
+TEST_F(Storage, KeepsChannelsLastAcrossAShuffle) {
+  Value* pairs = ops::transpose(g, ops::reshape(g, g.conv(x, 8), {1, 2, 4, 6, 6}), {0, 2, 1, 3, 4});
+  Value* shuffled = ops::reshape(g, pairs, x->shape());
+  const auto half = [&](int64_t start) { return ops::slice(g, shuffled, {0, start, 0, 0}, Dims(4, 1), {1, 4, 6, 6}); };
+  const Plan plan =
+      plan_for({ops::reduce(g, ops::concat(g, {half(0), g.conv(half(4), 4)}, 1), ops::Reduction::Sum, {2})});
+  EXPECT_TRUE(plan.steps.back().inputs[0].conforms_to(Layout::channels_last(4)));
+}
+
 TEST_F(Storage, ReadsThroughViews) {
   Value* half = ops::slice(g, g.conv(x, 8), {0, 4, 0, 0}, Dims(4, 1), {1, 4, 6, 6});
   EXPECT_EQ(steps_of(plan_for({g.conv(half, 2)})), "elementwise, conv, conv");
@@ -255,7 +268,7 @@ TEST_F(Placement, DecomposesOrElseRunsOnTheHostAndSaysSo) {
   g.set_origin({});
   EXPECT_EQ(steps_of(plan_for({ops::softmax(g, pooled, 1)})),
             "transfer, pool, transfer, reduce, elementwise, reduce, elementwise");
-  EXPECT_THAT(messages, ElementsAre(HasSubstr("no kernel for node 'shrink' (MaxPool)")));
+  EXPECT_THAT(messages, ElementsAre(testing::ContainsRegex("no kernel for node 'shrink' .* 2 transfers of 1.9 KiB")));
 }
 
 TEST_F(Placement, PlansTheBodyOfALoop) {

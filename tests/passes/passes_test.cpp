@@ -145,6 +145,31 @@ TEST_F(Passes, HoistActivationsToTheirContraction) {
   EXPECT_EQ(optimised(g.multiply(flattened(g.conv(x, 2)), g.weights({}))), "conv reshape");
 }
 
+TEST_F(Passes, HoistBiasesAndResidualsAboveAReshape) {
+  Value* rows = ops::reshape(g, x, {kBatch * 30, 5});
+  const auto product = [&] { return ops::reshape(g, ops::matmul(g, rows, g.weights({5, 5})), x->shape()); };
+  EXPECT_EQ(optimised(g.add(g.add(product(), g.weights({5})), x)), "reshape matmul elementwise reshape");
+  EXPECT_EQ(optimised(g.add(product(), g.weights({5, 1}))), "reshape matmul reshape elementwise");
+}
+
+TEST_F(Passes, SliceEvenlySpacedGathers) {
+  const auto taken = [&](const Dims& shape, const Dims& indices) {
+    return optimised(ops::gather(g, x, g.add_constant(integers(shape, indices)), 1));
+  };
+  EXPECT_EQ(taken({}, {-1}), "slice reshape");
+  EXPECT_EQ(taken({3}, {5, 3, 1}), "slice");
+  EXPECT_EQ(taken({3}, {0, 1, 3}), "gather");
+  EXPECT_EQ(taken({3}, {-1, 0, 1}), "gather");
+  EXPECT_EQ(taken({2}, {2, 2}), "gather");
+}
+
+TEST_F(Passes, FlattenPatches) {
+  EXPECT_EQ(optimised(g.conv(g.input({kBatch, 3, 8, 12}), 5, square(4, 4))), "reshape transpose reshape conv");
+  EXPECT_EQ(optimised(g.conv(g.input({2, 3, 9, kBatch + 11}), 5, square(4, 4))),
+            "slice reshape transpose reshape conv");
+  EXPECT_EQ(optimised(g.conv(g.input({kBatch, 3, 8, 12}), 5, square(4, 2))), "conv");
+}
+
 TEST_F(Passes, MergeAThinConvolutionWithAPointwiseOne) {
   Value* image = g.input({kBatch, 3, 9, 9});
   EXPECT_EQ(optimised(g.conv(g.conv(image, 12, square(5, 2, 2), 3), 7, square(1))), "conv");
