@@ -47,14 +47,13 @@ std::optional<Layout> layout_through_view(const Draft& draft, const Node& node, 
 }
 
 std::optional<Layout> layout_through_axes(const Node& node, const Value& result, const Layouts& layouts) {
-  const Value* leader = nullptr;
   for (const Value* operand : node.inputs) {
-    if (operand->rank() != result.rank() || !layouts.contains(operand)) continue;
-    // An operand that is broadcast is small, and gives way.
-    if (leader == nullptr || (leader->shape() != result.shape() && operand->shape() == result.shape()))
-      leader = operand;
+    // An operand that is broadcast is small, and its layout says nothing about the axes that it lacks.
+    const bool leads =
+        node.has(Trait::Elementwise) ? operand->shape() == result.shape() : operand->rank() == result.rank();
+    if (leads && layouts.contains(operand)) return adapted(layouts.at(operand), result);
   }
-  return leader != nullptr ? std::optional(adapted(layouts.at(leader), result)) : std::nullopt;
+  return std::nullopt;
 }
 
 }  // namespace

@@ -47,9 +47,7 @@ bool is_statistic(const Node& node) {
   });
 }
 
-Magnitudes measure(const Graph& graph) {
-  const Values feed_contractions =
-      find_upstream(graph, [](const Node& node, bool feeds) { return feeds || node.has(Trait::Contraction); });
+Magnitudes measure(const Graph& graph, const Values& feed_contractions) {
   Magnitudes magnitudes;
   for (const Node* node : graph.nodes()) {
     magnitudes.infer(*node);
@@ -74,7 +72,19 @@ bool multiplies(const Node& node, const Value& value) {
   return node.has(Trait::Contraction) && (node.inputs[0] == &value || node.inputs[1] == &value);
 }
 
-bool is_better_narrow(const Draft& draft, const Value& value, Level level) {
+/// Whether a node only adds a contraction's result to another value, on the way to a further contraction.
+bool is_inner_residual(const Node& node, const Values& feed_contractions) {
+  if (!node.is(ops::kElementwise) || node.inputs.size() != 2 || !feed_contractions.contains(node.output()))
+    return false;
+  const Expr& function = ops::function_of(node);
+  return function.op() == Op::Add && std::ranges::count(function->operands, Op::Argument, &Expr::op) == 2 &&
+         std::ranges::any_of(node.inputs, [](const Value* input) {
+           return input->producer != nullptr && input->producer->has(Trait::Contraction);
+         });
+}
+
+/// A Wide value is narrowed too if contractions would convert it, and only their residuals read it otherwise.
+bool is_better_narrow(const Draft& draft, const Value& value, Level level, const Values& feed_contractions) {
   const auto needs_wide = [&](const Node* user) {
     return multiplies(*user, value) && draft.multiply.at(user) != Multiply::Fp16;
   };
@@ -82,11 +92,17 @@ bool is_better_narrow(const Draft& draft, const Value& value, Level level) {
     return multiplies(*user, value) || (user->has(Trait::Movement) && draft.narrow.contains(user->output()));
   };
   if (level == Level::Large || std::ranges::any_of(value.users, needs_wide)) return false;
-  return level == Level::Narrow || std::ranges::all_of(value.users, would_narrow);
+  const auto can_do_with_narrow = [&](const Node* user) {
+    return would_narrow(user) || is_inner_residual(*user, feed_contractions);
+  };
+  return level == Level::Narrow ||
+         (std::ranges::any_of(value.users, would_narrow) && std::ranges::all_of(value.users, can_do_with_narrow));
 }
 
 void narrow_to_fp16(Draft& draft) {
-  Magnitudes magnitudes = measure(draft.graph);
+  const Values feed_contractions =
+      find_upstream(draft.graph, [](const Node& node, bool feeds) { return feeds || node.has(Trait::Contraction); });
+  Magnitudes magnitudes = measure(draft.graph, feed_contractions);
   const auto fits = [&](const Value* value) { return magnitudes.of(*value).level != Level::Large; };
   for (auto& [node, multiply] : draft.multiply)
     if (multiply == Multiply::Tf32 && fits(node->inputs[0]) && fits(node->inputs[1])) multiply = Multiply::Fp16;
@@ -98,7 +114,7 @@ void narrow_to_fp16(Draft& draft) {
   for (const Node* node : std::views::reverse(nodes))
     for (const Value* result : node->outputs)
       if (result->dtype() == DType::Float32 && !draft.pinned.contains(result) && !feed_integers.contains(result) &&
-          is_better_narrow(draft, *result, magnitudes.of(*result).level))
+          is_better_narrow(draft, *result, magnitudes.of(*result).level, feed_contractions))
         draft.narrow.insert(result);
 }
 

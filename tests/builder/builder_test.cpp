@@ -198,6 +198,12 @@ TEST_F(Storage, KeepsChannelsLastAcrossAShuffle) {
   EXPECT_TRUE(plan.steps.back().inputs[0].conforms_to(Layout::channels_last(4)));
 }
 
+TEST_F(Storage, LetsNoBroadcastOperandDecideALayout) {
+  Value* mask = ops::reshape(g, g.input({3, 5}), {3, 1, 5});
+  const Plan plan = plan_for({g.relu(g.add(g.input({3, 4, 5}), mask))});
+  EXPECT_TRUE(plan.steps.at(0).outputs[0].is_dense());
+}
+
 TEST_F(Storage, ReadsThroughViews) {
   Value* half = ops::slice(g, g.conv(x, 8), {0, 4, 0, 0}, Dims(4, 1), {1, 4, 6, 6});
   EXPECT_EQ(steps_of(plan_for({g.conv(half, 2)})), "elementwise, conv, conv");
@@ -240,6 +246,11 @@ TEST_F(Fp16, KeepsSquaresAndTheirMeanWide) {
   Value* variance = ops::reduce(g, g.multiply(loud, loud), ops::Reduction::Mean, {1});
   Value* normalised = ops::map(g, [](Expr a, Expr v) { return a / unary(Op::Sqrt, v); }, loud, variance);
   EXPECT_EQ(widths_of(plan_for({g.conv(normalised, 2)})), "16 16 32 32 16 32");
+}
+
+TEST_F(Fp16, StoresANormalisedResidualOnce) {
+  Value* normalised = ops::map(g, [](Expr a) { return a / unary(Op::Sqrt, a * a + 1); }, x);
+  EXPECT_EQ(widths_of(plan_for({g.conv(g.add(normalised, g.conv(normalised, 8)), 2)})), "16 16 32");
 }
 
 TEST_F(Fp16, MultipliesHugeWeightsInTf32) {
