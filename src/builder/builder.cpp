@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "builder/arena.h"
 #include "builder/audit.h"
+#include "builder/conditions.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
@@ -61,6 +62,7 @@ class Planner {
     const std::string region = std::to_string(graphs_planned_++);
     Draft draft{
         .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
+    std::vector<SizeCondition> conditions = conditions_of(draft.graph);
     place(draft, reporter_);
     choose_precision(draft, options_.precision);
     assign_storage(draft);
@@ -75,6 +77,7 @@ class Planner {
 
     Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
     plan.symbols = symbols_;
+    plan.conditions = std::move(conditions);
     for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
     plan_arenas(plan, reporter_);
     return plan;

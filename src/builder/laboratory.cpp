@@ -22,6 +22,16 @@ std::string describe_input(const std::variant<const Value*, PackedConstant>& inp
   return place(std::get<const Value*>(input));
 }
 
+/// The low end of a range may be too small for the model.
+bool has_negative_size(const Match& match, const Bindings& sizes) {
+  const auto has_one = [&](const Value* value) {
+    return std::ranges::any_of(value->shape(), [&](const Expr& size) { return evaluate(size, sizes) < 0; });
+  };
+  return std::ranges::any_of(match.inputs, has_one) || std::ranges::any_of(match.nodes, [&](const Node* node) {
+           return std::ranges::any_of(node->outputs, has_one);
+         });
+}
+
 }  // namespace
 
 Laboratory::Laboratory(DiskCache& disk, std::span<const SizeSymbol> symbols, const Reporter& reporter)
@@ -74,7 +84,8 @@ Rig Laboratory::rig_for(std::span<Trial* const> trials, Coverage coverage) {
   const Option& option = *trials.front()->option;
   std::vector<const Kernel*> kernels;
   for (const Trial* trial : trials) kernels.push_back(&trial->kernel);
-  return {bench_of(*option.backend), code_, option, kernels, sizes_, coverage};
+  const size_t size_count = has_negative_size(option.match, sizes_.back()) ? 1 : sizes_.size();
+  return {bench_of(*option.backend), code_, option, kernels, std::span(sizes_).first(size_count), coverage};
 }
 
 void Laboratory::attempt(Trial& trial, const std::function<void()>& work) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "builder/subgraph.h"
+#include "base/fail.h"
 
 namespace eaves::builder {
 namespace {
@@ -37,6 +37,22 @@ std::optional<View> affine_view(const View& base, const Index& mapped, const Sha
   return view;
 }
 
+/// Unlike compose(), this leaves out a node's assumption, which is a condition of the plan.
+class PlainLoads final : public Operands {
+ public:
+  explicit PlainLoads(DType dtype) : dtype_(dtype) {}
+
+  Expr load(size_t operand, const Index& index, const Expr& guard) override {
+    return Expr::load(static_cast<int>(operand), dtype_, index, guard);
+  }
+  Expr reduce(Op /*combiner*/, const Shape& /*extents*/, const std::function<Expr(const Index&)>& /*body*/) override {
+    broken("a view does not reduce");
+  }
+
+ private:
+  DType dtype_;
+};
+
 /// Tries every value of each symbol, or only the ends of its range.
 int64_t search_largest(const Expr& size, std::span<const Expr> symbols, bool every_value, Bindings& sizes) {
   if (symbols.empty()) return evaluate(size, sizes);
@@ -57,7 +73,8 @@ std::optional<View> view_of_result(const Node& node, const View& operand) {
   const Value& result = *node.output();
   if (is_empty(result)) return std::nullopt;
   const Index index = index_variables("%i", result.shape());
-  const Expr element = element_of(node, index);
+  PlainLoads loads(result.dtype());
+  const Expr element = node.primitive->element(node, index, loads);
   if (element.op() != Op::Load || element->slot != 0 || !always(element.operand(0))) return std::nullopt;
   return affine_view(operand, Index(element->operands.begin() + 1, element->operands.end()), result.shape(), index);
 }

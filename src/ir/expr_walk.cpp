@@ -37,8 +37,8 @@ Scalar evaluate_scalar(const Expr& expr, const Bindings& symbols) {
       return {.integer = found->second};
     }
     case Op::Require:
-      require(operand(0).integer != 0, "the inputs' sizes do not fit the model, which needs {}",
-              to_string(expr.operand(0)));
+      if (operand(0).integer == 0)
+        fail(ErrorKind::BadInput, "the inputs' sizes do not fit the model, which needs {}", to_string(expr.operand(0)));
       return operand(1);
     case Op::Select: return operand(operand(0).integer != 0 ? 1 : 2);
     case Op::Cast: return convert(expr.operand(0).dtype(), expr.dtype(), operand(0));

@@ -61,10 +61,16 @@ struct Step {
   double time_us = 0;
 };
 
-/// A free size of the inputs.
+/// A free size of the inputs, or one that an earlier stage has read from data.
 struct SizeSymbol {
   std::string name;
   int64_t min = 0, opt = 0, max = 0;
+};
+
+/// What the steps rely on, and the symbols' ranges do not promise: that two branches meet at one size, for instance.
+struct SizeCondition {
+  Expr holds;
+  std::string refusal;  ///< What goes wrong otherwise, in the user's words.
 };
 
 struct Plan {
@@ -74,7 +80,7 @@ struct Plan {
   };
 
   std::vector<DeviceInfo> devices;
-  std::vector<SizeSymbol> symbols;  ///< Each is the size of at least one input axis of the outermost plan.
+  std::vector<SizeSymbol> symbols;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Buffer> buffers;
@@ -82,6 +88,12 @@ struct Plan {
   std::vector<Tensor> code;          ///< UInt8.
   std::vector<Step> steps;           ///< In an order in which they may run one by one.
   bool checked = true;               ///< False if it was made for a described target, and so never ran.
+  std::vector<SizeCondition> conditions;
+
+  /// The first that these sizes break, or null. It does not allocate.
+  const SizeCondition* broken_condition(const Bindings& sizes) const;
+  /// Refuses sizes that break a condition. No step may run on those.
+  void check_sizes(const Bindings& sizes) const;
 };
 
 /// Checks, without any device, that indices and views stay in bounds, that each read is ordered after the writes it

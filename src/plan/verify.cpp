@@ -21,7 +21,8 @@ bool same_type(const View& a, const View& b) { return a.dtype == b.dtype && a.sh
 
 class Verifier {
  public:
-  Verifier(const Plan& plan, const Plan& outermost) : plan_(plan), outermost_(outermost) {}
+  Verifier(const Plan& plan, const Verifier* outer)
+      : plan_(plan), outer_(outer), outermost_(outer != nullptr ? outer->outermost_ : plan) {}
 
   void run() const {
     expect(plan_.arena_bytes.size() == outermost_.devices.size(), "it needs one arena for each device");
@@ -32,7 +33,8 @@ class Verifier {
 
     const PartialOrder order = order_of_steps(plan_);
     for (const auto point : {&SizeSymbol::min, &SizeSymbol::opt, &SizeSymbol::max})
-      check_accesses(order, bindings_at(outermost_.symbols, point));
+      if (const Bindings sizes = bindings_at(outermost_.symbols, point); can_run_at(sizes))
+        check_accesses(order, sizes);
     for (int device = 0; device < std::ssize(outermost_.devices); ++device) check_arena(device);
   }
 
@@ -42,6 +44,10 @@ class Verifier {
     bool writes;
     Footprint footprint;
   };
+
+  bool can_run_at(const Bindings& sizes) const {
+    return plan_.broken_condition(sizes) == nullptr && (outer_ == nullptr || outer_->can_run_at(sizes));
+  }
 
   void check_buffer(int index) const {
     const Buffer& buffer = plan_.buffers[index];
@@ -89,7 +95,7 @@ class Verifier {
              index);
     }
     expect(operands_suit_kind(step), "the operands or regions of step {} do not suit its kind", index);
-    for (const Plan& region : step.regions) Verifier(region, outermost_).run();
+    for (const Plan& region : step.regions) Verifier(region, this).run();
   }
 
   static bool operands_suit_kind(const Step& step) {
@@ -176,11 +182,12 @@ class Verifier {
   }
 
   const Plan& plan_;
+  const Verifier* outer_;
   const Plan& outermost_;  ///< Regions have its devices and symbols.
 };
 
 }  // namespace
 
-void verify(const Plan& plan) { Verifier(plan, plan).run(); }
+void verify(const Plan& plan) { Verifier(plan, nullptr).run(); }
 
 }  // namespace eaves

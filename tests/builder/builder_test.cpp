@@ -313,6 +313,28 @@ TEST_F(Builder, RefusesSizesWithoutASoundRange) {
   EXPECT_ERROR(build(g), Usage, "must ascend");
 }
 
+TEST_F(Builder, WorksInPlaceOnTrustAndRefusesSizesThatBreakIt) {
+  const Expr height = Expr::symbol("H");
+  Value* image = g.input({1, 4, height, 2});
+  Value* coarse = g.conv(image, 4, {{2, 1}, {2, 1}, {1, 1}, {0, 0}, {0, 0}});
+  Value* fine = g.relu(ops::reshape(g, ops::concat(g, {coarse, coarse}, 3), {1, 4, coarse->shape()[2] * 2, 2}));
+  g.output(g.conv(ops::concat(g, {g.conv(image, 4), fine}, 1), 2));
+  options.symbols = {{"H", 1, 6, 9}};
+  const Plan plan = build(g);
+  EXPECT_THAT(steps_of(plan), testing::Not(HasSubstr("concat, conv")));
+  EXPECT_TRUE(computes(plan, g, {{"H", 8}}));
+  EXPECT_ERROR(computes(plan, g, {{"H", 7}}), BadInput, "where H is 7, a node (concat) cannot take operands of shapes");
+}
+
+TEST_F(Builder, RefusesAnImageSmallerThanItsWindows) {
+  Value* image = g.input({1, 4, Expr::symbol("H"), 5});
+  g.output(ops::reduce(g, g.conv(image, 4, square(5)), ops::Reduction::Sum, {2}));
+  options.symbols = {{"H", 1, 6, 9}};
+  const Plan plan = build(g);
+  EXPECT_TRUE(computes(plan, g, {{"H", 5}}));
+  EXPECT_ERROR(run(plan, random_inputs(g, {{"H", 2}}), {{"H", 2}}), BadInput, "would have the negative size");
+}
+
 TEST_F(Builder, PlansOfRandomGraphsServeTheirWholeRange) {
   for (uint64_t seed = 0; seed < 240; ++seed) {
     const Graph graph = random_graph(seed);
@@ -374,7 +396,7 @@ TEST_F(Stages, PlansGrowWithAnUnboundedCount) {
 }
 
 TEST_F(Stages, ACountIsPlannedExactlyIfItsRangeCannotBe) {
-  g.output(ops::generate(g, {ops::read_count(g, g.input({}, DType::Int64), 9) - 2}, 7));
+  g.output(ops::generate(g, {7 - ops::read_count(g, g.input({}, DType::Int64), 9)}, 7));
   EXPECT_TRUE(run_in_stages(integers({}, {5})));
 }
 
