@@ -323,7 +323,8 @@ TEST_F(Builder, WorksInPlaceOnTrustAndRefusesSizesThatBreakIt) {
   const Plan plan = build(g);
   EXPECT_THAT(steps_of(plan), testing::Not(HasSubstr("concat, conv")));
   EXPECT_TRUE(computes(plan, g, {{"H", 8}}));
-  EXPECT_ERROR(computes(plan, g, {{"H", 7}}), BadInput, "where H is 7, a node (concat) cannot take operands of shapes");
+  EXPECT_ERROR(run(plan, random_inputs(g, {{"H", 7}}), {{"H", 7}}), BadInput,
+               "where H is 7, a node (concat) cannot take operands of shapes");
 }
 
 TEST_F(Builder, RefusesAnImageSmallerThanItsWindows) {
