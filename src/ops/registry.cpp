@@ -2,22 +2,27 @@
 
 #include <array>
 
+#include "ops/bit_cast.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
+#include "ops/indexed.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/selection.h"
 #include "ops/window.h"
 
 namespace eaves::ops {
 
 std::span<const Primitive* const> all_primitives() {
   static constexpr std::array kAll = {
-      &kArgReduce, &kBroadcast, &kConcat, &kConv,   &kConvTranspose, &kElementwise, &kGather,
-      &kGenerate,  &kIf,        &kLoop,   &kMatMul, &kPad,           &kPool,        &kReadSize,
-      &kReduce,    &kReshape,   &kResize, &kSizes,  &kSlice,         &kSoftmax,     &kTranspose,
+      &kArgReduce, &kBitCast,  &kBroadcast,        &kConcat, &kConv,      &kConvTranspose, &kCumulate, &kElementwise,
+      &kGather,    &kGenerate, &kGroupRows,        &kIf,     &kIndexed,   &kIndexedReduce, &kLoop,     &kMatMul,
+      &kPad,       &kPool,     &kReadSize,         &kReduce, &kReshape,   &kResize,        &kScatter,  &kSizes,
+      &kSlice,     &kSoftmax,  &kSuppressOverlaps, &kTopK,   &kTranspose, &kTruePositions,
   };
   return kAll;
 }
