@@ -16,13 +16,14 @@ FP32 = ("--precision", "fp32", "--effort", "0")
 TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-9}
 
 
-def mismatch(actual, expected, tolerance=None):
+def mismatch(actual, expected, tolerance=None, absolute=None):
     """How two arrays differ, or None. Shapes, types and integers must match exactly."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
-    if expected.dtype.kind == "f":
-        tolerance = tolerance or TOLERANCE[expected.dtype.name]
-        agrees = np.isclose(actual.astype(np.float64), expected, rtol=tolerance, atol=tolerance, equal_nan=True)
+    if "float" in expected.dtype.name:
+        tolerance = tolerance or TOLERANCE.get(expected.dtype.name, 0)
+        reals = actual.astype(np.float64), expected.astype(np.float64)
+        agrees = np.isclose(*reals, rtol=tolerance, atol=absolute or tolerance, equal_nan=True)
     else:
         agrees = actual == expected
     if agrees.all():
@@ -77,11 +78,16 @@ class Bundle:
         declared = [size.name if isinstance(size, Free) else size for size in shape]
         return self.feed(self.weights(*sizes, low=low, high=high, dtype=dtype), declared)
 
+    def indices(self, *shape, size):
+        """An input of positions along an axis, from either end."""
+        return self.input(*shape, low=-size, high=size, dtype=np.int64)
+
     def step(self, op, *operands, outputs=1, **attributes):
         """Adds a node, and returns its output or outputs. Operands that are not names become initializers."""
         label = f"{op}{len(self.graph.node)}" + "".join(f",{key}={value}" for key, value in attributes.items())
         names = [f"{label[:160]}#{i}".replace("\n", "") for i in range(outputs)]
-        self.graph.node.append(helper.make_node(op, map(self._operand, operands), names, **attributes))
+        domain, _, op = op.rpartition(".")
+        self.graph.node.append(helper.make_node(op, map(self._operand, operands), names, domain=domain, **attributes))
         return names[0] if outputs == 1 else names
 
     def add(self, op, *operands, **attributes):
@@ -93,7 +99,8 @@ class Bundle:
         return result
 
     def model(self):
-        return helper.make_model(self.graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(self.graph, ir_version=10, opset_imports=opsets)
 
     def check(self, eaves):
         """Compares with ONNX Runtime."""

@@ -1,115 +1,118 @@
-"""The standard's own cases. Each is either answered rightly or refused as unsupported."""
+"""The standard's own cases, at its own tolerances. Each is answered rightly, or is in left_out.txt and refused."""
 
-import functools
+import os
 import re
 import tarfile
 from collections import defaultdict
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import onnx
-from onnx import TensorProto, compose, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from bundle import FP32, SHARED, mismatch, needs_shared
-from conftest import load_arrays
+from conftest import Eaves, load_arrays
 
-# Their expected values take the resized length to be fractional, against the standard's text.
-DISPUTED = {f"node/test_resize_downsample_scales_{mode}_align_corners" for mode in ["linear", "cubic"]}
-LEAST_ANSWERED = 1
-
-# The inputs that eaves must know while building, by operator, from this position on.
-FIRST_KNOWN_INPUT = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(
-    ["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad", "Resize", "Upsample", "Dropout"], 1
+LEFT_OUT = dict(
+    line.split(maxsplit=1)
+    for line in Path(__file__).with_name("left_out.txt").read_text().splitlines()
+    if line and not line.startswith("#")
 )
-NOT_IN_NUMPY = {TensorProto.UNDEFINED, TensorProto.STRING, *range(TensorProto.COMPLEX64, 99)}
-CASES_PER_LAUNCH = 60
+REFUSAL = re.compile("eaves does not support|eaves takes only")
+# The expected values come from NumPy's generator. test_random_operators.py checks these by their distribution.
+RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero_ratio)")
 
 
-@dataclass
-class Case:
-    """Its graph's names all start with its own."""
-
-    name: str
-    graph: onnx.GraphProto
-    inputs: dict
-    expected: dict
-
-
-def inputs_to_freeze(graph):
-    names = set()
-    for node in reversed(graph.node):
-        first = 1 if node.op_type.startswith("Reduce") else FIRST_KNOWN_INPUT.get(node.op_type, len(node.input))
-        if names.intersection(node.output) and node.op_type not in {"Shape", "Size"}:
-            first = 0
-        names.update(filter(None, node.input[first:]))
-    return names
-
-
-def make_case(name, graph, files):
-    def arrays(kind, declarations):
-        tensors = (onnx.load_tensor_from_string(files[f"{kind}_{i}.pb"]) for i in range(len(declarations)))
-        return {declared.name: numpy_helper.to_array(t) for declared, t in zip(declarations, tensors, strict=True)}
-
-    for i, node in enumerate(graph.node):
-        node.name = f"node{i}"
-    graph = compose.add_prefix_graph(graph, f"{name}|")
-    initialized = {tensor.name for tensor in graph.initializer}
-    inputs = arrays("input", [declared for declared in graph.input if declared.name not in initialized])
-    for frozen in inputs_to_freeze(graph) & set(inputs):
-        graph.initializer.append(numpy_helper.from_array(inputs.pop(frozen), frozen))
-    return Case(name, graph, inputs, arrays("output", graph.output))
-
-
-def cases_by_opset():
-    """Those in the standard domain whose inputs and outputs an .npz can hold."""
+def read_cases():
     folders = defaultdict(dict)
     with tarfile.open(SHARED / "conformance/cases.tar.gz") as archive:
         for member in archive:
             if member.isfile() and (match := re.search(r"([^/]+/[^/]+)/(?:test_data_set_0/)?(\w+\.\w+)$", member.name)):
                 folders[match[1]][match[2]] = archive.extractfile(member).read()
-    cases = defaultdict(list)
-    for name, files in sorted(folders.items()):
-        if "model.onnx" not in files or name in DISPUTED:
+    return {name: files for name, files in sorted(folders.items()) if "model.onnx" in files}
+
+
+def value_of(declaration, content):
+    """An array, a list of arrays for a sequence, or None for an optional that holds nothing."""
+    if declaration.type.HasField("sequence_type"):
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(content))
+    if declaration.type.HasField("optional_type"):
+        return numpy_helper.to_optional(onnx.OptionalProto.FromString(content))
+    return numpy_helper.to_array(TensorProto.FromString(content))
+
+
+def arrays_of(values):
+    """By name, with the items of a sequence named as eaves names them."""
+    arrays = {}
+    for name, value in values.items():
+        if isinstance(value, list):
+            arrays |= {f"{name}[{i}]": item for i, item in enumerate(value)}
+        elif value is not None:
+            arrays[name] = value
+    return arrays
+
+
+def spell_as_tensors(graph, inputs):
+    """An engine's inputs are tensors, so the model is made to build its sequences and empty optionals itself."""
+    for declared in list(graph.input):
+        value = inputs.get(declared.name, np.empty(0))
+        if isinstance(value, np.ndarray):
             continue
-        model = onnx.load_from_string(files["model.onnx"])
-        types = {declared.type.tensor_type.elem_type for declared in [*model.graph.input, *model.graph.output]}
-        if [opset.domain for opset in model.opset_import] == [""] and not types & NOT_IN_NUMPY:
-            cases[model.opset_import[0].version].append(make_case(name, model.graph, files))
-    return cases
+        items = arrays_of({declared.name: value})
+        op = "Optional" if value is None else "SequenceConstruct" if items else "SequenceEmpty"
+        graph.node.append(helper.make_node(op, items, [declared.name]))
+        graph.input.remove(declared)
+        for name, item in items.items():
+            graph.input.append(
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
+            )
 
 
-def answer(eaves, opset, cases):
-    """Runs the cases as one model, less those that eaves refuses. Returns the others' faults, by name."""
-    if not cases:
-        return {}
-    graph = onnx.GraphProto()
-    for case in cases:
-        graph.MergeFrom(case.graph)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    inputs = eaves.save_inputs(functools.reduce(dict.__or__, (case.inputs for case in cases)))
-    done = eaves.command("run", model, "-i", inputs, "-o", "outputs.npz", *FP32, status=None)
-    if done.returncode == 0:
-        outputs = load_arrays(eaves.folder / "outputs.npz")
-        return {
-            case.name: [how for key, value in case.expected.items() if (how := mismatch(outputs[key], value, 1e-3))]
-            for case in cases
-        }
-    unsupported = done.returncode == 1 and "eaves does not" in done.stderr
-    others = [case for case in cases if f"'{case.name}|" not in done.stderr]
-    if unsupported and len(others) < len(cases):
-        return answer(eaves, opset, others)
-    if len(cases) == 1:
-        return {} if unsupported else {cases[0].name: [done.stderr.strip()]}
-    middle = len(cases) // 2
-    return answer(eaves, opset, cases[:middle]) | answer(eaves, opset, cases[middle:])
+def differences(name, outputs, expected):
+    if sorted(outputs) != sorted(expected):
+        return [f"has the outputs {sorted(outputs)}, not {sorted(expected)}"]
+    faults = []
+    for key, wanted in expected.items():
+        actual = outputs[key].view(wanted.dtype) if outputs[key].dtype.kind == "V" else outputs[key]
+        if RANDOM.search(name):
+            actual, wanted = np.zeros_like(actual), np.zeros_like(wanted)
+        if how := mismatch(actual, wanted, 2**-6 if wanted.dtype.name == "bfloat16" else 1e-3, absolute=1e-7):
+            faults.append(f"{key} {how}")
+    return faults
+
+
+def fault_of(eaves, name, files):
+    model = onnx.load_from_string(files["model.onnx"])
+    initialized = {tensor.name for tensor in model.graph.initializer}
+    declared = [declaration for declaration in model.graph.input if declaration.name not in initialized]
+    inputs = {d.name: value_of(d, files[f"input_{i}.pb"]) for i, d in enumerate(declared)}
+    expected = {d.name: value_of(d, files[f"output_{i}.pb"]) for i, d in enumerate(model.graph.output)}
+    spell_as_tensors(model.graph, inputs)
+    numbers = {key: array for key, array in arrays_of(inputs).items() if array.dtype.kind != "O"}
+    given = ["-i", eaves.save_inputs(numbers)] if numbers else []
+    verb = ["run", *given, "-o", "outputs.npz"] if len(numbers) == len(arrays_of(inputs)) else ["build", "-o", "engine"]
+    done = eaves.command(verb[0], model, *verb[1:], *FP32, status=None)
+
+    if name in LEFT_OUT and not LEFT_OUT[name].startswith("disputed"):
+        return None if done.returncode == 1 and REFUSAL.search(done.stderr) else f"is not refused: {done.stderr}"
+    if done.returncode != 0:
+        return done.stderr.strip()
+    faults = differences(name, load_arrays(eaves.folder / "outputs.npz"), arrays_of(expected))
+    if name in LEFT_OUT:
+        return None if faults else "is no longer disputed"
+    return "; ".join(faults)
 
 
 @needs_shared
-def test_no_case_is_answered_wrongly(eaves):
-    faults = {}
-    for opset, cases in cases_by_opset().items():
-        for first in range(0, len(cases), CASES_PER_LAUNCH):
-            faults |= answer(eaves, opset, cases[first : first + CASES_PER_LAUNCH])
-    wrong = [f"{name}: {'; '.join(found)}" for name, found in faults.items() if found]
-    print(f"{len(faults) - len(wrong)} cases answered rightly")
-    assert not wrong, "\n".join(wrong)
-    assert len(faults) >= LEAST_ANSWERED
+def test_each_case_is_right_or_left_out(tmp_path):
+    cases = read_cases()
+    assert set(LEFT_OUT) <= set(cases)
+
+    def check(name):
+        (tmp_path / name).mkdir(parents=True)
+        return fault_of(Eaves(tmp_path / name), name, cases[name])
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        faults = [f"{name}: {fault}" for name, fault in zip(cases, pool.map(check, cases), strict=True) if fault]
+    assert not faults, "\n".join(faults)

@@ -47,7 +47,7 @@ def test_all_unsupported_nodes_are_listed_at_once(eaves):
         [first] a = local.Warp(x)
         [second] b = Frobnicate(a)
         c = Cast<to = 7>(x)
-        [third] d = Reshape(x, c)
+        [third] d = StringConcat(c, c)
         [fourth] e = Cast<to = 8>(x)
         f = If(b) <then_branch = p () => (float[] f1) { [fifth] f1 = local.Inner(x) },
                    else_branch = q () => (float[] f2) { f2 = Relu(x) }>
@@ -58,8 +58,8 @@ def test_all_unsupported_nodes_are_listed_at_once(eaves):
         "5 nodes",
         "node 'first' (local.Warp): unknown operator",
         "node 'second' (Frobnicate): unknown operator",
-        "node 'third' (Reshape): its input 'shape' ('c') depends on run-time data",
-        "node 'fourth' (Cast): it casts to string",
+        "node 'third' (StringConcat): strings are out of scope",
+        "node 'fourth' (Cast): its 'to' asks for string",
         "node 'fifth' (local.Inner): unknown operator",
     ]:
         assert line in message
@@ -73,7 +73,7 @@ def test_outputs_before_an_unsupported_node_can_be_chosen(eaves):
     assert "no tensor 'u'" in eaves.refusal(model, INPUTS, "--output", "u")
 
 
-@pytest.mark.parametrize(("opset", "words"), [(6, "supported from opset 7"), (99, "has opset 99")])
+@pytest.mark.parametrize(("opset", "words"), [(5, "supported from opset 6"), (99, "has opset 99")])
 def test_opset_out_of_range(eaves, opset, words):
     assert words in eaves.refusal(model_of("y = Add(x, x)", opset), INPUTS)
 

@@ -9,43 +9,39 @@ from conftest import load_arrays, run_onnxruntime
 
 pytestmark = needs_shared
 
-REFUSED = {
-    "nms-zero-boxes-empty-head": "(NonMaxSuppression): unknown operator",
-    "topk-k-above-3840": "(TopK): unknown operator",
-    "if-branches-differ-in-shape": "differs between its branches",
-}
-
 
 @pytest.mark.parametrize("folder", sorted(SHARED.glob("cases/*/")), ids=lambda folder: folder.name)
 def test_case(eaves, folder):
-    model, inputs = folder / "model.onnx", load_arrays(folder / "inputs.npz")
-    if folder.name in REFUSED:
-        assert REFUSED[folder.name] in eaves.refusal(model, inputs)
-    else:
-        assert_agree(eaves.run(model, inputs, *FP32), load_arrays(folder / "expected.npz"))
+    outputs = eaves.run(folder / "model.onnx", load_arrays(folder / "inputs.npz"), *FP32)
+    assert_agree(outputs, load_arrays(folder / "expected.npz"))
+
+
+def thresholds(overlap, score):
+    return [np.array(10), np.array(overlap, np.float32), np.array(score, np.float32)]
 
 
 @pytest.mark.parametrize(
-    ("file", "shape", "last_operator"),
+    ("file", "inputs"),
     [
-        ("mnist_cntk/model.onnx", (1, 1, 28, 28), None),
-        ("yunet_n_dynamic.onnx", (2, 3, 64, 96), None),
-        ("basic_pitch.onnx", (1, 43844, 1), None),
-        ("blazeface_front_e2e.onnx", (1, 3, 128, 128), "weighted_nms"),
-        ("ppocr_number_rec.onnx", (1, 3, 32, 100), "LSTM"),
+        ("mnist_cntk/model.onnx", [(1, 1, 28, 28)]),
+        ("yunet_n_dynamic.onnx", [(2, 3, 64, 96)]),
+        ("yunet_n_dynamic.onnx", [(1, 3, 32, 32)]),
+        ("basic_pitch.onnx", [(1, 43844, 1)]),
+        ("blazeface_front_e2e.onnx", [(1, 3, 128, 128), *thresholds(0.3, 0.01)]),
+        ("blazeface_front_e2e.onnx", [(1, 3, 128, 128), *thresholds(0.3, 0.99)]),
+        ("ppocr_number_rec.onnx", [(1, 3, 32, 100)]),
+        ("ppocr_number_rec.onnx", [(2, 3, 32, 24)]),
+        ("silero_vad_16k_op15.onnx", [(1, 576), (2, 1, 128), np.array(16000)]),
+        ("silero_vad_16k_op15.onnx", [(3, 576), (2, 3, 128), np.array(16000)]),
     ],
 )
-def test_trained_network(eaves, file, shape, last_operator):
-    """A network that is not convolutional throughout is cut before the first operator of another kind."""
-    model = onnx.load(SHARED / "trained" / file)
-    initialized = {tensor.name for tensor in model.graph.initializer}
-    name = next(declared.name for declared in model.graph.input if declared.name not in initialized)
-    inputs = {name: np.random.default_rng(0).random(shape, np.float32)}
-    chosen = []
-    if last_operator:
-        cut = next(i for i, node in enumerate(model.graph.node) if node.op_type == last_operator)
-        tensor = model.graph.node[cut].input[0]
-        chosen = ["--output", tensor]
-        del model.graph.node[cut:], model.graph.input[1:], model.graph.output[:]
-        model.graph.output.add(name=tensor)
-    assert_agree(eaves.run(SHARED / "trained" / file, inputs, *FP32, *chosen), run_onnxruntime(model, inputs), 1e-3)
+def test_trained_network(eaves, file, inputs):
+    """A shape stands for random values."""
+    path = SHARED / "trained" / file
+    graph = onnx.load(path).graph
+    initialized = {tensor.name for tensor in graph.initializer}
+    names = [declared.name for declared in graph.input if declared.name not in initialized]
+    random = np.random.default_rng(0)
+    arrays = [random.random(given, np.float32) if isinstance(given, tuple) else given for given in inputs]
+    named = dict(zip(names, arrays, strict=True))
+    assert_agree(eaves.run(path, named, *FP32), run_onnxruntime(path, named), 1e-3)

@@ -74,3 +74,62 @@ def test_functions_nest_and_pass_on_attributes(eaves):
     u = 2 * np.where(t < 0, t / 2, t)
     expected = {"t": t, "u": u, "y": np.maximum(np.where(u < 0, u / 100, u), -0.001)}
     assert_agree(eaves.run(parse(graph, functions=functions), {"x": X}, *FP32), expected)
+
+
+def test_loops_stack_what_each_iteration_gives(eaves):
+    model = parse("""g (float[2,3] x, int64 trips, float limit) => (float[2,3] y, float[n,2,3] rows, float[m,2,3] all)
+                     <bool yes = {1}> {
+        y, rows = Loop(trips, yes, x) <body = b (int64 i, bool c, float[2,3] v)
+                                                => (bool again, float[2,3] w, float[2,3] row) {
+            w = Add(v, x)
+            row = Tanh(v)
+            step = Cast<to = 1>(i)
+            again = Less(step, limit)
+        }>
+        all = Loop(trips, yes) <body = d (int64 j, bool e) => (bool f, float[2,3] scaled) {
+            f = Identity(e)
+            factor = Cast<to = 1>(j)
+            scaled = Mul(x, factor)
+        }>
+    }""")
+    requests = [(3, 99), (12, 6)]
+    check(eaves, model, *({"x": X, "trips": np.array(n), "limit": floats(limit)[0, ...]} for n, limit in requests))
+
+
+def test_a_short_loop_may_grow_tensors_and_sequences(eaves):
+    model = parse("""g (float[2,3] x) => (float[] y, float[] z) <int64 three = {3}, bool yes = {1}> {
+        none = SequenceEmpty()
+        y, items = Loop(three, yes, x, none) <body = b (int64 i, bool c, float[n,3] v, seq(float[k,3]) s)
+                                                       => (bool d, float[m,3] w, seq(float[l,3]) t) {
+            d = Identity(c)
+            u = Tanh(v)
+            w = Concat<axis = 0>(u, x)
+            t = SequenceInsert(s, w)
+        }>
+        z = ConcatFromSequence<axis = 0>(items)
+    }""")
+    check(eaves, model, {"x": X})
+
+
+def test_scan(eaves):
+    model = parse("""g (float[2,3] x, float[3,10,2] a, float[10] b) => (float[2,3] y, float[2,10,3] z) {
+        y, z = Scan(x, a, b) <num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
+                              scan_output_axes = [1], scan_output_directions = [1],
+                              body = f (float[2,3] s, float[3,2] p, float q) => (float[2,3] t, float[2,3] u) {
+            r = Transpose(p)
+            m = Mul(s, q)
+            t = Add(m, r)
+            u = Sub(t, x)
+        }>
+    }""")
+    random = np.random.default_rng(1)
+    check(eaves, model, {"x": X, "a": random.random((3, 10, 2), np.float32), "b": random.random(10, np.float32)})
+
+
+def test_branches_that_differ_in_shape(eaves):
+    model = parse("""g (float[2,3] x, bool p) => (float[a,b] z) {
+        y = If(p) <then_branch = a () => (float[3,2] y1) { y1 = Transpose(x) },
+                   else_branch = b () => (float[4,3] y2) { y2 = Concat<axis = 0>(x, x) }>
+        z = Softmax(y)
+    }""")
+    check(eaves, model, *({"x": X, "p": np.array(p)} for p in [True, False]))

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <charconv>
 
+#include "formats/onnx/element_types.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/scope.h"
 #include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/compose.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace eaves::onnx {
@@ -22,7 +24,7 @@ std::vector<Parameter> parameters(std::string_view words) {
   std::vector<Parameter> list;
   while (!words.empty()) {
     const std::string_view word = words.substr(0, words.find(' '));
-    const std::string_view name = word.substr(0, word.find_first_of("?*="));
+    const std::string_view name = word.substr(0, word.find_first_of("?*=["));
     list.push_back({name, word.substr(name.size())});
     words.remove_prefix(std::min(word.size() + 1, words.size()));
   }
@@ -57,13 +59,15 @@ Call::Call(Scope& scope, const Operator& entry, const model::Node& node, std::ve
 
 void Call::check_inputs() const {
   const std::vector<Parameter> expected = parameters(entry_->inputs);
-  require(inputs_.size() <= expected.size() || entry_->inputs.ends_with('*'),
+  require(inputs_.size() <= expected.size() || entry_->inputs.find('*') != std::string_view::npos,
           "it has {} inputs, but in this opset the operator takes {} ({})", inputs_.size(), expected.size(),
           names_of(expected));
   for (size_t i = 0; i < std::max(expected.size(), inputs_.size()); ++i) {
     const Parameter& parameter = expected[std::min(i, expected.size() - 1)];
     require(parameter.suffix.starts_with('?') || (i < inputs_.size() && inputs_[i] != nullptr),
             "it lacks its input '{}'", parameter.name);
+    require(i >= inputs_.size() || scope_->collection_of(inputs_[i]) == nullptr || parameter.suffix.ends_with("[]"),
+            "its input '{}' must be a tensor, not a sequence or an empty optional", parameter.name);
   }
 }
 
@@ -94,6 +98,27 @@ Value* Call::floats(std::string_view name, int least_rank) const {
   require(value->rank() >= least_rank, "its input '{}' must have at least {} axes, but is {}", name, least_rank,
           to_string(value->type));
   return value;
+}
+
+Value* Call::floats_of_rank(std::string_view name, int rank) const {
+  Value* value = floats(name);
+  require(value->rank() == rank, "its input '{}' must have {} axes, but is {}", name, rank, to_string(value->type));
+  return value;
+}
+
+Value* Call::indices(std::string_view name) const {
+  Value* value = input(name);
+  require(!is_float(value->dtype()) && value->dtype() != DType::Bool, "its input '{}' must hold integers, not {}", name,
+          to_string(value->dtype()));
+  return value;
+}
+
+Value* Call::shaped(std::string_view name, const Shape& shape) const {
+  Value* value = input(name);
+  if (value == nullptr) return nullptr;
+  require(may_equal(value->shape(), shape), "its input '{}' is {}, but must be {}", name, to_string(value->shape()),
+          to_string(shape));
+  return reshaped(graph(), value, shape);
 }
 
 Value* Call::scalar(std::string_view name) const {
@@ -134,6 +159,18 @@ double Call::real(std::string_view name) const {
   return fallback && !attributes_.contains(name) ? parse<float>(*fallback) : attribute<double>(name, "a float");
 }
 
+DType Call::dtype(std::string_view name, std::optional<DType> fallback) const {
+  if (fallback && !flag(name)) return *fallback;
+  if (const std::optional<DType> named = element_type(integer(name))) return *named;
+  fail(ErrorKind::Unsupported, "its '{}' asks for {}", name, element_type_name(integer(name)));
+}
+
+const std::string& Call::string(std::string_view name) const { return attribute<std::string>(name, "a string"); }
+
+std::vector<std::string> Call::strings(std::string_view name) const {
+  return has(name) ? attribute<std::vector<std::string>>(name, "a list of strings") : std::vector<std::string>();
+}
+
 const Tensor& Call::tensor(std::string_view name) const { return attribute<Tensor>(name, "a tensor"); }
 
 const model::Graph& Call::subgraph(std::string_view name) const { return *attribute<model::Subgraph>(name, "a graph"); }
@@ -149,12 +186,7 @@ std::string_view Call::choice(std::string_view name, std::initializer_list<std::
 }
 
 std::vector<Expr> Call::known(std::string_view name) const {
-  if (const Value* value = input(name)) {
-    if (product(value->shape()) == 0) return {};
-    if (std::optional<std::vector<Expr>> elements = ops::known_elements(*value)) return *std::move(elements);
-    fail(ErrorKind::Unsupported, "its input '{}' ('{}') depends on run-time data, not only on constants and sizes",
-         name, value->name);
-  }
+  if (Value* value = input(name)) return scope_->elements_of(value);
   const auto found = attributes_.find(name);
   if (found == attributes_.end()) return {};
   if (const auto* reals = std::get_if<std::vector<double>>(&found->second)) return {reals->begin(), reals->end()};
@@ -170,10 +202,17 @@ Shape Call::sizes(std::string_view name) const {
   return sizes;
 }
 
+Expr Call::size(std::string_view name) const {
+  if (input(name) == nullptr) return integer(name);
+  const Shape all = sizes(name);
+  require(all.size() == 1, "its input '{}' must have one element, not {}", name, all.size());
+  return all.front();
+}
+
 Dims Call::integers(std::string_view name) const {
   const Shape symbolic = sizes(name);
   if (std::optional<Dims> dims = static_dims(symbolic)) return *std::move(dims);
-  fail(ErrorKind::Unsupported, "its '{}' is {}, and depends on a free size", name, to_string(symbolic));
+  fail(ErrorKind::Unsupported, "its '{}' is {}, and depends on a free size or on data", name, to_string(symbolic));
 }
 
 int64_t Call::axis(std::string_view name, int rank) const { return resolve_axis(name, integer(name), rank); }
@@ -189,6 +228,17 @@ Dims Call::axes(std::string_view name, int rank) const {
 Dims Call::axes_or_all(std::string_view name, int rank) const {
   Dims given = axes(name, rank);
   return given.empty() ? axis_range(0, rank) : given;
+}
+
+Shape Call::symbolic_axes(std::string_view name, int rank) const {
+  const Value* given = input(name);
+  if (given == nullptr || product(given->shape()) == 0 || ops::known_elements(*given))
+    return to_shape(axes(name, rank));
+  const auto resolve = [&](const Expr& integer) {
+    const Expr axis = ops::from_either_end(integer, rank);
+    return required(in_bounds(axis, rank), axis);
+  };
+  return scope_->elements_of(ops::map(graph(), resolve, indices(name)));
 }
 
 }  // namespace eaves::onnx

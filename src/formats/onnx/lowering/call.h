@@ -27,6 +27,12 @@ class Call {
   Value* input(std::string_view name) const;
   /// An input of floating-point type and at least that rank.
   Value* floats(std::string_view name, int least_rank = 0) const;
+  /// The same, with exactly that rank.
+  Value* floats_of_rank(std::string_view name, int rank) const;
+  /// An input of integer type.
+  Value* indices(std::string_view name) const;
+  /// An input that must have this shape, if free sizes turn out so. Null if it is left out.
+  Value* shaped(std::string_view name, const Shape& shape) const;
   /// An input with one element, as a scalar. Null if it is left out or empty.
   Value* scalar(std::string_view name) const;
 
@@ -37,18 +43,25 @@ class Call {
   /// False in versions that lack the attribute.
   bool flag(std::string_view name) const { return has(name) && integer(name) != 0; }
   double real(std::string_view name) const;
+  /// An attribute that holds the code of an element type. One that is absent or 0 means `fallback`.
+  DType dtype(std::string_view name, std::optional<DType> fallback = std::nullopt) const;
+  const std::string& string(std::string_view name) const;
+  /// Empty if it is absent.
+  std::vector<std::string> strings(std::string_view name) const;
   const Tensor& tensor(std::string_view name) const;
   const model::Graph& subgraph(std::string_view name) const;
   /// A string attribute that must be one of `choices`. Versions that lack the attribute get the first.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
-  // Parameters that began as attributes and became inputs are read alike; those that are absent are empty. An input
-  // must not depend on run-time data.
+  // Parameters that began as attributes and became inputs are read alike; those that are absent are empty. Elements
+  // that depend on data are symbols, which the run binds.
 
   std::vector<Expr> known(std::string_view name) const;
-  /// Integers, which may depend on the sizes of the model's inputs.
+  /// Integers, which may depend on free sizes.
   Shape sizes(std::string_view name) const;
-  /// Integers that may not.
+  /// A single one.
+  Expr size(std::string_view name) const;
+  /// Integers that must be constant.
   Dims integers(std::string_view name) const;
 
   /// An attribute that names one of `rank` axes, negative ones counting from the end.
@@ -57,6 +70,8 @@ class Call {
   Dims axes(std::string_view name, int rank) const;
   /// The same, with all axes as the default.
   Dims axes_or_all(std::string_view name, int rank) const;
+  /// Like axes(), for an operator that can do with axes that only the run knows.
+  Shape symbolic_axes(std::string_view name, int rank) const;
 
  private:
   void check_inputs() const;

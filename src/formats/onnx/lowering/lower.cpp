@@ -39,16 +39,27 @@ std::vector<std::string> bind_inputs(Scope& scope, const model::Graph& source) {
   return unsupported;
 }
 
+/// The items of a sequence become outputs "NAME[0]", "NAME[1]" and so on.
+void add_items(const Scope& scope, const std::string& name, const Collection& collection) {
+  for (size_t i = 0; i < collection.items.size(); ++i)
+    scope.graph().add_output(text("{}[{}]", name, i), collection.items[i]);
+}
+
 /// Declared shapes are not checked: editing a model often leaves them stale.
-void add_outputs(Graph& graph, const model::Graph& source, const Results& values) {
+void add_outputs(const Scope& scope, const model::Graph& source, const Results& values) {
   std::unordered_set<std::string_view> added;
   for (size_t i = 0; i < values.size(); ++i) {
     const model::Declaration& output = source.outputs[i];
+    if (!added.insert(output.name).second) continue;
+    if (const Collection* collection = scope.collection_of(values[i])) {
+      add_items(scope, output.name, *collection);
+      continue;
+    }
     if (const auto* declared = std::get_if<DType>(&output.type)) {
       require(*declared == values[i]->dtype(), "output '{}' is declared as {}, but the graph computes {}", output.name,
               to_string(*declared), to_string(values[i]->dtype()));
     }
-    if (added.insert(output.name).second) graph.add_output(output.name, values[i]);
+    scope.graph().add_output(output.name, values[i]);
   }
 }
 
@@ -75,7 +86,7 @@ Graph lower_graph(const Model& model, const model::Graph& source) {
   Scope scope(graph, model, refusals);
   const std::vector<std::string> unsupported = bind_inputs(scope, source);
   try {
-    add_outputs(graph, source, scope.lower(source));
+    add_outputs(scope, source, scope.lower(source));
   } catch (const Blocked&) {
     refusals.raise();
     broken("a tensor is blocked, but no node was refused");

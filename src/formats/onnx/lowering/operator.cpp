@@ -7,10 +7,15 @@ namespace eaves::onnx {
 std::span<const Operator> all_operators() {
   static const std::vector<Operator> operators = [] {
     std::vector<Operator> all;
-    for (const auto family :
-         {activation_operators, arithmetic_operators, constant_operators, control_flow_operators, convolution_operators,
-          linear_operators, math_operators, movement_operators, normalization_operators, pooling_operators,
-          reduction_operators, reshaping_operators, resize_operators})
+    for (const auto family : {activation_operators,       arithmetic_operators,   attention_operators,
+                              constant_operators,         control_flow_operators, convolution_operators,
+                              einsum_operators,           indexing_operators,     linear_operators,
+                              linear_attention_operators, loss_operators,         math_operators,
+                              movement_operators,         ngram_operators,        normalization_operators,
+                              ordering_operators,         pooling_operators,      quantization_operators,
+                              random_operators,           recurrent_operators,    reduction_operators,
+                              reshaping_operators,        resize_operators,       sampling_operators,
+                              sequence_operators,         signal_operators})
       std::ranges::move(family(), std::back_inserter(all));
     std::ranges::sort(all, {}, [](const Operator& entry) { return std::pair(entry.name, entry.since); });
     return all;

@@ -7,38 +7,53 @@ namespace eaves::onnx {
 
 class Call;
 
-/// A node's outputs. Optional ones that eaves does not compute are left off the end.
+/// A node's outputs. Optional ones that eaves does not compute are null, or left off the end.
 using Results = std::vector<Value*>;
 using Lowering = std::function<Results(const Call&)>;
 
 /// The newest version of the standard domain that the tables describe.
 inline constexpr int64_t kNewestOpset = 29;
 
-/// An operator of the standard domain, from opset `since` until its next entry.
+/// An operator, from opset `since` of its domain until its next entry.
 struct Operator {
-  std::string_view name;
+  std::string_view name;  ///< Outside the standard domain, such as "com.microsoft.Gelu".
   int since;
-  /// Their names, separated by spaces. "B?" is optional, and a last "inputs*" takes all the rest.
+  /// Their names, separated by spaces. "B?" is optional, a last "inputs*" takes all the rest, and only one that ends in
+  /// "[]" may be a sequence or an empty optional.
   std::string_view inputs;
   /// All that a node may have, separated by spaces, each with its default if it has one: "axis=-1 pads".
   std::string_view attributes;
   Lowering lower;
+  std::string_view remark;  ///< For docs/operators.md: its limits, and where it runs if not on any device.
 };
 
 // One family to a file in operators/.
 std::vector<Operator> activation_operators();
 std::vector<Operator> arithmetic_operators();
+std::vector<Operator> attention_operators();
 std::vector<Operator> constant_operators();
 std::vector<Operator> control_flow_operators();
 std::vector<Operator> convolution_operators();
+std::vector<Operator> einsum_operators();
+std::vector<Operator> indexing_operators();
 std::vector<Operator> linear_operators();
+std::vector<Operator> linear_attention_operators();
+std::vector<Operator> loss_operators();
 std::vector<Operator> math_operators();
 std::vector<Operator> movement_operators();
+std::vector<Operator> ngram_operators();
 std::vector<Operator> normalization_operators();
+std::vector<Operator> ordering_operators();
 std::vector<Operator> pooling_operators();
+std::vector<Operator> quantization_operators();
+std::vector<Operator> random_operators();
+std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> reshaping_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> sampling_operators();
+std::vector<Operator> sequence_operators();
+std::vector<Operator> signal_operators();
 
 /// All entries, ordered by name and then by version.
 std::span<const Operator> all_operators();

@@ -6,6 +6,17 @@
 #include "model/prune.h"
 
 namespace eaves::onnx {
+namespace {
+
+std::string_view why_missing(const model::Node& node) {
+  if (node.domain == "ai.onnx.ml" || node.domain.starts_with("ai.onnx.preview")) return "its domain is out of scope";
+  if (node.domain.empty() && (node.op.starts_with("String") || node.op == "RegexFullMatch"))
+    return "strings are out of scope";
+  if (node.domain.empty() && node.op == "ImageDecoder") return "decoding pictures is out of scope";
+  return "unknown operator";
+}
+
+}  // namespace
 
 Definition definition_of(const model::Node& node, const model::Opsets& opsets, const Model& model) {
   const auto function = std::ranges::find_if(model.functions, [&](const model::Function& candidate) {
@@ -13,11 +24,11 @@ Definition definition_of(const model::Node& node, const model::Opsets& opsets, c
   });
   if (function != model.functions.end()) return &*function;
 
-  const std::span<const Operator> versions = versions_of(node.op);
-  if (!node.domain.empty() || versions.empty()) return "unknown operator";
-  const auto opset = opsets.find("");
-  require(opset != opsets.end(), "{} needs an opset for the standard domain, but the model imports none",
-          model::describe(node));
+  const std::span<const Operator> versions = versions_of(node.domain.empty() ? node.op : node.domain + "." + node.op);
+  if (versions.empty()) return std::string(why_missing(node));
+  const auto opset = opsets.find(node.domain);
+  require(opset != opsets.end(), "{} needs an opset for {}, but the model imports none", model::describe(node),
+          node.domain.empty() ? "the standard domain" : node.domain);
   const auto later = std::ranges::upper_bound(versions, opset->second, {}, &Operator::since);
   if (later != versions.begin()) return &*(later - 1);
   return text("supported from opset {}, but the model has opset {}; onnx.version_converter can upgrade it",

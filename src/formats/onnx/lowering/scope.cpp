@@ -1,12 +1,17 @@
 #include "formats/onnx/lowering/scope.h"
 
 #include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/size_arithmetic.h"
 #include "model/prune.h"
+#include "ops/compose.h"
+#include "ops/movement.h"
 
 namespace eaves::onnx {
 namespace {
 
 constexpr int kMaxDepth = 100;
+/// A loop's body may be lowered several times, so the work grows exponentially with this.
+constexpr int kMaxLoops = 8;
 
 }  // namespace
 
@@ -21,8 +26,40 @@ Scope Scope::nested(Graph& graph) {
   inner.arguments_ = arguments_;
   inner.origin_ = origin_;
   inner.depth_ = depth_ + 1;
+  inner.loops_ = loops_;
+  inner.shared_ = shared_;
   graph.set_origin(origin_);
   return inner;
+}
+
+Scope Scope::loop_body(Graph& region) {
+  if (loops_ == kMaxLoops) fail(ErrorKind::Unsupported, "loops nest more than {} deep", kMaxLoops);
+  Scope inner = nested(region);
+  ++inner.loops_;
+  return inner;
+}
+
+Value* Scope::collect(Collection collection) {
+  Value* stand_in = &shared_->stand_ins.emplace_back();
+  shared_->collections.emplace(stand_in, std::move(collection));
+  return stand_in;
+}
+
+const Collection* Scope::collection_of(const Value* value) const {
+  const auto found = shared_->collections.find(value);
+  return found != shared_->collections.end() ? &found->second : nullptr;
+}
+
+std::vector<Expr> Scope::elements_of(Value* value) {
+  if (product(value->shape()) == 0) return {};
+  if (std::optional<std::vector<Expr>> known = ops::known_elements(*value)) return *std::move(known);
+  if (const auto found = read_.find(value); found != read_.end()) return found->second;
+  if (value->rank() != 1 || value->producer == nullptr || !value->producer->is(ops::kConcat))
+    return read_[value] = read_elements(*graph_, value);
+  // Often only one entry of a shape depends on data.
+  std::vector<Expr> elements;
+  for (Value* part : value->producer->inputs) std::ranges::move(elements_of(part), std::back_inserter(elements));
+  return elements;
 }
 
 Value* Scope::find(const std::string& tensor) const {
@@ -113,7 +150,7 @@ void Scope::bind_outputs(const model::Node& node, const Results& results) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];
     if (name.empty()) continue;
-    if (i >= results.size()) {
+    if (i >= results.size() || results[i] == nullptr) {
       withhold(name, text("output {} of {}, which eaves does not compute", i, model::describe(node)));
       continue;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "formats/onnx/lowering/refusals.h"
@@ -8,6 +9,13 @@ namespace eaves::onnx {
 
 /// Thrown on reading a tensor whose producer was refused. The Refusals hold the reason.
 struct Blocked : std::exception {};
+
+/// A sequence, or an optional that holds nothing. One that holds something is simply that. Neither reaches the graph:
+/// both are resolved while lowering.
+struct Collection {
+  Results items;
+  bool is_absent = false;
+};
 
 /// Lowers one graph of the model, and knows which value each of its tensors became.
 class Scope {
@@ -19,17 +27,38 @@ class Scope {
   /// which every tensor from outside must be bound anew.
   Scope nested(Graph& graph);
 
+  /// The same for the body of a Loop.
+  Scope loop_body(Graph& region);
+
   Graph& graph() const { return *graph_; }
+  bool is_in_loop() const { return loops_ > 0; }
 
   void bind(const std::string& tensor, Value* value) { tensors_[tensor] = value; }
   /// Makes it Unsupported to read a tensor. `what` completes "tensor 'x' is...".
   void withhold(const std::string& tensor, std::string what) { tensors_[tensor] = model::Opaque{std::move(what)}; }
   Value* find(const std::string& tensor) const;
 
+  /// A stand-in for a collection, to bind and pass on like a tensor. It belongs to no graph.
+  Value* collect(Collection collection);
+  /// Null for a tensor.
+  const Collection* collection_of(const Value* value) const;
+
+  /// The elements of a small tensor. Those that depend on data become symbols, which the run binds.
+  std::vector<Expr> elements_of(Value* value);
+
+  /// A number that no other caller in this model gets.
+  int64_t next_ticket() { return shared_->tickets++; }
+
   /// Lowers the nodes that the outputs need, and returns the outputs. The inputs must be bound.
   Results lower(const model::Graph& source);
 
  private:
+  struct Shared {
+    std::deque<Value> stand_ins;
+    std::unordered_map<const Value*, Collection> collections;
+    int64_t tickets = 0;
+  };
+
   void lower_or_refuse(const model::Node& node);
   void lower_node(const model::Node& node);
   Results lower_function(const model::Function& function, const Results& inputs, model::Attributes attributes);
@@ -45,6 +74,9 @@ class Scope {
   const model::Attributes* arguments_ = nullptr;
   Sources origin_;  ///< Of the node being lowered.
   int depth_ = 0;
+  int loops_ = 0;
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::unordered_map<const Value*, std::vector<Expr>> read_;
   std::unordered_map<std::string, std::variant<Blocked, model::Opaque, Value*>> tensors_;
 };
 

@@ -2,6 +2,10 @@
 
 #include <cmath>
 
+#include "base/fail.h"
+#include "ops/data_sizes.h"
+#include "ops/elementwise.h"
+
 namespace eaves::onnx {
 namespace {
 
@@ -41,6 +45,22 @@ Expr as_size(const Expr& expr) {
         const Expr& source = part.operand(0);
         return (is_float(source.dtype()) ? whole_number(source) : std::nullopt).value_or(cast(DType::Int64, source));
       }));
+}
+
+std::vector<Expr> read_elements(Graph& graph, Value* value) {
+  constexpr int64_t kMostElements = 256;
+  if (product(value->shape()).constant().value_or(INT64_MAX) > kMostElements) {
+    fail(ErrorKind::Unsupported, "'{}' decides a shape, so it must have a fixed size of at most {}, not {}",
+         value->name, kMostElements, to_string(value->shape()));
+  }
+  if (!is_float(value->dtype())) return ops::read_integers(graph, value);
+  const auto in_steps = [](const Expr& x) {
+    const Expr real = cast(DType::Float64, x);
+    return required(less(unary(Op::Abs, real), 0x1p15), cast(DType::Int64, real * 0x1p32));
+  };
+  std::vector<Expr> elements = ops::read_integers(graph, ops::map(graph, in_steps, value));
+  for (Expr& element : elements) element = cast(value->dtype(), cast(DType::Float64, element) * 0x1p-32);
+  return elements;
 }
 
 }  // namespace eaves::onnx

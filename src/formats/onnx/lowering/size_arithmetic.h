@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/expr.h"
+#include "ir/graph.h"
 
 namespace eaves::onnx {
 
@@ -12,5 +12,12 @@ Expr as_size(const Expr& expr);
 
 /// The Int64 that a floating-point expression of sizes plainly equals, if there is one.
 std::optional<Expr> whole_number(const Expr& real);
+
+/// The elements of a small tensor in terms of symbols that the run binds. Floats are read in steps of 2^-32, which is
+/// exact for the scale of a Resize.
+std::vector<Expr> read_elements(Graph& graph, Value* value);
+
+/// Whether an integer is such a symbol, and so may be anything, even the -1 that a shape spells "the rest" with.
+inline bool is_read_at_run_time(const Expr& integer) { return integer.op() == Op::Symbol && integer->range.min < 0; }
 
 }  // namespace eaves::onnx

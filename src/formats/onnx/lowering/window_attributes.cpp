@@ -46,4 +46,25 @@ ops::Window sliding_window(const Call& call, const Value& input, Dims size) {
   return window;
 }
 
+Dims kernel_of(const Call& call, const Value& input, const Value& weights) {
+  require(input.rank() >= 3 && weights.rank() == input.rank(),
+          "its input {} and its weights {} must have equally many axes, and at least 3", to_string(input.shape()),
+          to_string(weights.shape()));
+  const std::optional<Dims> kernel = static_dims({weights.shape().begin() + 2, weights.shape().end()});
+  if (!kernel) fail(ErrorKind::Unsupported, "its weights {} have a window of free size", to_string(weights.shape()));
+  const Dims declared = call.integers("kernel_shape");
+  require(declared.empty() || declared == *kernel, "its 'kernel_shape' is {}, but its weights are {}",
+          to_string(declared), to_string(weights.shape()));
+  return *kernel;
+}
+
+Shape places_of(const ops::Window& window, const Shape& image) {
+  Shape places;
+  for (size_t axis = 0; axis < image.size(); ++axis) {
+    const Expr padded = window.pads_before[axis] + image[axis] + window.pads_after[axis];
+    places.push_back(floor_div(padded - extent_of(window, axis), window.strides[axis]) + 1);
+  }
+  return places;
+}
+
 }  // namespace eaves::onnx

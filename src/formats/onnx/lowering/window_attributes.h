@@ -25,4 +25,15 @@ Expr leading_share(const Call& call, const Expr& total);
 /// The window that slides over `input`, padded as "pads" or "auto_pad" say.
 ops::Window sliding_window(const Call& call, const Value& input, Dims size);
 
+/// The spatial sizes of a convolution's weights, which "kernel_shape" may repeat.
+Dims kernel_of(const Call& call, const Value& input, const Value& weights);
+
+/// How many places a window takes along each axis of an image of these spatial sizes.
+Shape places_of(const ops::Window& window, const Shape& image);
+
+/// Where a tap of the window at a place lies in the image.
+inline Expr tap_position(const ops::Window& window, size_t axis, const Expr& place, const Expr& tap) {
+  return place * window.strides[axis] + tap * window.dilations[axis] - window.pads_before[axis];
+}
+
 }  // namespace eaves::onnx

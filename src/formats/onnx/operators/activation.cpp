@@ -29,15 +29,36 @@ Expr celu(const Expr& x, const Call& call) {
   return max(x, 0) + min(unary(Op::Expm1, x / alpha) * alpha, 0);
 }
 
-Expr gelu(const Expr& x, const Call& call) {
-  if (call.choice("approximate", {"none", "tanh"}) == "none")
-    return x * 0.5 * (1 + unary(Op::Erf, x * (std::numbers::sqrt2 / 2)));
+Expr exact_gelu(const Expr& x) { return x * 0.5 * (1 + unary(Op::Erf, x * (std::numbers::sqrt2 / 2))); }
+
+Expr tanh_gelu(const Expr& x) {
   return x * 0.5 * (1 + unary(Op::Tanh, (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)));
 }
 
+Expr gelu(const Expr& x, const Call& call) {
+  return call.choice("approximate", {"none", "tanh"}) == "none" ? exact_gelu(x) : tanh_gelu(x);
+}
+
+template <Expr (*kActivation)(const Expr&)>
+Results lower_biased(const Call& call) {
+  Value* input = sum(call.graph(), call.floats("X"), call.input("bias"));
+  return {ops::map(call.graph(), [](const Expr& x) { return cast(x.dtype(), kActivation(widened(x))); }, input)};
+}
+
+template <Expr (*kActivation)(const Expr&, const Call&)>
+Results lower_gated(const Call& call) {
+  const auto gate = [&](const Expr& a, const Expr& b) {
+    return cast(a.dtype(), kActivation(widened(a), call) * widened(b));
+  };
+  return {ops::map(call.graph(), gate, call.floats("A"), call.shaped("B", call.input("A")->shape()))};
+}
+
+/// Before opset 7, a vector of slopes lies along the channels.
+template <bool kPerChannel>
 Results lower_prelu(const Call& call) {
   Value* input = call.input("X");
   Value* slope = call.input("slope");
+  if (kPerChannel && slope->rank() == 1 && input->rank() > 1) slope = along(call.graph(), slope, 1, input->rank());
   require_one_type(call.inputs());
   require(broadcasts_to(slope->shape(), input->shape()), "its slope {} does not broadcast to its input {}",
           to_string(slope->shape()), to_string(input->shape()));
@@ -100,9 +121,8 @@ Lowering along_trailing_axes(AlongAxis operation) {
   return [operation](const Call& call) -> Results {
     Value* input = call.floats("input");
     const int64_t axis = call.axis("axis", input->rank());
-    Shape joined(input->shape().begin(), input->shape().begin() + axis);
-    joined.push_back(product(std::span(input->shape()).subspan(axis)));
-    Value* result = operation(call.graph(), reshaped(call.graph(), input, joined), axis);
+    const Shape rows = joined({part(input->shape(), 0, axis), {product(part(input->shape(), axis))}});
+    Value* result = operation(call.graph(), reshaped(call.graph(), input, rows), axis);
     return {reshaped(call.graph(), result, input->shape())};
   };
 }
@@ -115,6 +135,7 @@ std::vector<Operator> activation_operators() {
       {"Clip", 6, "input", "min=-3.4028235e38 max=3.4028235e38", lower_clip_by_attributes},
       {"Clip", 11, "input min? max?", "", lower_clip},
       {"Elu", 6, "X", "alpha=1", each_real(elu)},
+      {"GeGLU", 29, "A B", "approximate=none", lower_gated<gelu>},
       {"Gelu", 20, "X", "approximate=none", each_real(gelu)},
       {"HardSigmoid", 6, "X", "alpha=0.2 beta=0.5", each_real(hard_sigmoid)},
       {"HardSwish", 14, "X", "", each_real(hard_swish)},
@@ -124,7 +145,8 @@ std::vector<Operator> activation_operators() {
       {"LogSoftmax", 1, "input", "axis=1", along_trailing_axes(softmax<true>)},
       {"LogSoftmax", 13, "input", "axis=-1", along_axis(softmax<true>)},
       {"Mish", 18, "X", "", each_real(mish)},
-      {"PRelu", 7, "X slope", "", lower_prelu},
+      {"PRelu", 6, "X slope", "", lower_prelu<true>},
+      {"PRelu", 7, "X slope", "", lower_prelu<false>},
       {"Relu", 6, "X", "", each_element(relu)},
       {"Selu", 6, "X", "alpha=1.67326319217681884765625 gamma=1.05070102214813232421875", each_real(selu)},
       {"Shrink", 9, "input", "bias=0 lambd=0.5", lower_shrink},
@@ -133,8 +155,13 @@ std::vector<Operator> activation_operators() {
       {"Softmax", 13, "input", "axis=-1", along_axis(softmax<false>)},
       {"Softplus", 1, "X", "", each_real(softplus)},
       {"Softsign", 1, "input", "", each_real(softsign)},
+      {"SwiGLU", 28, "A B", "alpha=1", lower_gated<swish>},
       {"Swish", 24, "X", "alpha=1", each_real(swish)},
       {"ThresholdedRelu", 10, "X", "alpha=1", each_real(thresholded_relu)},
+      {"com.microsoft.BiasGelu", 1, "X bias", "", lower_biased<exact_gelu>},
+      {"com.microsoft.FastGelu", 1, "X bias?", "", lower_biased<tanh_gelu>},
+      {"com.microsoft.Gelu", 1, "X", "", each_real(exact_gelu)},
+      {"com.microsoft.QuickGelu", 1, "X", "alpha=1.702", each_real(swish)},
   };
 }
 

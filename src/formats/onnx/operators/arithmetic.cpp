@@ -34,7 +34,8 @@ Results lower_pow(const Call& call) {
     // A device's pow may fall just short of a whole number.
     return cast(x.dtype(), select(less(y, 0), exact, unary(Op::Round, exact)));
   };
-  return {ops::map(call.graph(), power, call.input("X"), call.input("Y"))};
+  Value* base = call.input("X");
+  return {ops::map(call.graph(), power, base, aligned_by_axis(call, call.input("Y"), base->rank()))};
 }
 
 /// Multiplies or divides by a power of two for each bit of the amount.
@@ -84,28 +85,39 @@ Results lower_where(const Call& call) {
 
 std::vector<Operator> arithmetic_operators() {
   return {
+      {"Add", 6, "A B", "axis broadcast", each_pair(plain<Op::Add>)},
       {"Add", 7, "A B", "", each_pair(plain<Op::Add>)},
+      {"And", 1, "A B", "axis broadcast", each_pair(plain<Op::And>)},
       {"And", 7, "A B", "", each_pair(plain<Op::And>)},
       {"BitShift", 11, "X Y", "direction", lower_bit_shift},
       {"BitwiseAnd", 18, "A B", "", each_pair(plain<Op::And>)},
       {"BitwiseOr", 18, "A B", "", each_pair(plain<Op::Or>)},
       {"BitwiseXor", 18, "A B", "", each_pair(plain<Op::Xor>)},
+      {"Div", 6, "A B", "axis broadcast", each_pair(plain<Op::Div>)},
       {"Div", 7, "A B", "", each_pair(plain<Op::Div>)},
+      {"Equal", 1, "A B", "axis broadcast", each_pair(plain<Op::Equal>)},
       {"Equal", 7, "A B", "", each_pair(plain<Op::Equal>)},
+      {"Greater", 1, "A B", "axis broadcast", each_pair(mirrored<Op::Less>)},
       {"Greater", 7, "A B", "", each_pair(mirrored<Op::Less>)},
       {"GreaterOrEqual", 12, "A B", "", each_pair(mirrored<Op::LessEqual>)},
+      {"Less", 1, "A B", "axis broadcast", each_pair(plain<Op::Less>)},
       {"Less", 7, "A B", "", each_pair(plain<Op::Less>)},
       {"LessOrEqual", 12, "A B", "", each_pair(plain<Op::LessEqual>)},
       {"Max", 6, "inputs*", "", lower_variadic<Op::Max>},
       {"Mean", 6, "inputs*", "", lower_mean},
       {"Min", 6, "inputs*", "", lower_variadic<Op::Min>},
       {"Mod", 10, "A B", "fmod=0", lower_mod},
+      {"Mul", 6, "A B", "axis broadcast", each_pair(plain<Op::Mul>)},
       {"Mul", 7, "A B", "", each_pair(plain<Op::Mul>)},
+      {"Or", 1, "A B", "axis broadcast", each_pair(plain<Op::Or>)},
       {"Or", 7, "A B", "", each_pair(plain<Op::Or>)},
+      {"Pow", 1, "X Y", "axis broadcast", lower_pow},
       {"Pow", 7, "X Y", "", lower_pow},
+      {"Sub", 6, "A B", "axis broadcast", each_pair(plain<Op::Sub>)},
       {"Sub", 7, "A B", "", each_pair(plain<Op::Sub>)},
       {"Sum", 6, "inputs*", "", lower_variadic<Op::Add>},
       {"Where", 9, "condition X Y", "", lower_where},
+      {"Xor", 1, "A B", "axis broadcast", each_pair(plain<Op::Xor>)},
       {"Xor", 7, "A B", "", each_pair(plain<Op::Xor>)},
   };
 }

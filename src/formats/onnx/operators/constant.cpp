@@ -6,6 +6,8 @@
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/size_arithmetic.h"
+#include "ops/compose.h"
+#include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 
 namespace eaves::onnx {
@@ -41,28 +43,50 @@ Results lower_constant_of_shape(const Call& call) {
   return {ops::generate(call.graph(), call.sizes("input"), fill)};
 }
 
-Expr known_scalar(const Call& call, std::string_view name) {
-  const std::vector<Expr> elements = call.known(name);
-  require(elements.size() == 1, "its input '{}' must have one element, not {}", name, elements.size());
-  return is_float(elements[0].dtype()) ? widened(elements[0]) : as_size(elements[0]);
-}
-
 Expr range_length(const Expr& start, const Expr& limit, const Expr& delta) {
   if (!is_float(delta.dtype())) return max(-floor_div(start - limit, delta), 0);
-  const std::optional<Expr> span = whole_number(limit - start);
+  const std::optional<Expr> span = limit->reads_data ? std::nullopt : whole_number(limit - start);
   if (const std::optional<Expr> step = whole_number(delta); span && step) return range_length(0, *span, *step);
   const Expr steps = cast(DType::Float64, limit - start) / cast(DType::Float64, delta);
   return max(cast(DType::Int64, unary(Op::Ceil, steps)), 0);
 }
 
+Expr range_element(const Expr& start, const Expr& delta, const Expr& position, DType dtype) {
+  return cast(dtype, start + cast(delta.dtype(), position) * delta);
+}
+
+Expr as_bound(const Expr& x) { return is_float(x.dtype()) ? widened(x) : as_size(x); }
+
 Results lower_range(const Call& call) {
+  Graph& graph = call.graph();
   require_one_type(call.inputs());
-  const Expr start = known_scalar(call, "start");
-  const Expr delta = known_scalar(call, "delta");
-  require(!always(equal(delta, 0)), "its 'delta' must not be 0");
-  const Expr length = range_length(start, known_scalar(call, "limit"), delta);
-  const Expr element = start + cast(delta.dtype(), Expr::argument(0, DType::Int64)) * delta;
-  return {ops::generate(call.graph(), {length}, cast(call.input("start")->dtype(), element))};
+  const DType dtype = call.input("start")->dtype();
+  Results scalars;
+  std::vector<Expr> known;
+  for (const std::string_view name : {"start", "limit", "delta"}) {
+    scalars.push_back(call.scalar(name));
+    require(scalars.back() != nullptr, "its input '{}' must have one element", name);
+    if (const auto elements = ops::known_elements(*scalars.back())) known.push_back(as_bound(elements->front()));
+  }
+  if (known.size() == scalars.size()) {
+    require(!always(equal(known[2], 0)), "its 'delta' must not be 0");
+    return {ops::generate(graph, {range_length(known[0], known[1], known[2])},
+                          range_element(known[0], known[2], Expr::argument(0, DType::Int64), dtype))};
+  }
+  const auto length = [](const Expr& start, const Expr& limit, const Expr& delta) {
+    return required(!equal(delta, 0), range_length(as_bound(start), as_bound(limit), as_bound(delta)));
+  };
+  const Expr count = ops::read_count(graph, ops::map(graph, length, scalars[0], scalars[1], scalars[2]));
+  return {ops::indexed(graph, {count}, [&](Reader& at, const Index& i) {
+    return range_element(widened(at(scalars[0], {})), widened(at(scalars[2], {})), i[0], dtype);
+  })};
+}
+
+Results lower_eye_like(const Call& call) {
+  const Value* input = call.input("input");
+  require(input->rank() == 2, "its input must be a matrix, but is {}", to_string(input->type));
+  const Expr on_diagonal = equal(Expr::argument(1, DType::Int64) - Expr::argument(0, DType::Int64), call.integer("k"));
+  return {ops::generate(call.graph(), input->shape(), cast(call.dtype("dtype", input->dtype()), on_diagonal))};
 }
 
 Results lower_shape(const Call& call) {
@@ -81,21 +105,6 @@ Results lower_size(const Call& call) { return {scalar_of(call.graph(), product(c
 
 Results lower_identity(const Call& call) { return call.inputs(); }
 
-Results keep_all(const Call& call, DType mask_type) {
-  Value* data = call.input("data");
-  if (!call.wants_output(1)) return {data};
-  return {data, ops::generate(call.graph(), data->shape(), Expr::integer(mask_type, 1))};
-}
-
-Results lower_dropout_with_numeric_mask(const Call& call) { return keep_all(call, call.input("data")->dtype()); }
-
-Results lower_dropout(const Call& call) {
-  const auto is_zero = [&](std::string_view name) { return always(equal(known_scalar(call, name), 0)); };
-  if (call.has("training_mode") && !is_zero("training_mode") && !(call.has("ratio") && is_zero("ratio")))
-    fail(ErrorKind::Unsupported, "it is in training mode; export the model for inference");
-  return keep_all(call, DType::Bool);
-}
-
 }  // namespace
 
 std::vector<Operator> constant_operators() {
@@ -103,10 +112,8 @@ std::vector<Operator> constant_operators() {
       {"Constant", 1, "", "value sparse_value value_float value_floats value_int value_ints value_string value_strings",
        lower_constant},
       {"ConstantOfShape", 9, "input", "value", lower_constant_of_shape},
-      {"Dropout", 7, "data", "ratio", lower_dropout_with_numeric_mask},
-      {"Dropout", 10, "data", "ratio", lower_dropout},
-      {"Dropout", 12, "data ratio? training_mode?", "seed", lower_dropout},
-      {"Identity", 1, "input", "", lower_identity},
+      {"EyeLike", 9, "input", "dtype k=0", lower_eye_like},
+      {"Identity", 1, "input[]", "", lower_identity},
       {"Range", 11, "start limit delta", "stash_type", lower_range},
       {"Shape", 1, "data", "", lower_shape},
       {"Shape", 15, "data", "start end", lower_shape},

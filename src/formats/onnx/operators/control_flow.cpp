@@ -1,162 +1,328 @@
 #include "ops/control_flow.h"
 
-#include "formats/onnx/lowering/call.h"
+#include <algorithm>
+
+#include "formats/onnx/lowering/captures.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/scope.h"
-#include "model/prune.h"
+#include "formats/onnx/lowering/repeat.h"
 #include "ops/compose.h"
-#include "ops/elementwise.h"
+#include "ops/movement.h"
 
 namespace eaves::onnx {
 namespace {
 
-/// The tensors that a node's subgraphs take from outside, which a region can only get as inputs.
-class Captures {
- public:
-  explicit Captures(const Call& call) {
-    for (std::string& name : model::tensors_read({.attributes = call.node().attributes})) {
-      Value* value = call.scope().find(name);
-      // Shape arithmetic must stay readable inside, so what is known is made there again.
-      std::optional<std::vector<Expr>> elements;
-      if (value != nullptr && !value->constant) elements = ops::known_elements(*value);
-      if (value != nullptr && !value->constant && !elements) arguments_.push_back(value);
-      captured_.push_back({std::move(name), value, std::move(elements)});
-    }
-  }
-
-  /// The operands to pass, in the order of the inputs that bind() adds.
-  const std::vector<Value*>& arguments() const { return arguments_; }
-
-  void bind(Scope& region) const {
-    for (const Captured& captured : captured_) region.bind(captured.name, inside(region.graph(), captured));
-  }
-
- private:
-  struct Captured {
-    std::string name;
-    Value* value;  ///< Null for a function's input that the caller left out.
-    std::optional<std::vector<Expr>> elements;
-  };
-
-  static Value* inside(Graph& region, const Captured& captured) {
-    const Value* value = captured.value;
-    if (value == nullptr) return nullptr;
-    if (value->constant) return region.add_constant(*value->constant, value->name);
-    if (!captured.elements) return region.add_input(captured.name, value->type);
-    return ops::sizes(region, value->dtype(), evaluate(value->shape(), {}), *captured.elements);
-  }
-
-  std::vector<Captured> captured_;
-  std::vector<Value*> arguments_;
-};
-
-Value* scalar_input(const Call& call, std::string_view name, DType dtype) {
-  Value* value = call.scalar(name);
-  require(value != nullptr && value->dtype() == dtype, "its input '{}' must be a single {}, but is {}", name,
-          to_string(dtype), to_string(call.input(name)->type));
-  return value;
+Value* single(const Call& call, Graph& graph, Value* value, DType dtype, std::string_view what) {
+  require(
+      call.scope().collection_of(value) == nullptr && value->dtype() == dtype && !differ(product(value->shape()), 1),
+      "its {} must be a single {}, but is {}", what, to_string(dtype), to_string(value->type));
+  return reshaped(graph, value, {});
 }
 
-void require_outputs(const Call& call, const model::Graph& subgraph, size_t extra) {
-  require(subgraph.outputs.size() == call.node().outputs.size() + extra, "its subgraph '{}' has {} outputs, not {}",
-          subgraph.name, subgraph.outputs.size(), call.node().outputs.size() + extra);
+std::optional<int64_t> known_constant(const Value& scalar) {
+  const std::optional<std::vector<Expr>> known = ops::known_elements(scalar);
+  return known ? known->front().constant() : std::nullopt;
 }
+
+void require_signature(const model::Graph& subgraph, size_t inputs, size_t outputs) {
+  require(subgraph.inputs.size() == inputs && subgraph.outputs.size() == outputs,
+          "its subgraph '{}' has {} inputs and {} outputs, not {} and {}", subgraph.name, subgraph.inputs.size(),
+          subgraph.outputs.size(), inputs, outputs);
+}
+
+Results lower_subgraph(Scope& scope, const model::Graph& subgraph, const Results& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) scope.bind(subgraph.inputs[i].name, inputs[i]);
+  return scope.lower(subgraph);
+}
+
+bool has_collection(const Call& call, const Results& values) {
+  return std::ranges::any_of(values, [&](const Value* value) { return call.scope().collection_of(value) != nullptr; });
+}
+
+// If
 
 const model::Graph& branch_of(const Call& call, bool taken) {
   const model::Graph& branch = call.subgraph(taken ? "then_branch" : "else_branch");
-  require(branch.inputs.empty(), "its branch '{}' has inputs, but must read outer tensors by name", branch.name);
-  require_outputs(call, branch, 0);
+  require_signature(branch, 0, call.node().outputs.size());
   return branch;
 }
 
-Graph lower_branch(const Call& call, const model::Graph& branch, const Captures& captures) {
+/// A branch as a region, still without outputs.
+struct Branch {
   Graph region;
-  Scope scope = call.scope().nested(region);
-  captures.bind(scope);
-  const Results results = scope.lower(branch);
-  for (size_t i = 0; i < results.size(); ++i) region.add_output(branch.outputs[i].name, results[i]);
-  region.tidy();
-  return region;
+  Results results;
+
+  Branch(const Call& call, bool taken, const Captures& captures) {
+    Scope scope = call.scope().nested(region);
+    Results inputs;
+    for (const Value* argument : captures.arguments())
+      inputs.push_back(region.add_input(argument->name, argument->type));
+    captures.bind(scope, inputs);
+    results = scope.lower(branch_of(call, taken));
+  }
+
+  /// As a vector with room for the other branch's tensor too.
+  Value* padded(Value* tensor, const Expr& room) {
+    const Expr count = product(tensor->shape());
+    return ops::pad(region, reshaped(region, tensor, {count}), {0}, {room - count}, ops::PadMode::Constant,
+                    scalar_of(region, Expr::integer(tensor->dtype(), 0)));
+  }
+};
+
+/// The tensors in which the branches give one result: more than one pair for a sequence.
+std::vector<std::pair<Value*, Value*>> pairs_of(const Call& call, Value* a, Value* b, std::string_view name) {
+  const Collection* first = call.scope().collection_of(a);
+  const Collection* second = call.scope().collection_of(b);
+  if (first == nullptr && second == nullptr) return {{a, b}};
+  if (first == nullptr || second == nullptr || first->is_absent != second->is_absent ||
+      first->items.size() != second->items.size())
+    fail(ErrorKind::Unsupported, "'{}' holds a different number of tensors in each of its branches", name);
+  std::vector<std::pair<Value*, Value*>> pairs;
+  for (size_t i = 0; i < first->items.size(); ++i) pairs.emplace_back(first->items[i], second->items[i]);
+  return pairs;
 }
 
-/// A type that varies is invalid. A shape that varies is valid, but only known at run time.
-void require_steady(const TensorType& a, const TensorType& b, std::string_view tensor, std::string_view between) {
-  if (a == b) return;
-  fail(a.dtype == b.dtype ? ErrorKind::Unsupported : ErrorKind::BadInput, "'{}' differs between {}: {} and {}", tensor,
-       between, to_string(a), to_string(b));
+/// Makes two tensors an output of the branches, and returns the shape that it has outside.
+Shape add_output(const Call& call, Value* condition, Branch& yes, Branch& no, Value* a, Value* b,
+                 const std::string& name) {
+  if (a->dtype() != b->dtype() || a->rank() != b->rank()) {
+    fail(a->dtype() == b->dtype() ? ErrorKind::Unsupported : ErrorKind::BadInput,
+         "'{}' differs between its branches: {} and {}", name, to_string(a->type), to_string(b->type));
+  }
+  Shape shape = a->shape();
+  if (shape != b->shape()) {
+    const Expr taken = cast(DType::Bool, call.scope().elements_of(condition).front());
+    for (int axis = 0; axis < a->rank(); ++axis) shape[axis] = select(taken, shape[axis], b->shape()[axis]);
+    const Expr room = max(product(a->shape()), product(b->shape()));
+    a = yes.padded(a, room);
+    b = no.padded(b, room);
+  }
+  yes.region.add_output(name, a);
+  no.region.add_output(name, b);
+  return shape;
 }
 
 Results lower_if(const Call& call) {
-  Value* condition = scalar_input(call, "cond", DType::Bool);
-  if (const auto known = ops::known_elements(*condition); known && known->front().is_constant())
-    return call.scope().nested(call.graph()).lower(branch_of(call, always(known->front())));
+  Graph& graph = call.graph();
+  Value* condition = single(call, graph, call.input("cond"), DType::Bool, "input 'cond'");
+  if (const std::optional<int64_t> known = known_constant(*condition))
+    return call.scope().nested(graph).lower(branch_of(call, *known != 0));
 
   const Captures captures(call);
-  Graph then_branch = lower_branch(call, branch_of(call, true), captures);
-  Graph else_branch = lower_branch(call, branch_of(call, false), captures);
-  for (size_t i = 0; i < call.node().outputs.size(); ++i) {
-    require_steady(then_branch.outputs()[i].value->type, else_branch.outputs()[i].value->type, call.node().outputs[i],
-                   "its branches");
+  Branch yes(call, true, captures);
+  Branch no(call, false, captures);
+  std::vector<Shape> shapes;
+  std::vector<std::optional<Collection>> collections;
+  for (size_t i = 0; i < yes.results.size(); ++i) {
+    const std::string& name = call.node().outputs[i];
+    for (const auto& [a, b] : pairs_of(call, yes.results[i], no.results[i], name))
+      shapes.push_back(add_output(call, condition, yes, no, a, b, name));
+    const Collection* collection = call.scope().collection_of(yes.results[i]);
+    collections.push_back(collection != nullptr ? std::optional(*collection) : std::nullopt);
   }
-  return ops::if_else(call.graph(), condition, captures.arguments(), std::move(then_branch), std::move(else_branch))
-      ->outputs;
+  yes.region.tidy();
+  no.region.tidy();
+  const Node* node = ops::if_else(graph, condition, captures.arguments(), std::move(yes.region), std::move(no.region));
+
+  auto next_tensor = [&, position = size_t{0}]() mutable {
+    const Shape& shape = shapes[position];
+    Value* tensor = node->outputs[position++];
+    return tensor->shape() == shape ? tensor : reshaped(graph, section(graph, tensor, 0, 0, product(shape)), shape);
+  };
+  Results results;
+  for (std::optional<Collection>& collection : collections) {
+    if (collection) std::ranges::generate(collection->items, std::ref(next_tensor));
+    results.push_back(collection ? call.scope().collect(*collection) : next_tensor());
+  }
+  return results;
 }
+
+// Loop
 
 /// Some exporters declare a body's iteration and condition with shape [1].
 Value* as_declared(Graph& graph, Value* scalar, const model::Declaration& declaration) {
   return reshaped(graph, scalar, Shape(declaration.shape ? declaration.shape->size() : 0, 1));
 }
 
-// A body's inputs are the iteration, the condition and the carried values. Its outputs are the condition, the carried
-// values, and then any to be stacked, which are not computed.
-Graph lower_body(const Call& call, const Results& carried, const Captures& captures) {
+/// A size that is found in each iteration cannot shape the stack. Its declaration may.
+Value* with_declared_sizes(Graph& graph, Value* row, const model::Declaration& declaration) {
+  Shape shape = row->shape();
+  for (size_t axis = 0; declaration.shape && declaration.shape->size() == shape.size() && axis < shape.size(); ++axis)
+    if (const auto size = (*declaration.shape)[axis].size; size && !shape[axis].is_constant()) shape[axis] = *size;
+  return reshaped(graph, row, shape);
+}
+
+/// The body takes the iteration, the condition and the carried values. It gives the last two, and then any to stack.
+Outcome lower_iteration(const Call& call, Scope& scope, Value* number, const Results& carried) {
+  Graph& graph = scope.graph();
   const model::Graph& body = call.subgraph("body");
-  require(body.inputs.size() == carried.size() + 2 && body.outputs.size() > carried.size(),
-          "its body has {} inputs and {} outputs, but {} carried values need {} and at least {}", body.inputs.size(),
-          body.outputs.size(), carried.size(), carried.size() + 2, carried.size() + 1);
-  require_outputs(call, body, 1);
+  Results inputs = {as_declared(graph, number, body.inputs[0]),
+                    as_declared(graph, scalar_of(graph, Expr::boolean(true)), body.inputs[1])};
+  inputs.insert(inputs.end(), carried.begin(), carried.end());
+  const Results results = lower_subgraph(scope, body, inputs);
 
-  Graph region;
-  Scope scope = call.scope().nested(region);
-  Value* iteration = region.add_input(body.inputs[0].name, {DType::Int64, {}});
-  Value* going = scalar_of(region, Expr::boolean(true));
-  for (size_t i = 0; i < carried.size(); ++i)
-    scope.bind(body.inputs[i + 2].name, region.add_input(body.inputs[i + 2].name, carried[i]->type));
-  captures.bind(scope);
-  scope.bind(body.inputs[0].name, as_declared(region, iteration, body.inputs[0]));
-  scope.bind(body.inputs[1].name, as_declared(region, going, body.inputs[1]));
-
-  const Results results = scope.lower(body);
+  const auto stacked = results.begin() + 1 + std::ssize(carried);
+  Outcome outcome{{results.begin() + 1, stacked}, {stacked, results.end()}};
+  require(!has_collection(call, outcome.stacked), "it can stack only tensors");
   // A loop that is given no condition ignores its body's.
-  region.add_output(body.outputs[0].name, call.has("cond") ? reshaped(region, results[0], {}) : going);
-  for (size_t i = 0; i < carried.size(); ++i) {
-    require_steady(carried[i]->type, results[i + 1]->type, body.inputs[i + 2].name, "its iterations");
-    region.add_output(body.outputs[i + 1].name, results[i + 1]);
+  if (call.has("cond")) outcome.goes_on = single(call, graph, results[0], DType::Bool, "body's condition");
+  return outcome;
+}
+
+/// Lowers each iteration in place, where sequences may grow and shapes change. Nothing if only a run can tell how many
+/// there are.
+std::optional<Results> unroll(const Call& call, int64_t trips, Results carried) {
+  Graph& graph = call.graph();
+  std::vector<Results> rows(call.node().outputs.size() - carried.size());
+  for (int64_t number = 0; number < trips; ++number) {
+    Scope scope = call.scope().nested(graph);
+    const Outcome outcome = lower_iteration(call, scope, scalar_of(graph, number), carried);
+    carried = outcome.carried;
+    for (size_t i = 0; i < rows.size(); ++i)
+      rows[i].push_back(reshaped(graph, outcome.stacked[i], joined({{1}, outcome.stacked[i]->shape()})));
+    const std::optional<int64_t> goes_on = outcome.goes_on != nullptr ? known_constant(*outcome.goes_on) : 1;
+    if (!goes_on) return std::nullopt;
+    if (*goes_on == 0) break;
   }
-  region.tidy();
-  return region;
+  for (const Results& stack : rows) carried.push_back(ops::concat(graph, stack, 0));
+  return carried;
 }
 
 Results lower_loop(const Call& call) {
+  constexpr int64_t kFewTrips = 8;
+  constexpr int64_t kMostTripsWithSequences = 4096;
   Graph& graph = call.graph();
   require(call.has("M") || call.has("cond"), "it has neither a trip count nor a condition, and would never end");
-  Value* trips = call.has("M") ? scalar_input(call, "M", DType::Int64) : scalar_of(graph, INT64_MAX);
-  Value* condition = call.has("cond") ? scalar_input(call, "cond", DType::Bool) : scalar_of(graph, Expr::boolean(true));
+  Value* trips =
+      call.has("M") ? single(call, graph, call.input("M"), DType::Int64, "input 'M'") : scalar_of(graph, INT64_MAX);
+  Value* condition = call.has("cond") ? single(call, graph, call.input("cond"), DType::Bool, "input 'cond'")
+                                      : scalar_of(graph, Expr::boolean(true));
   const Results carried(call.inputs().begin() + std::min<ptrdiff_t>(2, std::ssize(call.inputs())), call.inputs().end());
-  for (const Value* value : carried) require(value != nullptr, "it leaves out the first value of a carried tensor");
+  require(std::ranges::count(carried, nullptr) == 0, "it leaves out the first value of a carried tensor");
+  const model::Graph& body = call.subgraph("body");
+  require_signature(body, carried.size() + 2, std::max(call.node().outputs.size(), carried.size()) + 1);
+  require(call.node().outputs.size() >= carried.size(), "it has fewer outputs than its {} carried values",
+          carried.size());
+
+  const bool carries_collection = has_collection(call, carried);
+  const int64_t count = known_constant(*trips).value_or(INT64_MAX);
+  if (known_constant(*condition) == 1 && count <= (carries_collection ? kMostTripsWithSequences : kFewTrips) &&
+      (count > 0 || call.node().outputs.size() == carried.size())) {
+    if (std::optional<Results> results = unroll(call, count, carried)) return *std::move(results);
+  }
+  if (carries_collection) {
+    fail(ErrorKind::Unsupported,
+         "it carries a sequence or an optional, and so needs a constant trip count of at most {}",
+         kMostTripsWithSequences);
+  }
 
   const Captures captures(call);
-  Graph body = lower_body(call, carried, captures);
-  if (carried.empty()) return {};
-  return ops::loop(graph, trips, condition, carried, captures.arguments(), std::move(body))->outputs;
+  return repeat(call.scope(), trips, condition, carried, captures.arguments(), [&](Scope& scope, const Iteration& now) {
+    captures.bind(scope, now.invariant);
+    Outcome outcome = lower_iteration(call, scope, now.number, now.carried);
+    require(!has_collection(call, outcome.carried), "its body turns a tensor into a sequence");
+    for (size_t i = 0; i < outcome.stacked.size(); ++i)
+      outcome.stacked[i] = with_declared_sizes(scope.graph(), outcome.stacked[i], body.outputs[1 + carried.size() + i]);
+    return outcome;
+  });
+}
+
+// Scan
+
+/// A list with an entry for each scanned input or output, 0 by default.
+Dims per_tensor(const Call& call, std::string_view name, size_t count) {
+  Dims entries = call.has(name) ? call.integers(name) : Dims(count);
+  require(entries.size() == count, "its '{}' is {}, but must have {} entries", name, to_string(entries), count);
+  return entries;
+}
+
+int64_t scan_axis(int64_t axis, const Value& tensor) {
+  require(-tensor.rank() <= axis && axis < tensor.rank(), "it scans along axis {} of {}", axis, to_string(tensor.type));
+  return axis < 0 ? axis + tensor.rank() : axis;
+}
+
+Results scan(const Call& call, const Results& inputs, std::string_view directions_name) {
+  Graph& graph = call.graph();
+  const int64_t count = call.integer("num_scan_inputs");
+  const int64_t states = std::ssize(inputs) - count;
+  require(count > 0 && states >= 0 && states <= std::ssize(call.node().outputs),
+          "its 'num_scan_inputs' is {}, but it has {} inputs and {} outputs", count, inputs.size(),
+          call.node().outputs.size());
+  const model::Graph& body = call.subgraph("body");
+  require_signature(body, inputs.size(), call.node().outputs.size());
+
+  const Dims axes = per_tensor(call, "scan_input_axes", count);
+  const Dims directions = per_tensor(call, directions_name, count);
+  Results invariant;
+  for (int64_t i = 0; i < count; ++i) {
+    Value* rows = with_axis_moved(graph, inputs[states + i], scan_axis(axes[i], *inputs[states + i]), 0);
+    invariant.push_back(directions[i] != 0 ? flipped(graph, rows, 0) : rows);
+    require(!differ(rows->shape()[0], invariant[0]->shape()[0]), "it scans {} rows of one input and {} of another",
+            to_string(invariant[0]->shape()[0]), to_string(rows->shape()[0]));
+  }
+  const Captures captures(call);
+  invariant.insert(invariant.end(), captures.arguments().begin(), captures.arguments().end());
+
+  const auto step = [&](Scope& scope, const Iteration& now) {
+    captures.bind(scope, std::span(now.invariant).subspan(count));
+    Results arguments = now.carried;
+    for (int64_t i = 0; i < count; ++i)
+      arguments.push_back(ops::gather(scope.graph(), now.invariant[i], now.number, 0));
+    const Results results = lower_subgraph(scope, body, arguments);
+    require(!has_collection(call, results), "its body must give tensors");
+    return Outcome{{results.begin(), results.begin() + states}, {results.begin() + states, results.end()}};
+  };
+  Results results =
+      repeat(call.scope(), invariant[0]->shape()[0], {inputs.begin(), inputs.begin() + states}, invariant, step);
+
+  const Dims output_axes = per_tensor(call, "scan_output_axes", results.size() - states);
+  const Dims output_directions = per_tensor(call, "scan_output_directions", output_axes.size());
+  for (size_t i = 0; i < output_axes.size(); ++i) {
+    Value*& stack = results[states + i];
+    if (output_directions[i] != 0) stack = flipped(graph, stack, 0);
+    stack = with_axis_moved(graph, stack, 0, scan_axis(output_axes[i], *stack));
+  }
+  return results;
+}
+
+Results lower_scan(const Call& call) { return scan(call, call.inputs(), "scan_input_directions"); }
+
+/// In opset 8 every tensor has a batch axis in front.
+Results lower_batched_scan(const Call& call) {
+  constexpr int64_t kMostBatches = 256;
+  Graph& graph = call.graph();
+  const Results inputs(call.inputs().begin() + 1, call.inputs().end());
+  for (const Value* input : inputs) require(input->rank() > 0, "its inputs must have a batch axis");
+  const int64_t batches = inputs[0]->shape()[0].constant().value_or(0);
+  if (call.has("sequence_lens") || batches < 1 || batches > kMostBatches)
+    fail(ErrorKind::Unsupported, "it has 'sequence_lens', or no fixed batch of 1 to {}; export it with opset 9",
+         kMostBatches);
+
+  std::vector<Results> parts(call.node().outputs.size());
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    Results one;
+    for (Value* input : inputs) one.push_back(ops::gather(graph, input, scalar_of(graph, batch), 0));
+    const Results results = scan(call, one, "directions");
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts[i].push_back(reshaped(graph, results[i], joined({{1}, results[i]->shape()})));
+  }
+  Results results;
+  for (const Results& batched : parts) results.push_back(ops::concat(graph, batched, 0));
+  return results;
 }
 
 }  // namespace
 
 std::vector<Operator> control_flow_operators() {
   return {
-      {"If", 1, "cond", "then_branch else_branch", lower_if},
-      {"Loop", 1, "M? cond? v_initial?*", "body", lower_loop},
+      {"If", 1, "cond", "then_branch else_branch", lower_if,
+       "The branches must agree in rank, unless the condition is known when building."},
+      {"Loop", 1, "M? cond? v_initial?*[]", "body", lower_loop,
+       "Carried tensors keep their shapes, unless it has a constant trip count of at most 8."},
+      {"Scan", 8, "sequence_lens? inputs*", "body directions num_scan_inputs", lower_batched_scan,
+       "Opset 8 needs a fixed batch and no `sequence_lens`."},
+      {"Scan", 9, "inputs*",
+       "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+       lower_scan},
   };
 }
 

@@ -1,36 +1,20 @@
-// Matrix products.
+// Matrix products and determinants.
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/repeat.h"
 #include "ops/elementwise.h"
-#include "ops/matmul.h"
-#include "ops/movement.h"
+#include "ops/reduce.h"
 
 namespace eaves::onnx {
 namespace {
 
-/// A vector counts as a row on the left and as a column on the right, and that axis is dropped from the result.
-Value* multiply(Graph& graph, Value* a, Value* b, Value* bias, bool transpose_b) {
-  require(a->rank() > 0 && b->rank() > 0, "it cannot multiply scalars, and its inputs are {} and {}",
-          to_string(a->shape()), to_string(b->shape()));
-  Value* rows = a->rank() == 1 ? ops::reshape(graph, a, {1, a->shape()[0]}) : a;
-  Value* columns = b->rank() == 1 ? ops::reshape(graph, b, {b->shape()[0], 1}) : b;
-  Value* result = ops::matmul(graph, rows, columns, bias, transpose_b);
-  Dims added;
-  if (a->rank() == 1) added.push_back(result->rank() - 2);
-  if (b->rank() == 1) added.push_back(result->rank() - 1);
-  return without_axes(graph, result, added);
-}
-
 Results lower_matmul(const Call& call) {
   require_one_type(call.inputs());
-  return {multiply(call.graph(), call.input("A"), call.input("B"), nullptr, false)};
+  return {matrix_product(call.graph(), call.input("A"), call.input("B"))};
 }
 
 Value* with_last_axes_swapped(Graph& graph, Value* input) {
-  if (input->rank() < 2) return input;
-  Dims permutation = axis_range(0, input->rank());
-  std::swap(permutation[input->rank() - 2], permutation.back());
-  return ops::transpose(graph, input, permutation);
+  return input->rank() < 2 ? input : with_axis_moved(graph, input, input->rank() - 1, input->rank() - 2);
 }
 
 Expr scaled(const Expr& x, double factor) {
@@ -51,9 +35,10 @@ Results lower_gemm(const Call& call) {
 
   const Expr columns = b->shape()[transpose_b ? 0 : 1];
   const bool is_bias = c != nullptr && (c->shape() == Shape{columns} || c->shape() == Shape{1, columns});
-  if (is_bias && alpha == 1 && beta == 1) return {multiply(graph, a, b, reshaped(graph, c, {columns}), transpose_b)};
+  if (is_bias && alpha == 1 && beta == 1)
+    return {matrix_product(graph, a, b, reshaped(graph, c, {columns}), transpose_b)};
 
-  Value* result = multiply(graph, a, b, nullptr, transpose_b);
+  Value* result = matrix_product(graph, a, b, nullptr, transpose_b);
   if (c == nullptr)
     return {alpha == 1 ? result : ops::map(graph, [&](const Expr& x) { return scaled(x, alpha); }, result)};
   require(broadcasts_to(c->shape(), result->shape()), "its input 'C' {} does not broadcast to the product's shape {}",
@@ -61,12 +46,65 @@ Results lower_gemm(const Call& call) {
   return {ops::map(graph, [&](const Expr& x, const Expr& y) { return scaled(x, alpha) + scaled(y, beta); }, result, c)};
 }
 
+Results lower_fused_matmul(const Call& call) {
+  Graph& graph = call.graph();
+  require_one_type(call.inputs());
+  const auto operand = [&](std::string_view name, std::string_view batch_flag, std::string_view flag) {
+    Value* value = call.floats(name);
+    if (call.flag(batch_flag) && value->rank() > 2) value = with_axis_moved(graph, value, 0, value->rank() - 2);
+    return call.flag(flag) ? with_last_axes_swapped(graph, value) : value;
+  };
+  Value* result = matrix_product(graph, operand("A", "transBatchA", "transA"), operand("B", "transBatchB", "transB"));
+  return {ops::map(graph, [&](const Expr& x) { return scaled(x, call.real("alpha")); }, result)};
+}
+
+/// One step of Gaussian elimination on matrices [batch, n, n], with the largest pivot. It carries their determinants.
+Outcome eliminate(Scope& scope, const Iteration& now) {
+  Graph& graph = scope.graph();
+  Value* matrices = now.carried[0];
+  Value* candidates = ops::indexed(graph, part(matrices->shape(), 0, 2), [&](Reader& at, const Index& i) {
+    const Expr k = at(now.number, {});
+    return select(less(i[1], k), -1, unary(Op::Abs, at(matrices, {i[0], i[1], k})));
+  });
+  Value* pivots = ops::arg_reduce(graph, candidates, ops::Reduction::Max, 1, false);
+
+  Value* reduced = ops::indexed(graph, matrices->shape(), [&](Reader& at, const Index& i) {
+    const Expr k = at(now.number, {});
+    const Expr pivot_row = at(pivots, {i[0], 0});
+    const Expr row = select(equal(i[1], pivot_row), k, i[1]);  // Rows up to k are never read again.
+    const Expr pivot = at(matrices, {i[0], pivot_row, k});
+    const Expr factor = select(equal(pivot, 0), 0, at(matrices, {i[0], row, k}) / pivot);
+    return at(matrices, {i[0], row, i[2]}) - factor * at(matrices, {i[0], pivot_row, i[2]});
+  });
+  Value* determinants = ops::indexed(graph, now.carried[1]->shape(), [&](Reader& at, const Index& i) {
+    const Expr k = at(now.number, {});
+    const Expr pivot_row = at(pivots, {i[0], 0});
+    const Expr pivot = at(matrices, {i[0], pivot_row, k});
+    return at(now.carried[1], i) * select(equal(pivot_row, k), pivot, -pivot);
+  });
+  return {{reduced, determinants}};
+}
+
+Results lower_det(const Call& call) {
+  Graph& graph = call.graph();
+  const Value* input = call.floats("X", 2);
+  const Shape batch = part(input->shape(), 0, input->rank() - 2);
+  const Expr n = input->shape().back();
+  Value* matrices = widened(graph, reshaped(graph, call.shaped("X", joined({batch, {n, n}})), {product(batch), n, n}));
+  Value* ones = ops::generate(graph, {product(batch)}, Expr::real(matrices->dtype(), 1));
+  Value* determinants = repeat(call.scope(), n, {matrices, ones}, {}, eliminate)[1];
+  return {converted(graph, reshaped(graph, determinants, batch), input->dtype())};
+}
+
 }  // namespace
 
 std::vector<Operator> linear_operators() {
   return {
+      {"Det", 11, "X", "", lower_det},
+      {"Gemm", 6, "A B C", "alpha=1 beta=1 broadcast transA=0 transB=0", lower_gemm},
       {"Gemm", 7, "A B C?", "alpha=1 beta=1 transA=0 transB=0", lower_gemm},
       {"MatMul", 1, "A B", "", lower_matmul},
+      {"com.microsoft.FusedMatMul", 1, "A B", "alpha=1 transA transB transBatchA transBatchB", lower_fused_matmul},
   };
 }
 

@@ -1,10 +1,10 @@
-// Functions of one operand, and conversions.
+// Functions of one operand.
 #include <cmath>
 #include <numbers>
 
-#include "formats/onnx/element_types.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "ops/bit_cast.h"
 #include "ops/elementwise.h"
 
 namespace eaves::onnx {
@@ -44,16 +44,8 @@ Results lower_is_inf(const Call& call) {
   return {ops::map(call.graph(), is_inf, call.floats("X"))};
 }
 
-// "saturate" and "round_mode" concern only the 8-bit floats.
-
-Results lower_cast(const Call& call) {
-  const std::optional<DType> dtype = element_type(call.integer("to"));
-  if (!dtype) fail(ErrorKind::Unsupported, "it casts to {}", element_type_name(call.integer("to")));
-  return {converted(call.graph(), call.input("input"), *dtype)};
-}
-
-Results lower_cast_like(const Call& call) {
-  return {converted(call.graph(), call.input("input"), call.input("target_type")->dtype())};
+Results lower_bit_cast(const Call& call) {
+  return {ops::bit_cast(call.graph(), call.input("input"), call.dtype("to"))};
 }
 
 }  // namespace
@@ -64,9 +56,8 @@ std::vector<Operator> math_operators() {
       {"Acosh", 9, "input", "", each_real(acosh)},
       {"Asinh", 9, "input", "", each_real(asinh)},
       {"Atanh", 9, "input", "", each_real(atanh)},
+      {"BitCast", 26, "input", "to", lower_bit_cast, "On the host."},
       {"BitwiseNot", 18, "X", "", each_element(plain<Op::Not>)},
-      {"Cast", 6, "input", "to saturate round_mode", lower_cast},
-      {"CastLike", 15, "input target_type", "saturate round_mode", lower_cast_like},
       {"Ceil", 6, "X", "", each_element(plain<Op::Ceil>)},
       {"Cos", 7, "input", "", each_element(plain<Op::Cos>)},
       {"Cosh", 9, "input", "", each_real(cosh)},

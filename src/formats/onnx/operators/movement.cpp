@@ -35,28 +35,38 @@ Results lower_slice(const Call& call) {
   const Shape given_starts = call.sizes("starts");
   const Shape given_ends = call.sizes("ends");
   const size_t count = given_starts.size();
-  const Dims axes = call.has("axes") ? call.axes("axes", input->rank())
-                                     : axis_range(0, std::min<int64_t>(std::ssize(given_starts), input->rank()));
-  const Dims given_steps = call.has("steps") ? call.integers("steps") : Dims(count, 1);
+  const Shape axes = call.has("axes")
+                         ? call.symbolic_axes("axes", input->rank())
+                         : to_shape(axis_range(0, std::min<int64_t>(std::ssize(given_starts), input->rank())));
+  const Shape given_steps = call.has("steps") ? call.sizes("steps") : Shape(count, 1);
   require(given_ends.size() == count && axes.size() == count && given_steps.size() == count,
           "its starts {}, ends {}, axes {} and steps {} must be equally long", to_string(given_starts),
           to_string(given_ends), to_string(axes), to_string(given_steps));
+  require(std::ranges::count(given_steps, Expr(0)) == 0, "its steps {} must not hold 0", to_string(given_steps));
 
-  Shape starts(input->rank());
-  Dims steps(input->rank(), 1);
-  Shape sizes = input->shape();
-  for (size_t i = 0; i < count; ++i) {
-    const Expr& size = input->shape()[axes[i]];
-    const int64_t step = std::clamp(given_steps[i], -kMaxSize, kMaxSize);
-    require(step != 0, "its steps {} must not hold 0", to_string(given_steps));
-    const Expr last = step > 0 ? size : size - 1;
-    const Expr start = slice_bound(given_starts[i], size, step > 0 ? Expr(0) : min(0, last), last);
-    const Expr end = slice_bound(given_ends[i], size, step > 0 ? 0 : -1, last);
-    starts[axes[i]] = start;
-    steps[axes[i]] = step;
-    sizes[axes[i]] = max(ceil_div(step > 0 ? end - start : start - end, std::abs(step)), 0);
+  Shape starts;
+  Shape steps;
+  Shape sizes;
+  for (int axis = 0; axis < input->rank(); ++axis) {
+    const Expr& size = input->shape()[axis];
+    const Expr step = clamp(entry_for(axis, axes, given_steps, 1), -kMaxSize, kMaxSize);
+    const Expr ascends = less(0, step);
+    const Expr last = select(ascends, size, size - 1);
+    const Expr start =
+        slice_bound(entry_for(axis, axes, given_starts, 0), size, select(ascends, 0, min(0, last)), last);
+    const Expr end = slice_bound(entry_for(axis, axes, given_ends, kMaxSize), size, select(ascends, 0, -1), last);
+    const bool is_whole = always(!is_among(axes, axis));
+    starts.push_back(is_whole ? 0 : start);
+    steps.push_back(step);
+    sizes.push_back(is_whole ? size
+                             : max(ceil_div(select(ascends, end - start, start - end), unary(Op::Abs, step)), 0));
   }
-  return {ops::slice(call.graph(), input, starts, steps, sizes)};
+  if (const std::optional<Dims> fixed = static_dims(steps))
+    return {ops::slice(call.graph(), input, starts, *fixed, sizes)};
+  return {ops::indexed(call.graph(), sizes, [&](Reader& at, Index i) {
+    for (int axis = 0; axis < input->rank(); ++axis) i[axis] = starts[axis] + i[axis] * steps[axis];
+    return at(input, i);
+  })};
 }
 
 /// Without "split" the parts are equal, except that from opset 18 the last may be smaller.
@@ -80,13 +90,11 @@ Shape split_sizes(const Call& call, const Expr& size) {
 Results lower_split(const Call& call) {
   Value* input = call.input("input");
   const int64_t axis = call.axis("axis", input->rank());
-  Shape starts(input->rank());
-  Shape sizes = input->shape();
+  Expr start = 0;
   Results parts;
   for (const Expr& size : split_sizes(call, input->shape()[axis])) {
-    sizes[axis] = size;
-    parts.push_back(ops::slice(call.graph(), input, starts, Dims(input->rank(), 1), sizes));
-    starts[axis] = starts[axis] + size;
+    parts.push_back(section(call.graph(), input, axis, start, size));
+    start = start + size;
   }
   return parts;
 }
@@ -99,15 +107,16 @@ Value* padding_value(const Call& call) {
 Results lower_pad(const Call& call) {
   using ops::PadMode;
   Value* input = call.input("data");
-  const Dims axes = call.axes_or_all("axes", input->rank());
+  const Shape axes =
+      call.has("axes") ? call.symbolic_axes("axes", input->rank()) : to_shape(axis_range(0, input->rank()));
   const Shape pads = call.sizes("pads");
   require(pads.size() == 2 * axes.size(), "its 'pads' is {}, but must have {} entries", to_string(pads),
           2 * axes.size());
-  Shape before(input->rank());
-  Shape after(input->rank());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    before[axes[i]] = pads[i];
-    after[axes[i]] = pads[i + axes.size()];
+  Shape before;
+  Shape after;
+  for (int axis = 0; axis < input->rank(); ++axis) {
+    before.push_back(entry_for(axis, axes, pads, 0));
+    after.push_back(entry_for(axis, axes, std::span(pads).subspan(axes.size()), 0));
   }
   const std::string_view name = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (name == "constant") return {ops::pad(call.graph(), input, before, after, PadMode::Constant, padding_value(call))};
@@ -115,10 +124,28 @@ Results lower_pad(const Call& call) {
   return {ops::pad(call.graph(), input, before, after, mode, nullptr)};
 }
 
+/// An odd element is cropped from the end, or added there.
+Results lower_center_crop_pad(const Call& call) {
+  Value* input = call.input("input_data");
+  const Dims axes = call.axes_or_all("axes", input->rank());
+  const Shape sizes = call.sizes("shape");
+  require(sizes.size() == axes.size(), "its 'shape' is {}, but must have {} entries", to_string(sizes), axes.size());
+  Shape before(input->rank());
+  Shape after(input->rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Expr growth = sizes[i] - input->shape()[axes[i]];
+    before[axes[i]] = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
+    after[axes[i]] = growth - before[axes[i]];
+  }
+  Value* zero = scalar_of(call.graph(), Expr::integer(input->dtype(), 0));
+  return {ops::pad(call.graph(), input, before, after, ops::PadMode::Constant, zero)};
+}
+
 }  // namespace
 
 std::vector<Operator> movement_operators() {
   return {
+      {"CenterCropPad", 18, "input_data shape", "axes", lower_center_crop_pad},
       {"Concat", 4, "inputs*", "axis", lower_concat},
       {"Gather", 1, "data indices", "axis=0", lower_gather},
       {"Pad", 2, "data", "mode=constant pads value=0", lower_pad},

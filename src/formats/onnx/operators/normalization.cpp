@@ -43,16 +43,36 @@ Value* rescale(Graph& graph, DType dtype, Value* values, Value* factor, Value* s
 
 /// An input that must have shape `expected`, followed by axes of size 1 up to `rank`.
 Value* parameter(const Call& call, std::string_view name, Shape expected, int rank) {
-  Value* value = call.floats(name);
-  require(std::ranges::equal(value->shape(), expected, std::not_fn(differ)), "its input '{}' is {}, but must be {}",
-          name, to_string(value->shape()), to_string(expected));
-  expected = value->shape();
+  call.floats(name);
+  Value* value = call.shaped(name, expected);
   expected.resize(rank, 1);
   return reshaped(call.graph(), value, expected);
 }
 
+/// Normalises by the batch's own statistics, and gives the running ones too.
+Results normalize_batch_in_training(const Call& call) {
+  Graph& graph = call.graph();
+  Value* input = call.floats("X", 2);
+  const Shape channels = {input->shape()[1]};
+  Dims axes = axis_range(1, input->rank());
+  axes[0] = 0;
+  const Moments moments = moments_of(graph, input, axes);
+  const auto running = [&](std::string_view name, Value* current) {
+    const double momentum = call.real("momentum");
+    const auto blend = [&](const Expr& old, const Expr& now) {
+      return cast(old.dtype(), cast(now.dtype(), old) * momentum + now * (1 - momentum));
+    };
+    return ops::map(graph, blend, parameter(call, name, channels, 1), reshaped(graph, current, channels));
+  };
+  return {
+      rescale(graph, input->dtype(), moments.deviations, inverse_root(graph, moments.variance, call.real("epsilon")),
+              parameter(call, "scale", channels, input->rank() - 1), parameter(call, "B", channels, input->rank() - 1)),
+      running("mean", moments.mean), running("var", moments.variance)};
+}
+
 Results lower_batch_normalization(const Call& call) {
-  if (call.flag("training_mode") || call.wants_output(1) || (call.has("is_test") && !call.flag("is_test")))
+  if (call.flag("training_mode")) return normalize_batch_in_training(call);
+  if (call.wants_output(1) || (call.has("is_test") && !call.flag("is_test")))
     fail(ErrorKind::Unsupported, "it is in training mode; export the model for inference");
   Graph& graph = call.graph();
   Value* input = call.floats("X", 2);
@@ -129,13 +149,54 @@ Results lower_layer_normalization(const Call& call) {
           converted(graph, moments.mean, DType::Float32), converted(graph, factor, DType::Float32)};
 }
 
-Results lower_rms_normalization(const Call& call) {
+Value* rms_normalized(const Call& call, Value* input, const Dims& axes, Value* scale) {
   Graph& graph = call.graph();
-  const Dims axes = normalized_axes(call);
-  Value* wide = widened(graph, call.input("X"));
-  Value* scale = call.floats("scale");
+  Value* wide = widened(graph, input);
   Value* mean_square = ops::reduce(graph, ops::map(graph, square, wide), Reduction::Mean, axes);
-  return {rescale(graph, scale->dtype(), wide, inverse_root(graph, mean_square, call.real("epsilon")), scale, nullptr)};
+  return rescale(graph, scale->dtype(), wide, inverse_root(graph, mean_square, call.real("epsilon")), scale, nullptr);
+}
+
+Results lower_rms_normalization(const Call& call) {
+  return {rms_normalized(call, call.input("X"), normalized_axes(call), call.floats("scale"))};
+}
+
+/// Over the last axis, with "gamma" and "beta".
+Value* layer_normalized(const Call& call, Value* input) {
+  const Shape hidden = {input->shape().back()};
+  const Moments moments = moments_of(call.graph(), input, {input->rank() - 1});
+  return rescale(call.graph(), input->dtype(), moments.deviations,
+                 inverse_root(call.graph(), moments.variance, call.real("epsilon")), call.shaped("gamma", hidden),
+                 call.shaped("beta", hidden));
+}
+
+/// Outputs 1 and 2 are statistics for training.
+template <bool kSimplified>
+Results lower_skip_layer_normalization(const Call& call) {
+  Graph& graph = call.graph();
+  require_one_type(call.inputs());
+  Value* input = sum(graph, sum(graph, call.floats("input", 2), call.input("skip")), call.input("bias"));
+  Value* output = kSimplified
+                      ? rms_normalized(call, input, {input->rank() - 1}, call.shaped("gamma", {input->shape().back()}))
+                      : layer_normalized(call, input);
+  return {output, nullptr, nullptr, input};
+}
+
+Results lower_embed_layer_normalization(const Call& call) {
+  Graph& graph = call.graph();
+  Value* ids = call.indices("input_ids");
+  require(ids->rank() == 2, "its input 'input_ids' must have 2 axes, but is {}", to_string(ids->type));
+  const auto embedded = [&](std::string_view table, Value* rows) {
+    return ops::gather(graph, call.floats_of_rank(table, 2), rows, 0);
+  };
+  Value* positions = call.input("position_ids");
+  if (positions == nullptr) positions = ops::generate(graph, {ids->shape()[1]}, Expr::argument(0, DType::Int64));
+  Value* embedding = sum(graph, embedded("word_embedding", ids), embedded("position_embedding", positions));
+  if (call.has("segment_ids") && call.has("segment_embedding"))
+    embedding = sum(graph, embedding, embedded("segment_embedding", call.input("segment_ids")));
+
+  Value* mask = call.has("mask") ? call.shaped("mask", ids->shape()) : zeros(graph, DType::Int32, ids->shape());
+  Value* lengths = without_axes(graph, ops::reduce(graph, mask, Reduction::Sum, {1}), {1});
+  return {layer_normalized(call, embedding), lengths, embedding};
 }
 
 Results lower_mean_variance_normalization(const Call& call) {
@@ -156,8 +217,8 @@ Results lower_lp_normalization(const Call& call) {
   require(p == 1 || p == 2, "its 'p' must be 1 or 2, not {}", p);
   const auto power = [&](const Expr& x) { return p == 1 ? unary(Op::Abs, widened(x)) : square(widened(x)); };
   Value* sums = ops::reduce(graph, ops::map(graph, power, input), Reduction::Sum, {call.axis("axis", input->rank())});
-  const auto normalize = [&](const Expr& x, const Expr& sum) {
-    return cast(x.dtype(), select(equal(sum, 0), 0, widened(x) / (p == 1 ? sum : unary(Op::Sqrt, sum))));
+  const auto normalize = [&](const Expr& x, const Expr& total) {
+    return cast(x.dtype(), select(equal(total, 0), 0, widened(x) / (p == 1 ? total : unary(Op::Sqrt, total))));
   };
   return {ops::map(graph, normalize, input, sums)};
 }
@@ -179,14 +240,14 @@ Results lower_lrn(const Call& call) {
   Value* padded = ops::pad(graph, input, before, after, ops::PadMode::Constant, zero);
 
   std::vector<Value*> operands = {input};
-  Expr sum = Expr::real(working_type(input->dtype()), 0);
+  Expr total = Expr::real(working_type(input->dtype()), 0);
   for (int offset = 0; offset < size; ++offset) {
     Shape starts(input->rank());
     starts[1] = offset;
     operands.push_back(ops::slice(graph, padded, starts, Dims(input->rank(), 1), input->shape()));
-    sum = sum + square(widened(Expr::argument(offset + 1, input->dtype())));
+    total = total + square(widened(Expr::argument(offset + 1, input->dtype())));
   }
-  const Expr base = sum * (call.real("alpha") / static_cast<double>(size)) + call.real("bias");
+  const Expr base = total * (call.real("alpha") / static_cast<double>(size)) + call.real("bias");
   const Expr result = widened(Expr::argument(0, input->dtype())) * binary(Op::Pow, base, -call.real("beta"));
   return {ops::elementwise(graph, operands, cast(input->dtype(), result))};
 }
@@ -195,10 +256,11 @@ Results lower_lrn(const Call& call) {
 
 std::vector<Operator> normalization_operators() {
   return {
-      {"BatchNormalization", 6, "X scale B mean var", "epsilon=1e-5 is_test=0 momentum", lower_batch_normalization},
+      {"BatchNormalization", 6, "X scale B mean var", "epsilon=1e-5 is_test=0 momentum", lower_batch_normalization,
+       "Training mode only from opset 14."},
       {"BatchNormalization", 7, "X scale B mean var", "epsilon=1e-5 momentum spatial=1", lower_batch_normalization},
       {"BatchNormalization", 9, "X scale B mean var", "epsilon=1e-5 momentum", lower_batch_normalization},
-      {"BatchNormalization", 14, "X scale B mean var", "epsilon=1e-5 momentum training_mode=0",
+      {"BatchNormalization", 14, "X scale B mean var", "epsilon=1e-5 momentum=0.9 training_mode=0",
        lower_batch_normalization},
       {"GroupNormalization", 18, "X scale bias", "epsilon=1e-5 num_groups", lower_group_normalization<false>},
       {"GroupNormalization", 21, "X scale bias", "epsilon=1e-5 num_groups stash_type", lower_group_normalization<true>},
@@ -209,6 +271,15 @@ std::vector<Operator> normalization_operators() {
       {"LpNormalization", 1, "input", "axis=-1 p=2", lower_lp_normalization},
       {"MeanVarianceNormalization", 9, "X", "axes epsilon=1e-9", lower_mean_variance_normalization},
       {"RMSNormalization", 23, "X scale", "axis=-1 epsilon=1e-5 stash_type", lower_rms_normalization},
+      // ONNX Runtime's name for it, in the standard domain.
+      {"SimplifiedLayerNormalization", 1, "X scale", "axis=-1 epsilon=1e-5 stash_type", lower_rms_normalization},
+      {"com.microsoft.EmbedLayerNormalization", 1,
+       "input_ids segment_ids? word_embedding position_embedding segment_embedding? gamma beta mask? position_ids?",
+       "epsilon=1e-12 mask_index_type", lower_embed_layer_normalization},
+      {"com.microsoft.SkipLayerNormalization", 1, "input skip gamma beta? bias?", "epsilon=1e-12",
+       lower_skip_layer_normalization<false>},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, "input skip gamma bias?", "epsilon=1e-12",
+       lower_skip_layer_normalization<true>},
   };
 }
 

@@ -2,6 +2,7 @@
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/window_attributes.h"
 #include "ops/elementwise.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
 
 namespace eaves::onnx {
@@ -35,8 +36,52 @@ ops::Window with_ceil_mode(const Call& call, ops::Window window) {
   return window;
 }
 
+/// The position in the whole input of each window's first maximum. "storage_order" 1 counts pixels column by column.
+Value* positions_of_maxima(const Call& call, const ops::Window& window, Value* maxima) {
+  Value* input = call.input("X");
+  const Shape image = part(input->shape(), 2);
+  const auto source = [&](Index i, const Index& tap) {
+    for (size_t axis = 0; axis < image.size(); ++axis) i[axis + 2] = tap_position(window, axis, i[axis + 2], tap[axis]);
+    return i;
+  };
+  const auto candidate = [&](Reader& at, const Index& i, const Index& k) {
+    const Index from = source(i, k);
+    const Expr value = at.padded(input, from);
+    Expr wins = equal(value, at(maxima, i)) | !equal(value, value);
+    for (size_t axis = 0; axis < image.size(); ++axis) wins = wins & in_bounds(from[axis + 2], image[axis]);
+    return select(wins, flatten(from, input->shape()), INT64_MAX);
+  };
+  Value* positions = ops::indexed_reduce(call.graph(), maxima->shape(), Op::Min, to_shape(window.size), candidate);
+  if (!call.flag("storage_order")) return positions;
+  const auto by_columns = [&](const Expr& position) {
+    const Expr pixel = floor_mod(position, product(image));
+    const Index index = unflatten(pixel, image);
+    return position - pixel + flatten({index.rbegin(), index.rend()}, {image.rbegin(), image.rend()});
+  };
+  return ops::map(call.graph(), by_columns, positions);
+}
+
 Results lower_max_pool(const Call& call) {
-  return {ops::pool(call.graph(), call.input("X"), with_ceil_mode(call, pool_window(call)), {.kind = Kind::Max})};
+  const ops::Window window = with_ceil_mode(call, pool_window(call));
+  Value* maxima = ops::pool(call.graph(), call.input("X"), window, {.kind = Kind::Max});
+  if (!call.wants_output(1)) return {maxima};
+  return {maxima, positions_of_maxima(call, window, maxima)};
+}
+
+/// The indices are positions in the result, whether or not "output_shape" sets its size.
+Results lower_max_unpool(const Call& call) {
+  Graph& graph = call.graph();
+  const ops::Window window = pool_window(call);
+  Value* input = call.input("X");
+  Shape shape = input->shape();
+  for (size_t axis = 0; axis < window.size.size(); ++axis)
+    shape[axis + 2] = tap_position(window, axis, shape[axis + 2] - 1, window.size[axis]) - window.pads_after[axis];
+  if (call.has("output_shape")) shape = call.sizes("output_shape");
+  const Shape flat = {product(input->shape())};
+  Value* result = ops::scatter(graph, zeros(graph, input->dtype(), {product(shape)}),
+                               reshaped(graph, call.shaped("I", input->shape()), flat), reshaped(graph, input, flat), 0,
+                               std::nullopt);
+  return {reshaped(graph, result, shape)};
 }
 
 /// The divisor may count the declared padding, but never the overhang of "ceil_mode".
@@ -54,8 +99,8 @@ Value* norm_from_mean(const Call& call, const Expr& count, const std::function<V
   require(p > 0, "its 'p' must be positive, not {}", p);
   const auto power = [&](const Expr& x) { return binary(Op::Pow, unary(Op::Abs, widened(x)), p); };
   const auto root = [&](const Expr& average) {
-    const Expr sum = average * cast(average.dtype(), count);
-    return cast(input->dtype(), p == 2 ? unary(Op::Sqrt, sum) : binary(Op::Pow, sum, 1.0 / static_cast<double>(p)));
+    const Expr total = average * cast(average.dtype(), count);
+    return cast(input->dtype(), p == 2 ? unary(Op::Sqrt, total) : binary(Op::Pow, total, 1.0 / static_cast<double>(p)));
   };
   return ops::map(call.graph(), root, mean(ops::map(call.graph(), power, input)));
 }
@@ -93,6 +138,7 @@ std::vector<Operator> pooling_operators() {
       {"LpPool", 2, "X", "auto_pad=NOTSET ceil_mode=0 dilations kernel_shape p=2 pads strides", lower_lp_pool},
       {"MaxPool", 1, "X", "auto_pad=NOTSET ceil_mode=0 dilations kernel_shape pads storage_order strides",
        lower_max_pool},
+      {"MaxUnpool", 9, "X I output_shape?", "kernel_shape pads strides", lower_max_unpool},
   };
 }
 

@@ -25,7 +25,7 @@ constexpr Reducer kSum = plain<Reduction::Sum>;
 Expr as_real(const Expr& x) { return is_float(x.dtype()) ? widened(x) : cast(DType::Float64, x); }
 
 Value* finish(Graph& graph, Op op, Value* sums, DType dtype) {
-  return ops::map(graph, [&](const Expr& sum) { return cast(dtype, unary(op, sum)); }, sums);
+  return ops::map(graph, [&](const Expr& total) { return cast(dtype, unary(op, total)); }, sums);
 }
 
 Value* l1(Graph& graph, Value* input, const Dims& axes) {
@@ -53,7 +53,7 @@ Value* log_sum_exp(Graph& graph, Value* input, const Dims& axes) {
   Value* powers =
       ops::map(graph, [](const Expr& x, const Expr& m) { return unary(Op::Exp, as_real(x) - m); }, input, offset);
   return ops::map(
-      graph, [&](const Expr& sum, const Expr& m) { return cast(input->dtype(), unary(Op::Log, sum) + m); },
+      graph, [&](const Expr& total, const Expr& m) { return cast(input->dtype(), unary(Op::Log, total) + m); },
       kSum(graph, powers, axes), offset);
 }
 
@@ -61,13 +61,30 @@ Value* keeping_or_not(const Call& call, Value* result, const Dims& axes) {
   return call.flag("keepdims") ? result : without_axes(call.graph(), result, axes);
 }
 
+/// Where only the run knows the axes, each becomes two: one that is kept and one that is reduced. One of them has
+/// size 1.
+Value* reduce_by_pairs(const Call& call, Reducer reducer, Value* input, const Shape& axes) {
+  Shape pairs;
+  Shape kept;
+  Dims reduced;
+  for (int axis = 0; axis < input->rank(); ++axis) {
+    kept.push_back(select(is_among(axes, axis), 1, input->shape()[axis]));
+    pairs.insert(pairs.end(), {kept.back(), select(is_among(axes, axis), input->shape()[axis], 1)});
+    reduced.push_back(2 * axis + 1);
+  }
+  Value* result = reducer(call.graph(), reshaped(call.graph(), input, pairs), reduced);
+  return reshaped(call.graph(), result, call.flag("keepdims") ? kept : without(kept, axes));
+}
+
 Lowering reduce_with(Reducer reducer) {
   return [reducer](const Call& call) -> Results {
     Value* input = call.input("data");
-    Dims axes =
-        call.flag("noop_with_empty_axes") ? call.axes("axes", input->rank()) : call.axes_or_all("axes", input->rank());
-    std::ranges::sort(axes);
-    return {keeping_or_not(call, reducer(call.graph(), input, axes), axes)};
+    const Shape given = call.symbolic_axes("axes", input->rank());
+    std::optional<Dims> axes = static_dims(given);
+    if (!axes) return {reduce_by_pairs(call, reducer, input, given)};
+    if (axes->empty() && !call.flag("noop_with_empty_axes")) axes = axis_range(0, input->rank());
+    std::ranges::sort(*axes);
+    return {keeping_or_not(call, reducer(call.graph(), input, *axes), *axes)};
   };
 }
 

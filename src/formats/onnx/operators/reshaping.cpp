@@ -3,6 +3,7 @@
 
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
@@ -22,9 +23,21 @@ Expr missing_size(Shape total, const Shape& given) {
   return floor_div(product(total), product(divisors));
 }
 
+/// Resolves 0 and -1 in a shape of which any entry may turn out to be one of those.
+Shape resolved_at_run_time(Shape shape, const Shape& input, bool allows_zero) {
+  for (size_t axis = 0; axis < std::min(shape.size(), input.size()) && !allows_zero; ++axis)
+    shape[axis] = select(equal(shape[axis], 0), input[axis], shape[axis]);
+  Expr given = 1;
+  for (const Expr& size : shape) given = given * select(equal(size, -1), 1, size);
+  for (Expr& size : shape) size = select(equal(size, -1), floor_div(product(input), given), size);
+  return shape;
+}
+
 Results lower_reshape(const Call& call) {
   Value* input = call.input("data");
   Shape shape = call.sizes("shape");
+  if (std::ranges::any_of(shape, is_read_at_run_time))
+    return {ops::reshape(call.graph(), input, resolved_at_run_time(shape, input->shape(), call.flag("allowzero")))};
   const std::string asked = to_string(shape);
   for (size_t axis = 0; axis < shape.size() && !call.flag("allowzero"); ++axis) {
     if (shape[axis] != 0) continue;
@@ -62,21 +75,28 @@ Dims unit_axes(const Shape& shape) {
 
 Results lower_squeeze(const Call& call) {
   Value* input = call.input("data");
-  Dims axes = call.axes("axes", input->rank());
-  if (axes.empty()) axes = unit_axes(input->shape());
-  for (const int64_t axis : axes)
-    require(!differ(input->shape()[axis], 1), "axis {} of its input {} must have size 1", axis,
-            to_string(input->shape()));
-  return {without_axes(call.graph(), input, axes)};
+  Shape axes = call.symbolic_axes("axes", input->rank());
+  if (axes.empty()) axes = to_shape(unit_axes(input->shape()));
+  for (int axis = 0; axis < input->rank(); ++axis) {
+    require(!always(is_among(axes, axis)) || !differ(input->shape()[axis], 1),
+            "axis {} of its input {} must have size 1", axis, to_string(input->shape()));
+  }
+  return {reshaped(call.graph(), input, without(input->shape(), axes))};
 }
 
 Results lower_unsqueeze(const Call& call) {
+  constexpr int64_t kMostAxes = 64;
   Value* input = call.input("data");
   require(call.has("axes"), "it lacks its attribute 'axes'");
-  Dims axes = call.axes("axes", input->rank() + static_cast<int>(call.integers("axes").size()));
-  std::ranges::sort(axes);
-  Shape shape = input->shape();
-  for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
+  const Value* given = call.input("axes");
+  const std::optional<int64_t> added =
+      given != nullptr ? product(given->shape()).constant() : std::ssize(call.known("axes"));
+  if (!added || *added > kMostAxes)
+    fail(ErrorKind::Unsupported, "it must add a fixed number of axes, at most {}", kMostAxes);
+  const int rank = input->rank() + static_cast<int>(*added);
+  const Shape places = without(to_shape(axis_range(0, rank)), call.symbolic_axes("axes", rank));
+  Shape shape;
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(entry_for(axis, places, input->shape(), 1));
   return {reshaped(call.graph(), input, shape)};
 }
 
@@ -102,7 +122,7 @@ Results lower_tile(const Call& call) {
           to_string(repeats), to_string(input->shape()));
   Shape once;
   Shape repeated;
-  Shape joined;
+  Shape merged;
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
     const Expr& size = input->shape()[axis];
     if (repeats[axis] != 1) {
@@ -111,10 +131,10 @@ Results lower_tile(const Call& call) {
     }
     once.push_back(size);
     repeated.push_back(size);
-    joined.push_back(repeats[axis] * size);
+    merged.push_back(repeats[axis] * size);
   }
   if (once == repeated) return {input};
-  return {ops::reshape(graph, ops::broadcast(graph, ops::reshape(graph, input, once), repeated), joined)};
+  return {ops::reshape(graph, ops::broadcast(graph, ops::reshape(graph, input, once), repeated), merged)};
 }
 
 struct Blocks {
@@ -130,22 +150,16 @@ Blocks blocks_of(const Call& call) {
   return {size, call.choice("mode", {"DCR", "CRD"}) == "CRD"};
 }
 
-Expr exact_quotient(const Expr& size, int64_t divisor) {
-  require(!differ(floor_mod(size, divisor), 0), "its input has an axis of size {}, which must be a multiple of {}",
-          to_string(size), divisor);
-  return floor_div(size, divisor);
-}
-
-Value* rearrange(Graph& graph, Value* input, Shape split, Dims permutation, Shape joined) {
+Value* rearrange(Graph& graph, Value* input, Shape split, Dims permutation, Shape merged) {
   Value* permuted = ops::transpose(graph, ops::reshape(graph, input, std::move(split)), std::move(permutation));
-  return ops::reshape(graph, permuted, std::move(joined));
+  return ops::reshape(graph, permuted, std::move(merged));
 }
 
 Results lower_depth_to_space(const Call& call) {
   const auto [b, channel_first] = blocks_of(call);
   Value* input = call.input("input");
   const Shape& s = input->shape();
-  const Expr c = exact_quotient(s[1], b * b);
+  const Expr c = exact_quotient(s[1], b * b, "number of channels");
   return {rearrange(call.graph(), input,
                     channel_first ? Shape{s[0], c, b, b, s[2], s[3]} : Shape{s[0], b, b, c, s[2], s[3]},
                     channel_first ? Dims{0, 1, 4, 2, 5, 3} : Dims{0, 3, 4, 1, 5, 2}, {s[0], c, s[2] * b, s[3] * b})};
@@ -155,8 +169,8 @@ Results lower_space_to_depth(const Call& call) {
   const auto [b, channel_first] = blocks_of(call);
   Value* input = call.input("input");
   const Shape& s = input->shape();
-  const Expr h = exact_quotient(s[2], b);
-  const Expr w = exact_quotient(s[3], b);
+  const Expr h = exact_quotient(s[2], b, "height");
+  const Expr w = exact_quotient(s[3], b, "width");
   return {rearrange(call.graph(), input, {s[0], s[1], h, b, w, b},
                     channel_first ? Dims{0, 1, 3, 5, 2, 4} : Dims{0, 3, 5, 1, 2, 4}, {s[0], s[1] * b * b, h, w})};
 }
@@ -170,7 +184,7 @@ std::vector<Operator> reshaping_operators() {
       {"Flatten", 1, "input", "axis=1", lower_flatten},
       {"Reshape", 5, "data shape", "allowzero=0", lower_reshape},
       {"SpaceToDepth", 1, "input", "blocksize mode=DCR", lower_space_to_depth},
-      {"Squeeze", 1, "data", "axes", lower_squeeze},
+      {"Squeeze", 1, "data", "axes", lower_squeeze, "Needs its `axes` where a free size could be 1."},
       {"Squeeze", 13, "data axes?", "", lower_squeeze},
       {"Tile", 6, "input repeats", "", lower_tile},
       {"Transpose", 1, "data", "perm", lower_transpose},

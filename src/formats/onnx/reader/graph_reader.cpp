@@ -60,6 +60,15 @@ void read_tensor_type(Message message, model::Declaration& declaration) {
   }
 }
 
+/// An optional tensor is declared as a tensor.
+void read_optional_type(Message message, model::Declaration& declaration) {
+  enum : uint8_t { kElemType = 1, kTensor = 1 };
+  declaration.type = model::Opaque{"sequence"};
+  if (!message.next(kElemType, protozero::pbf_wire_type::length_delimited)) return;
+  Message held = message.get_message();
+  if (held.next(kTensor, protozero::pbf_wire_type::length_delimited)) read_tensor_type(held.get_message(), declaration);
+}
+
 void read_type(Message message, model::Declaration& declaration) {
   enum : uint8_t { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9 };
   while (message.next()) {
@@ -68,7 +77,7 @@ void read_type(Message message, model::Declaration& declaration) {
       case delimited(kSequence): declaration.type = model::Opaque{"sequence"}; break;
       case delimited(kMap): declaration.type = model::Opaque{"map"}; break;
       case delimited(kSparseTensor): declaration.type = model::Opaque{"sparse tensor"}; break;
-      case delimited(kOptional): declaration.type = model::Opaque{"optional"}; break;
+      case delimited(kOptional): read_optional_type(message.get_message(), declaration); continue;
       default: break;
     }
     message.skip();

@@ -1,0 +1,136 @@
+// Operators that draw random numbers. Each number is a hash of its position, so it is the same on every device and in
+// every run.
+#include <bit>
+#include <numbers>
+
+#include "base/hash.h"
+#include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/scope.h"
+#include "ops/compose.h"
+#include "ops/elementwise.h"
+#include "ops/ordering.h"
+#include "ops/reduce.h"
+
+namespace eaves::onnx {
+namespace {
+
+Expr word(uint64_t bits) { return Expr::integer(DType::UInt64, static_cast<int64_t>(bits)); }
+Expr shifted_right(const Expr& x, int bits) { return x / word(uint64_t{1} << bits); }
+
+/// A node's stream of numbers, which its "seed" chooses, or else its place in the model.
+class Stream {
+ public:
+  explicit Stream(const Call& call)
+      : seed_(call.has("seed") ? hash_combine(0, std::bit_cast<uint64_t>(seed_of(call)))
+                               : hash_combine(1, call.scope().next_ticket())) {
+    if (call.scope().is_in_loop())
+      fail(ErrorKind::Unsupported, "it would draw the same numbers in each iteration of its loop");
+  }
+
+  /// From 0 to below 1, in steps of 2^-24. This is Steele, Lea and Flood's SplitMix64.
+  Expr uniform(const Expr& position) const {
+    Expr z = cast(DType::UInt64, position) * word(0x9e3779b97f4a7c15) + word(seed_);
+    z = binary(Op::Xor, z, shifted_right(z, 30)) * word(0xbf58476d1ce4e5b9);
+    z = binary(Op::Xor, z, shifted_right(z, 27)) * word(0x94d049bb133111eb);
+    return cast(DType::Float32, shifted_right(z, 40)) * 0x1p-24;
+  }
+
+  /// Box and Muller's transform.
+  Expr normal(const Expr& position) const {
+    const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - uniform(2 * position)) * -2);
+    return radius * unary(Op::Cos, uniform(2 * position + 1) * (2 * std::numbers::pi));
+  }
+
+ private:
+  static double seed_of(const Call& call) {
+    return call.node().op == "Dropout" ? static_cast<double>(call.integer("seed")) : call.real("seed");
+  }
+
+  uint64_t seed_;
+};
+
+Value* uniform_tensor(const Call& call, const Shape& shape) {
+  const Stream stream(call);
+  return ops::indexed(call.graph(), shape,
+                      [&](Reader& /*at*/, const Index& i) { return stream.uniform(flatten(i, shape)); });
+}
+
+template <bool kNormal>
+Results lower_random(const Call& call) {
+  const Value* like = call.input("input");
+  require(like != nullptr || call.has("shape"), "it lacks its attribute 'shape'");
+  const Shape shape = like != nullptr ? like->shape() : call.sizes("shape");
+  const DType dtype = call.dtype("dtype", like != nullptr ? like->dtype() : DType::Float32);
+  require(is_float(dtype), "it draws floating-point numbers, not {}", to_string(dtype));
+  const Stream stream(call);
+  return {ops::indexed(call.graph(), shape, [&](Reader& /*at*/, const Index& i) {
+    const Expr position = flatten(i, shape);
+    if (kNormal) return cast(dtype, stream.normal(position) * call.real("scale") + call.real("mean"));
+    return cast(dtype, stream.uniform(position) * (call.real("high") - call.real("low")) + call.real("low"));
+  })};
+}
+
+Results lower_bernoulli(const Call& call) {
+  Value* input = call.floats("input");
+  const DType dtype = call.dtype("dtype", input->dtype());
+  const auto draw = [&](const Expr& u, const Expr& p) { return cast(dtype, less(u, cast(DType::Float32, p))); };
+  return {ops::map(call.graph(), draw, uniform_tensor(call, input->shape()), input)};
+}
+
+/// A sample's class is the number of cumulative probabilities that its draw reaches.
+Results lower_multinomial(const Call& call) {
+  Graph& graph = call.graph();
+  Value* logits = converted(graph, call.floats_of_rank("input", 2), DType::Float32);
+  Value* cumulative = ops::cumulate(graph, ops::softmax(graph, logits, 1), Op::Add, 1);
+  const Expr last = logits->shape()[1] - 1;
+  Value* draws = uniform_tensor(call, {logits->shape()[0], call.integer("sample_size")});
+  return {ops::indexed_reduce(graph, draws->shape(), Op::Add, {last}, [&](Reader& at, const Index& i, const Index& k) {
+    return cast(call.dtype("dtype"),
+                less_equal(at(cumulative, {i[0], k[0]}), at(draws, i) * at(cumulative, {i[0], last})));
+  })};
+}
+
+Results keep_all(const Call& call, DType mask_type) {
+  Value* data = call.input("data");
+  if (!call.wants_output(1)) return {data};
+  return {data, ops::generate(call.graph(), data->shape(), Expr::integer(mask_type, 1))};
+}
+
+Results lower_dropout_with_numeric_mask(const Call& call) { return keep_all(call, call.input("data")->dtype()); }
+
+Results lower_dropout(const Call& call) {
+  Graph& graph = call.graph();
+  Value* training = call.scalar("training_mode");
+  if (training == nullptr || ops::known_elements(*training) == std::vector{Expr::boolean(false)})
+    return keep_all(call, DType::Bool);
+  Value* given = call.scalar("ratio") != nullptr ? call.scalar("ratio") : scalar_of(graph, 0.5);
+  Value* ratio = ops::map(
+      graph, [](const Expr& on, const Expr& r) { return select(on, cast(DType::Float32, r), 0); }, training, given);
+  Value* data = call.floats("data");
+  Value* mask = ops::map(graph, less_equal, ratio, uniform_tensor(call, data->shape()));
+  const auto drop = [](const Expr& x, const Expr& kept, const Expr& r) {
+    return cast(x.dtype(), select(kept, widened(x) / cast(working_type(x.dtype()), 1 - r), 0));
+  };
+  return {ops::map(graph, drop, data, mask, ratio), mask};
+}
+
+}  // namespace
+
+std::vector<Operator> random_operators() {
+  constexpr std::string_view kRepeats = "Draws the same numbers in every run.";
+  return {
+      {"Bernoulli", 15, "input", "dtype seed", lower_bernoulli, kRepeats},
+      {"Dropout", 7, "data", "ratio", lower_dropout_with_numeric_mask},
+      {"Dropout", 10, "data", "ratio", lower_dropout},
+      {"Dropout", 12, "data ratio? training_mode?", "seed", lower_dropout,
+       "In training mode, drops the same elements in every run."},
+      {"Multinomial", 7, "input", "dtype=6 sample_size=1 seed", lower_multinomial, kRepeats},
+      {"RandomNormal", 1, "", "dtype mean=0 scale=1 seed shape", lower_random<true>, kRepeats},
+      {"RandomNormalLike", 1, "input", "dtype mean=0 scale=1 seed", lower_random<true>, kRepeats},
+      {"RandomUniform", 1, "", "dtype high=1 low=0 seed shape", lower_random<false>, kRepeats},
+      {"RandomUniformLike", 1, "input", "dtype high=1 low=0 seed", lower_random<false>, kRepeats},
+  };
+}
+
+}  // namespace eaves::onnx

@@ -1,0 +1,48 @@
+"""Random operators, by their distributions. Each bound is about five standard errors."""
+
+import math
+
+import numpy as np
+
+from bundle import FP32, Bundle, floats, parse
+
+COUNT = 40_000
+
+
+def distance(samples, cumulative):
+    """Kolmogorov and Smirnov's."""
+    return np.abs(cumulative(np.sort(samples.ravel())) - np.arange(samples.size) / samples.size).max()
+
+
+def test_distributions(eaves):
+    bundle = Bundle(17)
+    like = bundle.feed(np.full((200, 200), 0.3, np.float32))
+    uniform = bundle.add("RandomUniform", shape=[COUNT], low=-1.0, high=3.0)
+    twins = [bundle.add("RandomUniformLike", like) for _ in range(2)]
+    seeded = [bundle.add("RandomNormal", shape=[COUNT], mean=1.0, scale=2.0, seed=seed) for seed in [1.0, 1.0, 2.0]]
+    coins = bundle.add("Bernoulli", like)
+    classes = bundle.add("Multinomial", bundle.feed(np.log(floats(2, 1, 5, 2))[None]), sample_size=COUNT)
+    dropped, mask = bundle.add("Dropout", like, np.float32(0.25), bundle.feed(np.array(True)), outputs=2)
+    drawn = eaves.run(bundle.model(), bundle.inputs, *FP32)
+
+    bound = 2.5 / math.sqrt(COUNT)
+    assert distance(drawn[uniform], lambda x: (x + 1) / 4) < bound
+    assert distance(drawn[seeded[0]], np.vectorize(lambda x: (1 + math.erf((x - 1) / math.sqrt(8))) / 2)) < bound
+    assert np.array_equal(drawn[seeded[0]], drawn[seeded[1]])
+    independent = [drawn[name].ravel() for name in [uniform, *twins, *seeded[1:]]] + [np.roll(drawn[uniform], 1)]
+    assert np.abs(np.corrcoef(independent) - np.eye(6)).max() < 2 * bound
+    assert set(np.unique(drawn[coins])) == {0, 1}
+    assert abs(drawn[coins].mean() - 0.3) < bound
+    assert np.abs(np.bincount(drawn[classes].ravel()) / COUNT - [0.2, 0.1, 0.5, 0.2]).max() < bound
+    assert abs(drawn[mask].mean() - 0.75) < bound
+    assert np.allclose(drawn[dropped], drawn[mask] * 0.4)
+
+
+def test_a_loop_that_would_repeat_its_numbers_is_refused(eaves):
+    model = parse("""g (float[2] x, int64 trips) => (float[2] y) {
+        y = Loop(trips, , x) <body = b (int64 i, bool c, float[2] v) => (bool c, float[2] w) {
+            noise = RandomNormalLike(v)
+            w = Add(v, noise)
+        }>
+    }""")
+    assert "the same numbers" in eaves.refusal(model, {"x": floats(1, 2), "trips": np.array(3)})
