@@ -63,8 +63,11 @@ Engine load_engine(const Source& source, const LoadOptions& options) {
   const std::vector<Ranges> profiles = contents.recipe.profiles;
   BuildOptions built_with = options_of(contents, options);
   auto store = std::make_unique<PlanStore>(std::move(contents), std::move(machine), options);
-  for (size_t i = 0; i < profiles.size(); ++i)
-    stored ? store->adopt(profiles[i], stored->plans[i]) : store->declare(profiles[i]);
+  if (stored) {
+    store->adopt(*stored);
+  } else {
+    for (const Ranges& ranges : profiles) store->declare(ranges);
+  }
   return Engine(std::make_shared<Engine::State>(std::move(store), std::move(built_with)));
 }
 

@@ -13,12 +13,13 @@ int64_t capacity_of(const Plan& plan, const Plan::Port& port) { return plan.buff
 
 Pipeline::Pipeline(PlanStore& store) : store_(store), device_(*store.machine().first_device()), inbox_(device_) {}
 
-Execution& Pipeline::execution_of(const std::shared_ptr<const LoadedPlan>& plan) {
-  return executions_.try_emplace(plan.get(), plan).first->second;
+Execution& Pipeline::execution_of(const PlanStore::Entry& entry) {
+  return executions_.try_emplace(&entry, entry.loaded).first->second;
 }
 
 void Pipeline::prepare(Bindings input_sizes) {
-  first_ = &execution_of(store_.plan_for(input_sizes));
+  first_entry_ = &store_.first_plan_for(input_sizes);
+  first_ = &execution_of(*first_entry_);
   input_sizes_ = std::move(input_sizes);
 }
 
@@ -37,9 +38,10 @@ void Pipeline::start(std::span<std::byte* const> inputs, Stream stream) {
 
   found_sizes_ = input_sizes_;
   for (size_t i = 0; i < inputs.size(); ++i) addresses_[first_->plan().inputs[i].name] = inputs[i];
-  for (size_t stage = 1; stage < store_.stages().size(); ++stage) {
-    run_until_pause(store_.stages()[stage - 1], stream);
-    next_ = &execution_of(store_.later_plan_for(first_->plan(), stage, found_sizes_));
+  for (const PlanStore::Entry* entry = first_entry_; entry->stage + 1 < store_.stages().size();) {
+    run_until_pause(store_.stages()[entry->stage], stream);
+    entry = &store_.plan_after(*entry, found_sizes_);
+    next_ = &execution_of(*entry);
     gathered_inputs_.clear();
     for (const Plan::Port& port : next_->plan().inputs) gathered_inputs_.push_back(addresses_.at(port.name));
     next_inputs_ = gathered_inputs_;

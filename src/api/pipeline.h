@@ -31,16 +31,17 @@ class Pipeline {
   void report_faults();
 
  private:
-  Execution& execution_of(const std::shared_ptr<const LoadedPlan>& plan);
+  Execution& execution_of(const PlanStore::Entry& entry);
   void run_until_pause(const Stage& stage, Stream stream);
   void read_sizes(const Stage& stage, const std::byte* values, Stream stream);
 
   PlanStore& store_;
   Device& device_;
-  std::map<const LoadedPlan*, Execution> executions_;
+  std::map<const PlanStore::Entry*, Execution> executions_;
   std::vector<Execution*> unreported_;  ///< Those that have run since report_faults().
 
   Bindings input_sizes_;
+  const PlanStore::Entry* first_entry_ = nullptr;
   Execution* first_ = nullptr;
   Execution* next_ = nullptr;
   std::span<std::byte* const> next_inputs_;

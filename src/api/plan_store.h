@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <mutex>
 
 #include "api/machine.h"
@@ -8,25 +9,28 @@
 
 namespace eaves::api {
 
-/// An engine's plans for its machine, one for each profile. It is thread-safe, and gains plans but never changes one.
+/// An engine's plans for its machine. It is thread-safe, and gains plans but never changes or drops one.
 class PlanStore {
  public:
+  struct Entry : PlanEntry {
+    std::shared_ptr<const LoadedPlan> loaded;  ///< Null for a described target.
+  };
+
   /// It starts without profiles. The cache of `contents` holds other machines' plans, which are saved again as long as
   /// the profiles are those of its recipe.
   PlanStore(EngineContents contents, Machine machine, const CommonOptions& options);
 
   const Network& network() const { return *contents_.network; }
   const Machine& machine() const { return machine_; }
-  /// A profile's plan is that of the first.
   std::span<const Stage> stages() const { return stages_; }
 
   // These three set it up, before any other thread sees it.
 
   /// Makes all builds repeat the choices of another engine.
   void repeat_choices_of(EngineContents other) { precedent_ = std::move(other); }
-  /// Adds a profile with the plan that a file held.
-  void adopt(Ranges ranges, std::shared_ptr<const Plan> plan);
-  /// Adds a profile that sets `given`, and builds its plan unless that needs a request's sizes.
+  /// Takes all its profiles and plans from a file.
+  void adopt(const MachinePlans& stored);
+  /// Adds a profile that sets `given`, and builds its plans unless that needs a request's sizes.
   void declare(const Ranges& given);
 
   /// The profiles that are built, then those that wait for a request.
@@ -34,32 +38,17 @@ class PlanStore {
 
   /// Refuses sizes that no profile holds.
   void check(const Bindings& sizes) const;
-  /// The plan of the first profile that holds these sizes, built now if need be.
-  std::shared_ptr<const LoadedPlan> plan_for(const Bindings& sizes);
-  /// The plan of a later stage, for a run that began with the plan `first` and has found `sizes`. Likewise.
-  std::shared_ptr<const LoadedPlan> later_plan_for(const Plan& first, size_t stage, const Bindings& sizes);
+  /// The first plan of the first profile that holds these sizes, built now if need be.
+  const Entry& first_plan_for(const Bindings& sizes);
+  /// The plan of the stage after `previous`, for a run that has found `sizes`. Likewise.
+  const Entry& plan_after(const Entry& previous, const Bindings& sizes);
 
-  /// A profile's plan, and the first that was built for each later stage, as far as requests have come.
+  /// For each stage of a profile that has any plan, the earliest.
   std::vector<std::shared_ptr<const Plan>> plans_of(size_t profile) const;
-
   /// All that a file holds, with this machine's plans first. Refused while a profile has no plan at all.
   EngineContents snapshot() const;
 
  private:
-  struct Built {
-    Ranges ranges;
-    std::shared_ptr<const Plan> plan;
-    std::shared_ptr<const LoadedPlan> loaded;  ///< Null for a described target.
-  };
-
-  /// These are not saved.
-  struct Later {
-    const Plan* first;
-    size_t stage;
-    std::shared_ptr<const StagePlan> plan;
-    std::shared_ptr<const LoadedPlan> loaded;
-  };
-
   /// A profile that leaves sizes free.
   struct Open {
     Ranges given;
@@ -67,13 +56,16 @@ class PlanStore {
     bool has_default;
   };
 
-  PlanOptions options_for(const Ranges& ranges) const;
-  void build(const Ranges& ranges);
-  const Plan* precedent_for(const Ranges& ranges) const;
-  std::shared_ptr<const LoadedPlan> find_built(const Bindings& sizes) const;
-  std::shared_ptr<const LoadedPlan> find_later(const Plan& first, size_t stage, const Bindings& sizes) const;
-  Ranges ranges_of(const Plan& first) const;
+  const Entry* find(std::optional<size_t> profile, size_t stage, const Bindings& sizes) const;
   const Open& find_open(const Bindings& sizes) const;
+  std::vector<Ranges> built_profiles() const;
+
+  const Entry& add(const PlanEntry& entry);
+  const Entry& build_profile(const Ranges& ranges);
+  const Entry& build_after(const Entry& previous, const Bindings& sizes);
+  void build_ahead(const Entry& first);
+  PlanOptions options_for(const Ranges& profile, size_t stage, const Bindings& sizes) const;
+  const Plan* precedent_for(const Ranges& profile, size_t stage, const Bindings& sizes) const;
 
   const EngineContents contents_;
   const std::vector<Stage> stages_;
@@ -83,10 +75,10 @@ class PlanStore {
   std::optional<EngineContents> precedent_;
   std::vector<Open> open_;
 
-  std::mutex building_;       ///< Held for a whole build, during which the existing plans still serve.
-  mutable std::mutex mutex_;  ///< Guards what follows.
-  std::vector<Built> built_;
-  std::vector<Later> later_;
+  std::mutex building_;  ///< Held for a whole build, during which the existing plans still serve. Guards `constants_`.
+  ConstantPool constants_;
+  mutable std::mutex mutex_;  ///< Guards `entries_`.
+  std::deque<Entry> entries_;
 };
 
 }  // namespace eaves::api

@@ -21,6 +21,7 @@ class Activation {
   void bind_output(size_t port, std::byte* address) { addresses_[plan_.outputs[port].view.buffer] = address; }
 
   void run(const Bindings& sizes) {
+    plan_.check_sizes(sizes);
     for (const Stage& stage : stages_) stage(sizes);
   }
 

@@ -1,28 +1,22 @@
 #include "runtime/loaded_plan.h"
 
-#include <utility>
-
 #include "base/fail.h"
-#include "base/math.h"
 
 namespace eaves {
 namespace {
 
-constexpr int64_t kConstantAlignment = 256;
-
-/// A constant that waits for its place on a device.
-struct Upload {
-  const Buffer* buffer;
-  std::byte** address;
+/// The constants that wait for their place on one device, and where to note it.
+struct Uploads {
+  std::vector<const Buffer*> constants;
+  std::vector<std::byte**> addresses;
 };
 
 bool is_usable_in_place(const Buffer& constant, const Device& device) {
-  return device.is_host() && std::cmp_greater_equal(constant.content.byte_size(), constant.bytes) &&
-         reinterpret_cast<uintptr_t>(constant.content.data()) % kBufferAlignment == 0;
+  return device.is_host() && reinterpret_cast<uintptr_t>(constant.content.data()) % kBufferAlignment == 0;
 }
 
 /// Loads code, and lists by device the constants that remain to be uploaded.
-void load(LoadedPlan::Body& body, const Plan& plan, const Devices& devices, std::span<std::vector<Upload>> uploads) {
+void load(LoadedPlan::Body& body, const Plan& plan, const Devices& devices, std::span<Uploads> uploads) {
   body.plan = &plan;
   body.constants.resize(plan.buffers.size());
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
@@ -31,7 +25,8 @@ void load(LoadedPlan::Body& body, const Plan& plan, const Devices& devices, std:
     if (is_usable_in_place(buffer, *devices[buffer.device])) {
       body.constants[i] = const_cast<std::byte*>(buffer.content.data());  // No step writes to a constant.
     } else {
-      uploads[buffer.device].push_back({&buffer, &body.constants[i]});
+      uploads[buffer.device].constants.push_back(&buffer);
+      uploads[buffer.device].addresses.push_back(&body.constants[i]);
     }
   }
 
@@ -47,37 +42,20 @@ void load(LoadedPlan::Body& body, const Plan& plan, const Devices& devices, std:
   }
 }
 
-int64_t room_for(const Buffer& constant) {
-  return round_up(std::max<int64_t>(constant.bytes, static_cast<int64_t>(constant.content.byte_size())),
-                  kConstantAlignment);
-}
-
-Memory upload(Device& device, std::span<const Upload> uploads) {
-  int64_t total = 0;
-  for (const Upload& constant : uploads) total += room_for(*constant.buffer);
-  if (total == 0) return nullptr;
-
-  Memory memory = device.allocate(total);
-  const std::shared_ptr<void> stream = device.create_stream();
-  std::byte* place = memory.get();
-  for (const auto& [buffer, address] : uploads) {
-    const auto bytes = static_cast<int64_t>(buffer->content.byte_size());
-    if (bytes > 0) device.copy(place, buffer->content.data(), bytes, stream.get());
-    *address = place;
-    place += room_for(*buffer);
-  }
-  device.synchronize(stream.get());
-  return memory;
-}
-
 }  // namespace
 
-LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, Devices devices)
+LoadedPlan::LoadedPlan(std::shared_ptr<const Plan> plan, Devices devices, ConstantPool* pool)
     : plan_(std::move(plan)), devices_(std::move(devices)) {
   ensure(devices_.size() >= plan_->devices.size(), "each of a plan's devices is given");
-  std::vector<std::vector<Upload>> uploads(devices_.size());
+  std::vector<Uploads> uploads(devices_.size());
   load(body_, *plan_, devices_, uploads);
-  for (size_t i = 0; i < devices_.size(); ++i) constant_memory_.push_back(upload(*devices_[i], uploads[i]));
+
+  ConstantPool own;
+  for (size_t device = 0; device < devices_.size(); ++device) {
+    auto address = uploads[device].addresses.begin();
+    for (Memory& memory : (pool != nullptr ? *pool : own).upload(*devices_[device], uploads[device].constants))
+      **address++ = constant_memory_.emplace_back(std::move(memory)).get();
+  }
 }
 
 }  // namespace eaves

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/device.h"
+#include "runtime/constant_pool.h"
 
 namespace eaves {
 
@@ -18,7 +18,8 @@ class LoadedPlan {
     std::vector<std::vector<Body>> regions;              ///< By step.
   };
 
-  LoadedPlan(std::shared_ptr<const Plan> plan, Devices devices);
+  /// Shares constants with the other plans of `pool`, which have the same devices.
+  LoadedPlan(std::shared_ptr<const Plan> plan, Devices devices, ConstantPool* pool = nullptr);
 
   const Plan& plan() const { return *plan_; }
   const Devices& devices() const { return devices_; }
@@ -27,7 +28,7 @@ class LoadedPlan {
  private:
   std::shared_ptr<const Plan> plan_;
   Devices devices_;
-  std::vector<Memory> constant_memory_;  ///< By device.
+  std::vector<Memory> constant_memory_;
   Body body_;
 };
 

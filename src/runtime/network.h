@@ -34,12 +34,27 @@ struct Recipe {
   std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
 };
 
-/// The plans for one machine: one for each profile. Where sizes depend on data, each ends at the first pause.
-struct MachinePlans {
-  std::vector<std::shared_ptr<const Plan>> plans;
+/// A plan, and the requests that it serves. A network has one stage, and another after each pause to read sizes.
+struct PlanEntry {
+  size_t profile = 0;
+  size_t stage = 0;
+  Ranges ranges;  ///< For stage 0, the profile's.
+  std::shared_ptr<const Plan> plan;
+};
 
-  const DeviceInfo& machine() const { return plans.front()->devices.front(); }
-  bool checked() const { return plans.front()->checked; }
+/// The plans for one machine, as they were built: one for each profile's stage 0, and any number for its later stages.
+struct MachinePlans {
+  std::vector<PlanEntry> entries;
+
+  const DeviceInfo& machine() const { return entries.front().plan->devices.front(); }
+  bool checked() const { return entries.front().plan->checked; }
+
+  std::vector<Ranges> profiles() const {
+    std::vector<Ranges> profiles;
+    for (const PlanEntry& entry : entries)
+      if (entry.stage == 0) profiles.push_back(entry.ranges);
+    return profiles;
+  }
 };
 
 struct EngineContents {

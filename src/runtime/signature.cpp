@@ -25,8 +25,8 @@ void check_type(std::string_view role, const std::string& name, DType expected, 
 
 Bindings::const_iterator first_outside(const Ranges& ranges, const Bindings& sizes) {
   return std::ranges::find_if(sizes, [&](const auto& size) {
-    const SizeRange& range = ranges.at(size.first);
-    return size.second < range.min || size.second > range.max;
+    const auto range = ranges.find(size.first);
+    return range != ranges.end() && (size.second < range->second.min || size.second > range->second.max);
   });
 }
 

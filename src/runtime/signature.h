@@ -36,6 +36,7 @@ class Signature {
   std::vector<bool> depends_on_data_;
 };
 
+/// Whether no size lies outside a range for it.
 bool holds(const Ranges& ranges, const Bindings& sizes);
 
 /// Such as "8" or "1 to 8".

@@ -157,6 +157,26 @@ TEST_P(Execution, WaitReportsSizesThatDependOnData) {
                "'head' has the shape [2] for these inputs, but its buffer holds only [1]");
 }
 
+TEST_P(Execution, TheFileHoldsThePlansForSmallCountsAndForThoseThatRequestsHaveMet) {
+  int builds = 0;
+  const auto run = [](const Engine& engine, double x) {
+    EXPECT_EQ(engine.run({{"x", floats({x})}, {"count", scalar(1)}}).at("ramp").element_count(), 2 * x);
+  };
+  const auto reloaded = [&](const Engine& engine) {
+    CommonOptions options{.device = GetParam(), .cache = "none"};
+    options.log = [&](LogLevel, std::string_view message) { builds += message.starts_with("building"); };
+    return GetParam() == "simulated" ? load_on(backend(), engine.serialize(), options)
+                                     : load(engine.serialize(), {options});
+  };
+  const Engine engine = reloaded(build_on(backend(), pausing_network()));
+  run(engine, 50);
+  EXPECT_EQ(builds, 0);
+  run(engine, 5000);
+  EXPECT_EQ(builds, 1);
+  run(reloaded(engine), 5001);
+  EXPECT_EQ(builds, 1);
+}
+
 class Simulated : public testing::Test {
  protected:
   Engine engine_of(Graph graph) const {
@@ -177,6 +197,16 @@ TEST_F(Simulated, ChangingShapeWithinAProfileAllocatesNothing) {
   const int64_t allocations = device_->allocations;
   for (const int64_t batch : {8, 3, 1}) run_both(batch);
   EXPECT_EQ(device_->allocations, allocations);
+}
+
+TEST_F(Simulated, ProfilesShareTheirWeights) {
+  const auto backend = without_reductions(reference_backend(), device_);
+  build_on(backend, loop_network(), {1});
+  const int64_t for_one = std::exchange(device_->allocations, 0);
+  const Engine engine = build_on(backend, loop_network(), {1, 2, {3, 4, 8}});
+  EXPECT_GT(for_one, 0);
+  EXPECT_EQ(device_->allocations, for_one);
+  for (const int64_t batch : {5, 2, 1}) expect_loops(engine, batch, 2, true);
 }
 
 TEST_F(Simulated, EnqueueDoesNotWaitAndWaitReportsAFaultOnce) {

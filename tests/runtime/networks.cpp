@@ -52,11 +52,6 @@ class WithoutReductions final : public Backend {
   std::shared_ptr<Device> device_;
 };
 
-std::unique_ptr<api::PlanStore> empty_store(const std::shared_ptr<Backend>& backend, EngineContents contents) {
-  return std::make_unique<api::PlanStore>(std::move(contents), api::Machine::of(backend),
-                                          CommonOptions{.cache = "none", .log = [](LogLevel, std::string_view) {}});
-}
-
 }  // namespace
 
 Graph loop_network() {
@@ -103,19 +98,21 @@ std::shared_ptr<Backend> without_reductions(std::shared_ptr<Backend> inner, std:
   return std::make_shared<WithoutReductions>(std::move(inner), std::move(device));
 }
 
-Engine build_on(const std::shared_ptr<Backend>& backend, Graph graph) {
+Engine build_on(const std::shared_ptr<Backend>& backend, Graph graph, const std::vector<SizeRange>& batches) {
   graph.tidy();
-  auto store =
-      empty_store(backend, {.network = std::make_shared<Network>(Network{.graph = std::move(graph)}),
-                            .recipe = {.backend = backend->info().backend, .precision = Precision::Fp32, .effort = 0}});
-  store->declare({{"N", {1, 2, 8}}});
+  EngineContents contents{.network = std::make_shared<Network>(Network{.graph = std::move(graph)}),
+                          .recipe = {.backend = backend->info().backend, .precision = Precision::Fp32, .effort = 0}};
+  const CommonOptions quiet{.cache = "none", .log = [](LogLevel, std::string_view) {}};
+  auto store = std::make_unique<api::PlanStore>(std::move(contents), api::Machine::of(backend), quiet);
+  for (const SizeRange& batch : batches) store->declare({{"N", batch}});
   return Engine(std::make_shared<Engine::State>(std::move(store), BuildOptions()));
 }
 
-Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> file) {
+Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> file, const CommonOptions& options) {
   const EngineContents contents = engine_file::read(share(std::move(file)));
-  auto store = empty_store(backend, {contents.network, contents.recipe});
-  store->adopt(contents.recipe.profiles.at(0), contents.cache.at(0).plans.at(0));
+  auto store = std::make_unique<api::PlanStore>(EngineContents{contents.network, contents.recipe},
+                                                api::Machine::of(backend), options);
+  store->adopt(contents.cache.at(0));
   return Engine(std::make_shared<Engine::State>(std::move(store), BuildOptions()));
 }
 

@@ -6,7 +6,7 @@
 
 namespace eaves {
 
-/// The first size of "x", from 1 to 8.
+/// The first size of "x".
 inline const Expr kBatch = Expr::symbol("N");
 
 /// From "x" [N, 4] and the scalars "trips" and "flip", gives "y" [N, 4]. See looped() for its meaning.
@@ -18,8 +18,10 @@ std::vector<double> looped(const NamedTensors& inputs);
 /// The tactics of `inner` on `device`, but for reductions, which so become host steps.
 std::shared_ptr<Backend> without_reductions(std::shared_ptr<Backend> inner, std::shared_ptr<Device> device);
 
-Engine build_on(const std::shared_ptr<Backend>& backend, Graph graph);
-/// Never builds a first plan.
-Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> file);
+/// With a profile for each of `batches`.
+Engine build_on(const std::shared_ptr<Backend>& backend, Graph graph,
+                const std::vector<SizeRange>& batches = {{1, 2, 8}});
+Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> file,
+               const CommonOptions& options = {.cache = "none"});
 
 }  // namespace eaves

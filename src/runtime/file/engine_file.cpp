@@ -109,9 +109,11 @@ void check_agreement(const EngineContents& contents) {
         if (!size.is_constant() && !ranges.contains(size->name)) damaged("a profile lacks a size");
 
   for (const MachinePlans& machine : contents.cache) {
-    if (machine.plans.size() != contents.recipe.profiles.size()) damaged("a profile lacks its plan");
-    for (const auto& plan : machine.plans)
-      if (plan->inputs.size() != graph.inputs().size()) damaged("a plan belongs to another network");
+    if (machine.profiles() != contents.recipe.profiles) damaged("its plans are for other profiles");
+    for (const PlanEntry& entry : machine.entries)
+      if (entry.profile >= contents.recipe.profiles.size() ||
+          (entry.stage == 0 && entry.plan->inputs.size() != graph.inputs().size()))
+        damaged("a plan belongs to another network");
   }
 }
 

@@ -12,8 +12,8 @@ class PlanWriter {
   explicit PlanWriter(ContainerWriter& container) : graphs_(flat_, container) {}
 
   SharedBytes finish(const MachinePlans& machine) {
-    const auto plans = flat_.list(machine.plans, [&](const auto& plan) { return write(*plan); });
-    return flat_.finish(schema::CreateMachinePlans(flat_, graphs_.write_tables(), plans));
+    const auto entries = flat_.list(machine.entries, [&](const PlanEntry& entry) { return write(entry); });
+    return flat_.finish(schema::CreateMachinePlans(flat_, graphs_.write_tables(), entries));
   }
 
  private:
@@ -30,6 +30,11 @@ class PlanWriter {
 
   Offset<schema::SizeSymbol> write(const SizeSymbol& symbol) {
     return schema::CreateSizeSymbol(flat_, flat_.string(symbol.name), symbol.min, symbol.opt, symbol.max);
+  }
+
+  Offset<schema::SizeCondition> write(const SizeCondition& condition) {
+    const auto refusal = flat_.string(condition.refusal);
+    return schema::CreateSizeCondition(flat_, graphs_.write(condition.holds), refusal);
   }
 
   Offset<schema::View> write(const View& view) {
@@ -74,8 +79,16 @@ class PlanWriter {
     const auto arena_bytes = flat_.CreateVector(plan.arena_bytes);
     const auto code = write_all(plan.code);
     const auto steps = write_all(plan.steps);
-    return schema::CreatePlan(flat_, devices, symbols, inputs, outputs, buffers, arena_bytes, code, steps,
-                              plan.checked);
+    const auto conditions = write_all(plan.conditions);
+    return schema::CreatePlan(flat_, devices, symbols, inputs, outputs, buffers, arena_bytes, code, steps, plan.checked,
+                              conditions);
+  }
+
+  Offset<schema::PlanEntry> write(const PlanEntry& entry) {
+    const auto ranges = flat_.list(entry.ranges, [&](const Ranges::value_type& size) {
+      return write(SizeSymbol{size.first, size.second.min, size.second.opt, size.second.max});
+    });
+    return schema::CreatePlanEntry(flat_, entry.profile, entry.stage, ranges, write(*entry.plan));
   }
 
   FlatWriter flat_;
@@ -92,9 +105,11 @@ class PlanReader {
  public:
   PlanReader(const schema::Tables& tables, const ContainerReader& container) : graphs_(tables, container) {}
 
-  Plan read(const schema::Plan* plan) const;
+  PlanEntry read(const schema::PlanEntry* stored) const;
 
  private:
+  Plan read(const schema::Plan* plan) const;
+
   template <class Stored>
   auto read_all(const List<Stored>* items) const {
     return read_list(items, [this](const Stored* item) { return this->read(item); });
@@ -108,6 +123,10 @@ class PlanReader {
 
   static SizeSymbol read(const schema::SizeSymbol* symbol) {
     return {symbol->name()->str(), symbol->min(), symbol->opt(), symbol->max()};
+  }
+
+  SizeCondition read(const schema::SizeCondition* condition) const {
+    return {graphs_.expression(condition->holds()), condition->refusal()->str()};
   }
 
   View read(const schema::View* view) const {
@@ -154,7 +173,15 @@ Plan PlanReader::read(const schema::Plan* plan) const {
           .arena_bytes = read_numbers(plan->arena_bytes()),
           .code = read_all(plan->code()),
           .steps = read_all(plan->steps()),
-          .checked = plan->checked()};
+          .checked = plan->checked(),
+          .conditions = read_all(plan->conditions())};
+}
+
+PlanEntry PlanReader::read(const schema::PlanEntry* stored) const {
+  PlanEntry entry{stored->profile(), stored->stage(), {}, std::make_shared<const Plan>(read(stored->plan()))};
+  for (const SizeSymbol& size : read_all(stored->ranges())) entry.ranges[size.name] = {size.min, size.opt, size.max};
+  verify(*entry.plan);
+  return entry;
 }
 
 }  // namespace
@@ -166,11 +193,7 @@ uint32_t write_plans(const MachinePlans& plans, ContainerWriter& container) {
 MachinePlans read_plans(uint32_t blob, const ContainerReader& container) {
   const auto& stored = verified_root<schema::MachinePlans>(container.blob(blob).bytes);
   const PlanReader reader(*stored.tables(), container);
-  return {read_list(stored.plans(), [&](const schema::Plan* plan) {
-    auto result = std::make_shared<const Plan>(reader.read(plan));
-    verify(*result);
-    return result;
-  })};
+  return {read_list(stored.entries(), [&](const schema::PlanEntry* entry) { return reader.read(entry); })};
 }
 
 }  // namespace eaves::engine_file
