@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(eaves VERSION 0.1.0 LANGUAGES CXX)
 
 option(EAVES_TESTS "Build the tests" ON)
+set(EAVES_PYTHON "" CACHE FILEPATH "A Python with requirements/python.txt installed, to build the package for")
 option(EAVES_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -37,6 +38,10 @@ include(cmake/Components.cmake)
 foreach(folder base model ir ops formats/onnx passes plan backends/reference backends/cuda builder runtime api cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+if(EAVES_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(EAVES_TESTS)
   enable_testing()

@@ -1,4 +1,4 @@
-# make        builds build/bin/eaves
+# make        builds build/bin/eaves, and the package for .venv/bin/python
 # make demo   classifies a photograph with a trained ResNet-18
 # make test   runs every test that this machine can
 #
@@ -12,24 +12,32 @@ PACKAGES := g++ cmake ninja-build libprotozero-dev libflatbuffers-dev flatbuffer
 PYTHON := .venv/bin/python
 DEMO := build/demo
 
-.PHONY: eaves demo test lint configure clean
+.PHONY: all eaves python demo test lint configure clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/%.installed
 
+all: eaves python
+
 eaves: configure
 	cmake --build build --parallel $(JOBS) --target eaves_cli
+
+python: configure .venv/python.installed
+	@scripts/apt-install python3-dev
+	cmake -S . -B build -DEAVES_PYTHON="$(CURDIR)/$(PYTHON)"
+	cmake --build build --parallel $(JOBS) --target eaves_python
+	echo "$(CURDIR)/build/python" > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/eaves.pth"
 
 demo: eaves $(DEMO)/resnet18.onnx
 	build/bin/eaves run $(DEMO)/resnet18.onnx -i $(DEMO)/photo.png --top 5 --labels $(DEMO)/labels.txt \
 	  --resize crop --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225
 
-test: configure .venv/test.installed
+test: python .venv/test.installed
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile
 
 # clang-tidy reads the generated headers, and mypy the packages that the scripts import.
-lint: eaves .venv/demo.installed .venv/test.installed .venv/lint.installed
+lint: all .venv/demo.installed .venv/test.installed .venv/lint.installed
 	@scripts/apt-install git clang-format-19 clang-tidy-22 clang-22
 	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
 	$(PYTHON) -m ruff check

@@ -1,0 +1,118 @@
+#include "arrays.h"
+
+#include <algorithm>
+
+namespace eaves::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+struct TypePair {
+  DType dtype;
+  Code code;
+
+  nb::dlpack::dtype dlpack() const { return {static_cast<uint8_t>(code), static_cast<uint8_t>(bit_width(dtype)), 1}; }
+};
+
+constexpr TypePair kTypes[] = {
+    {DType::Float32, Code::Float}, {DType::Float16, Code::Float}, {DType::BFloat16, Code::Bfloat},
+    {DType::Float64, Code::Float}, {DType::Int64, Code::Int},     {DType::Int32, Code::Int},
+    {DType::Int16, Code::Int},     {DType::Int8, Code::Int},      {DType::UInt8, Code::UInt},
+    {DType::UInt16, Code::UInt},   {DType::UInt32, Code::UInt},   {DType::UInt64, Code::UInt},
+    {DType::Bool, Code::Bool},
+};
+
+constexpr int32_t kHost = nb::device::cpu::value;
+constexpr int32_t kCuda = nb::device::cuda::value;
+
+std::string describe(nb::dlpack::device device) {
+  if (device.device_type == kCuda) return "cuda:" + std::to_string(device.device_id);
+  return device.device_type == kHost ? "the host" : "a device of DLPack type " + std::to_string(device.device_type);
+}
+
+bool is_dense(const DeviceArray& array) {
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) > 1 && array.stride(axis) != stride) return array.size() == 0;
+    stride *= array.shape_ptr()[axis];
+  }
+  return true;
+}
+
+/// A Python object that owns `value`.
+template <class T>
+nb::capsule keeping(T value) {
+  return nb::capsule(new T(std::move(value)), [](void* owned) noexcept { delete static_cast<T*>(owned); });
+}
+
+}  // namespace
+
+NamedTensors borrow_tensors(const std::map<std::string, ConstHostArray>& arrays) {
+  NamedTensors tensors;
+  for (const auto& [name, array] : arrays) {
+    const auto& [bytes, type_name, shape] = array;
+    if (const std::optional<DType> dtype = parse_dtype(type_name)) {
+      const Tensor& tensor = tensors[name] = Tensor::borrow(*dtype, shape, bytes.data());
+      if (tensor.byte_size() == bytes.size()) continue;
+    }
+    throw Error(ErrorKind::BadInput,
+                "input '" + name + "' is " + type_name + ", which eaves does not take; convert it first");
+  }
+  return tensors;
+}
+
+std::map<std::string, HostArray> adopt_tensors(NamedTensors tensors) {
+  std::map<std::string, HostArray> arrays;
+  for (auto& [name, tensor] : tensors) {
+    const std::tuple_element_t<0, HostArray> bytes(tensor.mutable_data(), {tensor.byte_size()}, keeping(tensor));
+    arrays.emplace(name, HostArray(bytes, to_string(tensor.dtype()), tensor.shape()));
+  }
+  return arrays;
+}
+
+Residence::Residence(const Engine& engine) : device_{kHost, 0} {
+  if (constexpr std::string_view kPrefix = "cuda:"; engine.device().starts_with(kPrefix))
+    device_ = {kCuda, std::stoi(engine.device().substr(kPrefix.size()))};
+}
+
+DeviceArray Residence::import(nb::handle array, Role role, const std::string& name, TensorView& view) const {
+  const auto refusal = [&](const std::string& why) {
+    return Error(ErrorKind::BadInput, (role == Role::Input ? "input '" : "output '") + name + "' " + why);
+  };
+  DeviceArray imported;
+  if (role == Role::Input) {
+    if (!nb::try_cast(array, imported, false))
+      throw refusal("is not an array that DLPack can describe; convert it first");
+  } else {
+    nb::ndarray<> writable;
+    if (!nb::try_cast(array, writable, false)) throw refusal("is not a writable array that DLPack can describe");
+    imported = DeviceArray(writable);
+  }
+
+  const nb::dlpack::device device{imported.device_type(), imported.device_id()};
+  if (device.device_type != device_.device_type || device.device_id != device_.device_id)
+    throw refusal("is on " + describe(device) + ", but the engine is on " + describe(device_) + "; move it there");
+  const TypePair* type = std::ranges::find(kTypes, imported.dtype(), &TypePair::dlpack);
+  if (type == std::end(kTypes)) throw refusal("is of a type that eaves does not take through DLPack; convert it first");
+  if (!is_dense(imported)) throw refusal("is not contiguous in row-major order; make a copy that is");
+
+  view.data = const_cast<void*>(imported.data());  // No step writes to an input.
+  view.dtype = type->dtype;
+  view.shape.assign(imported.shape_ptr(), imported.shape_ptr() + imported.ndim());
+  return imported;
+}
+
+nb::ndarray<nb::array_api> Residence::allocate(const Engine& engine, const std::string& dtype,
+                                               const Dims& shape) const {
+  const TypePair* type = std::ranges::find(kTypes, parse_dtype(dtype), &TypePair::dtype);
+  if (type == std::end(kTypes))
+    throw Error(ErrorKind::Unsupported, dtype + " cannot pass through DLPack; use NumPy arrays");
+  const std::vector<size_t> sizes(shape.begin(), shape.end());
+  size_t bytes = bit_width(type->dtype) / 8;
+  for (const size_t size : sizes) bytes *= size;
+  const DeviceBuffer buffer = engine.allocate(bytes);
+  return {buffer.data(), sizes.size(),   sizes.data(),        keeping(buffer),
+          nullptr,       type->dlpack(), device_.device_type, device_.device_id};
+}
+
+}  // namespace eaves::python

@@ -1,0 +1,248 @@
+// eaves._core: the C++ API in plain tuples and dicts, without the GIL wherever it works or waits.
+// The package around it gives users their classes.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "arrays.h"
+
+namespace eaves::python {
+namespace {
+
+using Triple = std::array<int64_t, 3>;
+using PlainProfile = std::pair<std::map<std::string, std::vector<Triple>>, std::map<std::string, Triple>>;
+using HostInputs = std::map<std::string, ConstHostArray>;
+
+SizeRange range_of(const Triple& range) { return {range[0], range[1], range[2]}; }
+Triple triple_of(const SizeRange& range) { return {range.min, range.opt, range.max}; }
+
+template <class Items, class Convert>
+auto each(const Items& items, const Convert& convert) {
+  std::vector<decltype(convert(items.front()))> converted;
+  for (const auto& item : items) converted.push_back(convert(item));
+  return converted;
+}
+
+Profile profile_of(const PlainProfile& plain) {
+  Profile profile;
+  for (const auto& [name, shape] : plain.first) profile.shapes[name] = each(shape, range_of);
+  for (const auto& [name, range] : plain.second) profile.dims[name] = range_of(range);
+  return profile;
+}
+
+PlainProfile plain_profile(const Profile& profile) {
+  PlainProfile plain;
+  for (const auto& [name, shape] : profile.shapes) plain.first[name] = each(shape, triple_of);
+  for (const auto& [name, range] : profile.dims) plain.second[name] = triple_of(range);
+  return plain;
+}
+
+auto plain_tensor(const TensorInfo& info) {
+  return std::tuple(info.name, to_string(info.dtype), each(info.shape, triple_of), info.dim_names,
+                    info.depends_on_data);
+}
+
+auto plain_step(const StepInfo& step) {
+  return std::tuple(step.device, step.tactic, step.candidate, step.source_nodes, step.flops, step.bytes, step.tuned_us);
+}
+
+/// Messages quote names from files, which need not be UTF-8.
+nb::object readable(std::string_view message) {
+  return nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "replace");
+}
+
+void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("eaves.errors").attr("BY_KIND")[static_cast<int>(error.kind())];
+    PyErr_SetObject(type.ptr(), readable(error.what()).ptr());
+  }
+}
+
+void log_in_python(LogLevel level, std::string_view message) {
+  const nb::gil_scoped_acquire gil;
+  const nb::object logger = nb::module_::import_("logging").attr("getLogger")("eaves");
+  logger.attr(level == LogLevel::Debug ? "debug" : "warning")("%s", readable(message));
+}
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+CommonOptions common_options(std::string device, std::string cache, int threads,
+                             std::function<bool(std::string_view, int64_t, int64_t)> progress) {
+  return {std::move(device), std::move(cache), threads, log_in_python,
+          [report = std::move(progress)](const Progress& now) { return report(now.phase, now.done, now.total); }};
+}
+
+/// Calls `open` with the path, or with the bytes themselves.
+template <class Open>
+Engine open_source(const nb::bytes& source, bool is_path, const Open& open) {
+  const std::span bytes(static_cast<const std::byte*>(source.data()), source.size());
+  const std::string path = is_path ? std::string(source.c_str(), source.size()) : "";
+  return without_gil([&] { return is_path ? open(path) : open(std::vector(bytes.begin(), bytes.end())); });
+}
+
+Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& common, std::string_view precision,
+                    const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs, int effort,
+                    const std::string& tactics_from, const std::string& target,
+                    const std::map<std::string, std::string>& metadata) {
+  const BuildOptions options{
+      common, parse_precision(precision), each(profiles, profile_of), outputs, effort, tactics_from, target, metadata};
+  return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
+}
+
+Engine load_engine(const nb::bytes& source, bool is_path, const CommonOptions& common, const std::string& replan) {
+  const std::map<std::string, Replan> choices = {
+      {"auto", Replan::Auto}, {"never", Replan::Never}, {"always", Replan::Always}};
+  if (!choices.contains(replan))
+    throw Error(ErrorKind::Usage, "unknown replan '" + replan + "'; the choices are auto, never and always");
+  const LoadOptions options{common, choices.at(replan)};
+  return open_source(source, is_path, [&](auto origin) { return load(std::move(origin), options); });
+}
+
+/// A Context on Python's arrays.
+class ArrayContext {
+ public:
+  explicit ArrayContext(const Engine& engine)
+      : engine_(engine), context_(engine.create_context()), residence_(engine) {}
+
+  std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const {
+    return context_.output_shapes(input_shapes);
+  }
+
+  void enqueue(const std::vector<nb::handle>& inputs, const std::vector<nb::handle>& outputs, uintptr_t stream) {
+    const auto turn = take_turn();
+    std::vector<DeviceArray> arrays;
+    import(inputs, Residence::Role::Input, engine_.inputs(), inputs_, arrays);
+    import(outputs, Residence::Role::Output, engine_.outputs(), outputs_, arrays);
+    without_gil([&] { context_.enqueue(inputs_, outputs_, as_pointer(stream)); });
+    in_use_ = std::move(arrays);
+  }
+
+  std::vector<Dims> wait() {
+    const auto turn = take_turn();
+    const std::vector<DeviceArray> arrays = std::exchange(in_use_, {});
+    return each(without_gil([&] { return context_.wait(); }), [](const TensorView& result) { return result.shape; });
+  }
+
+  /// Copies an output of the last request out of the context's memory, and waits.
+  void fetch(size_t output, nb::handle to, uintptr_t stream) {
+    const auto turn = take_turn();
+    TensorView view;
+    const DeviceArray array = residence_.import(to, Residence::Role::Output, engine_.outputs().at(output).name, view);
+    without_gil([&] {
+      const TensorView result = context_.wait().at(output);
+      if (result.dtype != view.dtype || result.shape != view.shape)
+        throw Error(ErrorKind::Usage, "the array does not fit the output");
+      context_.enqueue_copy(view.data, result.data, array.nbytes(), as_pointer(stream));
+      context_.wait();
+    });
+  }
+
+  auto run(const HostInputs& inputs) {
+    const auto turn = take_turn();
+    const NamedTensors tensors = borrow_tensors(inputs);
+    return adopt_tensors(without_gil([&] { return context_.run(tensors); }));
+  }
+
+ private:
+  static void* as_pointer(uintptr_t stream) { return reinterpret_cast<void*>(stream); }
+
+  std::unique_lock<std::mutex> take_turn() {
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) throw Error(ErrorKind::Usage, "another thread is using this context; give each thread its own");
+    return lock;
+  }
+
+  /// The context refuses a wrong number of views.
+  void import(std::span<const nb::handle> given, Residence::Role role, std::span<const TensorInfo> infos,
+              std::vector<TensorView>& views, std::vector<DeviceArray>& arrays) const {
+    views.resize(given.size());
+    for (size_t i = 0; i < std::min(given.size(), infos.size()); ++i) {
+      if (given[i].is_none() && infos[i].depends_on_data) {
+        views[i] = {.dtype = infos[i].dtype};
+      } else {
+        arrays.push_back(residence_.import(given[i], role, infos[i].name, views[i]));
+      }
+    }
+  }
+
+  Engine engine_;
+  Context context_;
+  Residence residence_;
+  std::mutex mutex_;
+  std::vector<TensorView> inputs_, outputs_;
+  std::vector<DeviceArray> in_use_;  ///< Those of the last request, which may still be running.
+};
+
+void define_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def("inputs", [](const Engine& engine) { return each(engine.inputs(), plain_tensor); })
+      .def("outputs", [](const Engine& engine) { return each(engine.outputs(), plain_tensor); })
+      .def("device", &Engine::device)
+      .def("device_name", &Engine::device_name)
+      .def("metadata", &Engine::metadata)
+      .def("options",
+           [](const Engine& engine) {
+             const BuildOptions& options = engine.options();
+             return std::tuple(to_string(options.precision), each(options.profiles, plain_profile), options.outputs,
+                               options.effort, options.target);
+           })
+      .def("plan",
+           [](const Engine& engine, size_t profile) {
+             const PlanInfo plan = engine.plan(profile);
+             return std::tuple(each(plan.steps, plain_step), plan.launches, plan.weight_bytes, plan.activation_bytes,
+                               plan.checked);
+           })
+      .def("run",
+           [](const Engine& engine, const HostInputs& inputs) {
+             const NamedTensors tensors = borrow_tensors(inputs);
+             return adopt_tensors(without_gil([&] { return engine.run(tensors); }));
+           })
+      .def("allocate", [](const Engine& engine, const std::string& dtype,
+                          const Dims& shape) { return Residence(engine).allocate(engine, dtype, shape); })
+      .def("save",
+           [](const Engine& engine, const nb::bytes& path) {
+             const std::string name(path.c_str(), path.size());
+             without_gil([&] { engine.save(name); });
+           })
+      .def("serialize", [](const Engine& engine) {
+        const std::vector<std::byte> bytes = without_gil([&] { return engine.serialize(); });
+        return nb::bytes(bytes.data(), bytes.size());
+      });
+}
+
+}  // namespace
+}  // namespace eaves::python
+
+NB_MODULE(_core, module) {
+  using namespace eaves;
+  using namespace eaves::python;
+
+  nb::register_exception_translator(raise_in_python);
+  nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
+  define_engine(module);
+  nb::class_<ArrayContext>(module, "Context")
+      .def(nb::init<const Engine&>())
+      .def("output_shapes", &ArrayContext::output_shapes)
+      .def("enqueue", &ArrayContext::enqueue)
+      .def("wait", &ArrayContext::wait)
+      .def("fetch", &ArrayContext::fetch)
+      .def("run", &ArrayContext::run);
+  module.def("build", build_engine);
+  module.def("load", load_engine);
+  module.def("version", version);
+}

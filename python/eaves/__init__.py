@@ -1,0 +1,34 @@
+"""Builds a trained network into an engine, and runs it.
+
+engine = eaves.build("model.onnx", precision="fp16", shapes={"image": (1, 3, 224, 224)})
+outputs = engine.run({"image": array})
+"""
+
+from . import _core
+from ._build import build, load
+from ._engine import Context, Engine
+from ._info import Options, PlanInfo, StepInfo, TensorInfo
+from ._sizes import Profile, SizeRange
+from .errors import BadInputError, CancelledError, Error, InternalError, ResourceError, UnsupportedError, UsageError
+
+__version__ = _core.version()
+
+__all__ = [
+    "BadInputError",
+    "CancelledError",
+    "Context",
+    "Engine",
+    "Error",
+    "InternalError",
+    "Options",
+    "PlanInfo",
+    "Profile",
+    "ResourceError",
+    "SizeRange",
+    "StepInfo",
+    "TensorInfo",
+    "UnsupportedError",
+    "UsageError",
+    "build",
+    "load",
+]

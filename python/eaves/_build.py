@@ -1,0 +1,96 @@
+"""eaves.build and eaves.load."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
+
+from . import _core
+from ._engine import Engine
+from ._sizes import Dims, Profile, Shapes, to_plain
+from .errors import UsageError
+
+
+@runtime_checkable
+class Message(Protocol):
+    """Such as an onnx.ModelProto."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | bytes | bytearray | memoryview | Message
+Progress: TypeAlias = Callable[[str, int, int], bool | None]
+
+
+def _open(source: Source) -> tuple[bytes, bool]:
+    """The bytes, and whether they spell a path."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsencode(source), True
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), False
+    if isinstance(source, Message):
+        return source.SerializeToString(), False
+    raise UsageError(f"cannot read a {type(source).__name__}; give a path, bytes or an onnx.ModelProto")
+
+
+def _common(device: str, cache: Path | None, threads: int, progress: Progress | None) -> _core.CommonOptions:
+    # Even without a callback, running this function lets Ctrl-C stop a build.
+    def goes_on(phase: str, done: int, total: int) -> bool:
+        return progress is None or progress(phase, done, total) is not False
+
+    return _core.CommonOptions(device, os.fspath(cache or ""), threads, goes_on)
+
+
+def build(
+    model: Source,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    shapes: Shapes | None = None,
+    dims: Dims | None = None,
+    profiles: Sequence[Profile] = (),
+    outputs: Sequence[str] = (),
+    effort: int = 2,
+    tactics_from: Path | None = None,
+    target: str | None = None,
+    metadata: Mapping[str, str] | None = None,
+    cache: Path | None = None,
+    threads: int = 0,
+    progress: Progress | None = None,
+) -> Engine:
+    """Builds a model, or tunes an engine again so that it gains this machine's plan.
+
+    The options mean what the command's flags do. `shapes` and `dims` make the first profile, and `profiles` any more.
+    Sizes that nothing sets come from the requests. `progress(phase, done, total)` may return False to cancel.
+    """
+    if isinstance(outputs, str):
+        raise UsageError(f"outputs is a list of names; give [{outputs!r}]")
+    first = [Profile(shapes or {}, dims or {})] if shapes or dims else []
+    return Engine(
+        _core.build(
+            *_open(model),
+            _common(device, cache, threads, progress),
+            precision,
+            [to_plain(profile) for profile in (*first, *profiles)],
+            outputs,
+            effort,
+            os.fspath(tactics_from or ""),
+            target or "",
+            dict(metadata or {}),
+        )
+    )
+
+
+def load(
+    engine: Source,
+    *,
+    device: str = "auto",
+    replan: Literal["auto", "never", "always"] = "auto",
+    cache: Path | None = None,
+    threads: int = 0,
+    progress: Progress | None = None,
+) -> Engine:
+    """Opens a saved engine. Where none of its plans fits this machine, one is built, unless `replan` is "never"."""
+    return Engine(_core.load(*_open(engine), _common(device, cache, threads, progress), replan))

@@ -1,0 +1,159 @@
+"""Engine and Context."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _core
+from ._arrays import from_host_array, library_of, stream_handle, to_host_array
+from ._info import Options, PlanInfo, StepInfo, TensorInfo
+from ._sizes import SizeRange, from_plain
+from .errors import BadInputError, UsageError
+
+
+def _describe(tensors: list[_core.PlainTensor]) -> tuple[TensorInfo, ...]:
+    return tuple(
+        TensorInfo(name, dtype, tuple(SizeRange(*size) for size in shape), tuple(dim_names), depends_on_data)
+        for name, dtype, shape, dim_names, depends_on_data in tensors
+    )
+
+
+def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInfo, ...], role: str) -> Sequence[Any]:
+    if isinstance(given, list | tuple):
+        return given
+    if not isinstance(given, Mapping):
+        raise UsageError(f"the {role}s must be a dict by name, or a list in order, not a {type(given).__name__}")
+    names = [tensor.name for tensor in tensors]
+    if given.keys() != set(names):
+        unknown = [f"there is no {role} named {name!r}" for name in given if name not in names]
+        missing = [f"{role} {name!r} is missing" for name in names if name not in given]
+        raise BadInputError(f"{(unknown + missing)[0]}; the {role}s are: {', '.join(map(repr, names))}")
+    return [given[name] for name in names]
+
+
+def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
+    if not isinstance(inputs, Mapping):
+        raise UsageError(f"the inputs must be a dict of arrays by name, not a {type(inputs).__name__}")
+    return any(library_of(array).is_on_gpu(array) for array in inputs.values())
+
+
+class Engine:
+    """A built network, from `build` or `load`. Threads may share it."""
+
+    def __init__(self, core: _core.Engine) -> None:
+        self._core = core
+        self._idle_contexts: list[_core.Context] = []
+        self.inputs = _describe(core.inputs())
+        self.outputs = _describe(core.outputs())
+        self.device = core.device()
+        """Such as "cuda:0" or "reference"."""
+        self.device_name = core.device_name()
+        self.metadata = core.metadata()
+        """The model's own, and what `build` added."""
+        precision, profiles, outputs, effort, target = core.options()
+        self.options = Options(precision, tuple(map(from_plain, profiles)), tuple(outputs), effort, target or None)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (self.inputs, self.outputs))
+        return f"<eaves.Engine on {self.device}: {inputs} -> {outputs}>"
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Runs a request and waits for it. The results are new arrays, of the inputs' library and on their device."""
+        if not _is_on_gpu(inputs):
+            return self._run_from_host(self._core, inputs)
+        try:
+            context = self._idle_contexts.pop()
+        except IndexError:
+            context = _core.Context(self._core)
+        try:
+            return self._run_in_place(context, inputs)
+        finally:
+            self._idle_contexts.append(context)
+
+    def create_context(self) -> Context:
+        return Context(self)
+
+    def plan(self, profile: int = 0) -> PlanInfo:
+        steps, launches, weight_bytes, activation_bytes, checked = self._core.plan(profile)
+        return PlanInfo(tuple(StepInfo(*step) for step in steps), launches, weight_bytes, activation_bytes, checked)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Replaces the file in one step: a failure leaves an existing one untouched."""
+        self._core.save(os.fsencode(path))
+
+    def serialize(self) -> bytes:
+        return self._core.serialize()
+
+    def _run_from_host(self, runner: _core.Engine | _core.Context, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        results = runner.run({name: to_host_array(name, value) for name, value in inputs.items()})
+        like = inputs[self.inputs[0].name] if self.inputs else None
+        library = library_of(like)
+        return {output.name: library.adopt(like, from_host_array(results[output.name])) for output in self.outputs}
+
+    def _run_in_place(self, context: _core.Context, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """For arrays that are on the engine's device."""
+        arrays = _in_order(inputs, self.inputs, "input")
+        like = arrays[0]
+        library = library_of(like)
+        stream = library.current_stream(like)
+        shapes = context.output_shapes([tuple(getattr(array, "shape", ())) for array in arrays])
+        results = [
+            None if output.depends_on_data else library.empty(like, self._core, output.dtype, shape)
+            for output, shape in zip(self.outputs, shapes, strict=True)
+        ]
+        context.enqueue(arrays, results, stream)
+        for position, shape in enumerate(context.wait()):
+            if results[position] is None:
+                results[position] = library.empty(like, self._core, self.outputs[position].dtype, shape)
+                context.fetch(position, results[position], stream)
+        return {output.name: library.adopt(like, array) for output, array in zip(self.outputs, results, strict=True)}
+
+
+class Context:
+    """The activations and launch state of one request at a time. It serves one thread at a time.
+
+    Arrays and shapes are given as a dict by name, or as a list in the engine's order.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._core = _core.Context(engine._core)
+
+    def output_shapes(
+        self, input_shapes: Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
+    ) -> dict[str, tuple[int, ...]]:
+        """A size that depends on data is -1."""
+        return self._by_output(self._core.output_shapes(_in_order(input_shapes, self.engine.inputs, "input")))
+
+    def enqueue(
+        self,
+        inputs: Mapping[str, Any] | Sequence[Any],
+        outputs: Mapping[str, Any] | Sequence[Any],
+        stream: Any = None,
+    ) -> None:
+        """Starts a request on dense arrays on the engine's device, without a copy, and does not wait.
+
+        `stream` is by default the current one of the first output's library. An output whose shape depends on data
+        goes to the start of any array that has room for it.
+        """
+        inputs = _in_order(inputs, self.engine.inputs, "input")
+        outputs = _in_order(outputs, self.engine.outputs, "output")
+        if stream is None:
+            like = outputs[0] if outputs else None
+            stream = library_of(like).current_stream(like)
+        self._core.enqueue(inputs, outputs, stream_handle(stream))
+
+    def wait(self) -> dict[str, tuple[int, ...]]:
+        """Waits for all that was enqueued, raises if it failed, and returns the shapes of the last outputs."""
+        return self._by_output(self._core.wait())
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """As Engine.run."""
+        if _is_on_gpu(inputs):
+            return self.engine._run_in_place(self._core, inputs)
+        return self.engine._run_from_host(self._core, inputs)
+
+    def _by_output(self, shapes: list[list[int]]) -> dict[str, tuple[int, ...]]:
+        return {output.name: tuple(shape) for output, shape in zip(self.engine.outputs, shapes, strict=False)}

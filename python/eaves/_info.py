@@ -1,0 +1,59 @@
+"""What an engine says about itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ._sizes import Profile, SizeRange
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output."""
+
+    name: str
+    dtype: str
+    """NumPy's name for the type."""
+    shape: tuple[SizeRange, ...]
+    """Over all profiles, with the first one's optimum."""
+    dim_names: tuple[str, ...]
+    """The model's name for each axis; empty where it has none."""
+    depends_on_data: bool
+    """Whether only a run tells this output's shape; `shape` then bounds it."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `build` that last with the engine."""
+
+    precision: str
+    profiles: tuple[Profile, ...]
+    outputs: tuple[str, ...]
+    effort: int
+    target: str | None
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    """One step of a plan. Its numbers hold at the optimal shape."""
+
+    device: str
+    tactic: str
+    candidate: str
+    source_nodes: list[str]
+    flops: float
+    bytes: float
+    tuned_us: float
+
+
+@dataclass(frozen=True)
+class PlanInfo:
+    """What an engine does for the requests of one profile."""
+
+    steps: tuple[StepInfo, ...]
+    launches: int
+    weight_bytes: int
+    activation_bytes: int
+    """Held by each context."""
+    checked: bool
+    """False if it was built for a described target."""
