@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on the sources under the given paths (default: src and tests), skipping those that passed before.
+"""Runs clang-tidy on the sources under the given paths (default: all of ours), skipping those that passed before.
 
 A pass is remembered in the user's cache folder, under a hash of the tool, its settings, the source's flags, the source
 and every project header that it reaches. Clang cannot read GCC's precompiled headers, so it makes its own.
@@ -82,7 +82,7 @@ def passes(unit: Unit, settings: str) -> bool:
 
 
 def main() -> int:
-    wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT / "src", ROOT / "tests"]
+    wanted = [Path(path).resolve() for path in sys.argv[1:]] or [ROOT / "src", ROOT / "python", ROOT / "tests"]
     everything = [Unit.of(entry) for entry in json.loads((ROOT / "build/compile_commands.json").read_text())]
     units = [unit for unit in everything if any(map(unit.source.is_relative_to, wanted))]
     version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
