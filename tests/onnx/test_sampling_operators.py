@@ -33,6 +33,8 @@ def test_regions_of_interest(eaves):
     for mode, ratio, coordinates in itertools.product(["avg", "max"], [0, 2], ["half_pixel", "output_half_pixel"]):
         options = {"mode": mode, "sampling_ratio": ratio, "coordinate_transformation_mode": coordinates}
         bundle.add("RoiAlign", x, boxes, pictures, output_height=2, output_width=3, spatial_scale=0.5, **options)
+    numbered = bundle.step("Unsqueeze", bundle.step("CastLike", pictures, boxes), [1])
+    bundle.add("MaxRoiPool", x, bundle.step("Concat", numbered, boxes, axis=1), pooled_shape=[2, 4], spatial_scale=0.5)
     bundle.check_symbolically(eaves)
 
 

@@ -27,9 +27,8 @@ std::vector<TensorType> infer(const Node& node) {
   const Shape& scores = node.inputs[kScores]->shape();
   require(possibly(assumption(node)), "the scores {} do not fit the boxes {}", to_string(scores),
           to_string(node.inputs[kBoxes]->shape()));
-  const Expr bound =
-      scores[0] * scores[1] * min(scores[2], std::max<int64_t>(node.attributes.get<int64_t>("bound"), 0));
-  return {{DType::Int64, {bound, 3}}, {DType::Int64, {}}};
+  const int64_t bound = std::clamp<int64_t>(node.attributes.get<int64_t>("bound"), 0, kMaxSize);
+  return {{DType::Int64, {scores[0], scores[1], min(scores[2], bound)}}};
 }
 
 struct Box {
@@ -77,19 +76,19 @@ Dims survivors(const float* boxes, std::span<const float> scores, const Limits& 
 std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& sizes) {
   const Tensor boxes = inputs[kBoxes].aligned();
   const Tensor scores = inputs[kScores].aligned();
-  const Limits limits{std::min(integers_of(inputs[kMostPerClass])[0], node.attributes.get<int64_t>("bound")),
-                      reals_of(inputs[kMostOverlap])[0], reals_of(inputs[kLeastScore])[0]};
+  Tensor kept(DType::Int64, evaluate(node.output()->shape(), sizes));
   const int64_t classes = scores.shape()[1];
   const int64_t length = scores.shape()[2];
-  Tensor rows(DType::Int64, evaluate(node.output()->shape(), sizes));
-  int64_t count = 0;
+  const int64_t room = kept.shape()[2];
+  const Limits limits{std::min(integers_of(inputs[kMostPerClass])[0], room), reals_of(inputs[kMostOverlap])[0],
+                      reals_of(inputs[kLeastScore])[0]};
   for (int64_t line = 0; line < scores.shape()[0] * classes; ++line) {
-    const int64_t batch = line / classes;
     const std::span<const float> own(scores.data<float>() + line * length, length);
-    for (const int64_t box : survivors(boxes.data<float>() + 4 * batch * length, own, limits))
-      std::ranges::copy(std::array{batch, line % classes, box}, rows.mutable_data<int64_t>() + 3 * count++);
+    Dims found = survivors(boxes.data<float>() + 4 * (line / classes) * length, own, limits);
+    found.resize(room, -1);
+    std::ranges::copy(found, kept.mutable_data<int64_t>() + line * room);
   }
-  return {rows, tensor_of_integers(DType::Int64, {}, std::array{count})};
+  return {kept};
 }
 
 }  // namespace
@@ -98,13 +97,13 @@ std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const 
 const Primitive kSuppressOverlaps{
     .name = "suppress_overlaps", .infer = infer, .assumption = assumption, .evaluate = run};
 
-Selection suppress_overlaps(Graph& graph, Value* boxes, Value* scores, Value* most_per_class, Value* most_overlap,
-                            Value* least_score) {
+Value* suppress_overlaps(Graph& graph, Value* boxes, Value* scores, Value* most_per_class, Value* most_overlap,
+                         Value* least_score) {
   const auto known = known_elements(*most_per_class);
   const int64_t bound = known && known->size() == 1 ? std::min(known->front()->range.max, kMaxSize) : kMaxSize;
-  const Node* node =
-      graph.add_node(kSuppressOverlaps, {boxes, scores, most_per_class, most_overlap, least_score}, {{"bound", bound}});
-  return {node->outputs[0], node->outputs[1]};
+  return graph
+      .add_node(kSuppressOverlaps, {boxes, scores, most_per_class, most_overlap, least_score}, {{"bound", bound}})
+      ->output();
 }
 
 }  // namespace eaves::ops

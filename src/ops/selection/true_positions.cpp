@@ -1,5 +1,10 @@
+#include <bit>
+
 #include "base/elements.h"
 #include "ops/checks.h"
+#include "ops/elementwise.h"
+#include "ops/indexed.h"
+#include "ops/ordering.h"
 #include "ops/selection.h"
 
 namespace eaves::ops {
@@ -13,6 +18,25 @@ std::vector<TensorType> infer(const Node& node) {
   return {{DType::Int64, flags.shape()}, {DType::Int64, {}}};
 }
 
+/// True flag i comes after all the prefixes that hold at most i. A binary search counts those.
+std::vector<Value*> decompose(Graph& graph, const Node& node) {
+  const Expr size = node.inputs[0]->shape()[0];
+  Value* ones = map(graph, [](const Expr& flag) { return cast(DType::Int32, flag); }, node.inputs[0]);
+  Value* prefixes = cumulate(graph, ones, Op::Add, 0);
+  Value* positions = indexed(graph, {size}, [&](Reader& at, const Index& i) {
+    Expr found = 0;
+    for (auto step = std::bit_floor<uint64_t>(std::min(size->range.max, kMaxSize)); step > 0; step /= 2) {
+      const Index last = {found + step - 1};
+      const Expr is_before = less(last[0], size) & less_equal(cast(DType::Int64, at.padded(prefixes, last)), i[0]);
+      found = select(is_before, found + step, found);
+    }
+    return select(less(found, size), found, 0);
+  });
+  Value* count = indexed(
+      graph, {}, [&](Reader& at, const Index& /*i*/) { return cast(DType::Int64, at.padded(prefixes, {size - 1})); });
+  return {positions, count};
+}
+
 std::vector<Tensor> run(const Node& /*node*/, std::span<const Tensor> inputs, const Bindings& /*sizes*/) {
   const Tensor& flags = inputs[0];
   Tensor positions(DType::Int64, flags.shape());
@@ -24,7 +48,7 @@ std::vector<Tensor> run(const Node& /*node*/, std::span<const Tensor> inputs, co
 
 }  // namespace
 
-const Primitive kTruePositions{.name = "true_positions", .infer = infer, .evaluate = run};
+const Primitive kTruePositions{.name = "true_positions", .infer = infer, .decompose = decompose, .evaluate = run};
 
 Selection true_positions(Graph& graph, Value* flags) {
   const Node* node = graph.add_node(kTruePositions, {flags});

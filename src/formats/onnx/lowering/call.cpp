@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/element_types.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/scope.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"

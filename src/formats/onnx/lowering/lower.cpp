@@ -2,22 +2,13 @@
 #include <unordered_set>
 
 #include "base/fail.h"
+#include "formats/common/lowering.h"
 #include "formats/onnx/lowering/scope.h"
 #include "formats/onnx/onnx.h"
 #include "model/prune.h"
 
 namespace eaves::onnx {
 namespace {
-
-Expr size_of(const model::Dimension& dimension, const std::string& input, size_t axis) {
-  if (dimension.size) {
-    require(*dimension.size <= kMaxSize, "axis {} of input '{}' has size {}, but the largest is {}", axis, input,
-            *dimension.size, kMaxSize);
-    return *dimension.size;
-  }
-  const std::string name = dimension.name.empty() ? text("{}[{}]", input, axis) : dimension.name;
-  return Expr::symbol(name.starts_with('%') ? "\\" + name : name);
-}
 
 /// Returns the inputs that eaves cannot take, described.
 std::vector<std::string> bind_inputs(Scope& scope, const model::Graph& source) {
@@ -31,10 +22,7 @@ std::vector<std::string> bind_inputs(Scope& scope, const model::Graph& source) {
       unsupported.push_back(text("input '{}' is {}", input.name, what));
       continue;
     }
-    Shape shape;
-    for (const model::Dimension& dimension : *input.shape)
-      shape.push_back(size_of(dimension, input.name, shape.size()));
-    scope.bind(input.name, scope.graph().add_input(input.name, {std::get<DType>(input.type), std::move(shape)}));
+    scope.bind(input.name, scope.graph().add_input(input.name, {std::get<DType>(input.type), declared_shape(input)}));
   }
   return unsupported;
 }
@@ -60,22 +48,6 @@ void add_outputs(const Scope& scope, const model::Graph& source, const Results& 
               to_string(*declared), to_string(values[i]->dtype()));
     }
     scope.graph().add_output(output.name, values[i]);
-  }
-}
-
-/// Adds each node's operations to its source's. Work on constants alone is done once, and does not count.
-void count_flops(const Graph& graph) {
-  std::unordered_set<const Node*> foldable;
-  const auto is_fixed = [&](const Value* value) { return value->constant || foldable.contains(value->producer); };
-  for (const Node* node : graph.nodes()) {
-    for (const Graph& region : node->regions) count_flops(region);
-    if (std::ranges::all_of(node->inputs, is_fixed)) {
-      foldable.insert(node);
-    } else if (node->primitive->flops != nullptr && !node->sources.empty()) {
-      // Scope made the source mutable, and nobody else has seen it yet.
-      Expr& flops = std::const_pointer_cast<SourceNode>(node->sources.front())->flops;
-      flops = flops + node->primitive->flops(*node);
-    }
   }
 }
 

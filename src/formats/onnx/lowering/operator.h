@@ -1,9 +1,11 @@
 // The tables of operators.
 #pragma once
 
-#include "ir/graph.h"
+#include "formats/common/idioms.h"
 
 namespace eaves::onnx {
+
+using namespace formats;
 
 class Call;
 

@@ -1,8 +1,8 @@
 #include "formats/onnx/lowering/repeat.h"
 
 #include "base/fail.h"
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"

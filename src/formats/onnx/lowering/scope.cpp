@@ -1,7 +1,7 @@
 #include "formats/onnx/lowering/scope.h"
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "model/prune.h"
 #include "ops/compose.h"
 #include "ops/movement.h"

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"

@@ -1,7 +1,7 @@
 // Functions of one operand.
 #include <cmath>
-#include <numbers>
 
+#include "formats/common/formulas.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/bit_cast.h"
@@ -10,31 +10,7 @@
 namespace eaves::onnx {
 namespace {
 
-template <Op kOp>
-Expr plain(const Expr& x) {
-  return unary(kOp, x);
-}
-
-Expr reciprocal(const Expr& x) { return 1 / x; }
-Expr is_nan(const Expr& x) { return !equal(x, x); }
-Expr with_sign_of(const Expr& x, const Expr& magnitude) { return select(less(x, 0), -magnitude, magnitude); }
-
-/// Zero and NaN stay as they are.
-Expr sign(const Expr& x) { return select(less(0, x), 1, select(less(x, 0), -1, x)); }
-
-Expr tan(const Expr& x) { return unary(Op::Sin, x) / unary(Op::Cos, x); }
-Expr sinh(const Expr& x) { return (unary(Op::Expm1, x) - unary(Op::Expm1, -x)) * 0.5; }
-Expr cosh(const Expr& x) { return (unary(Op::Exp, x) + unary(Op::Exp, -x)) * 0.5; }
-Expr atanh(const Expr& x) { return (unary(Op::Log1p, x) - unary(Op::Log1p, -x)) * 0.5; }
-
-Expr acosh(const Expr& x) { return unary(Op::Log1p, x - 1 + unary(Op::Sqrt, x - 1) * unary(Op::Sqrt, x + 1)); }
-
-Expr asinh(const Expr& x) {
-  constexpr double kSquareSwampsOne = 1e9;
-  const Expr a = unary(Op::Abs, x);
-  const Expr moderate = unary(Op::Log1p, a + a * a / (1 + unary(Op::Sqrt, 1 + a * a)));
-  return with_sign_of(x, select(less(a, kSquareSwampsOne), moderate, unary(Op::Log, a) + std::numbers::ln2));
-}
+using namespace formulas;
 
 Results lower_is_inf(const Call& call) {
   const auto is_inf = [&](const Expr& x) {

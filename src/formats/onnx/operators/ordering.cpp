@@ -109,11 +109,15 @@ Results lower_non_max_suppression(const Call& call) {
     Value* given = call.scalar(name);
     return given != nullptr ? converted(graph, given, fallback.dtype()) : scalar_of(graph, fallback);
   };
-  const ops::Selection selection = ops::suppress_overlaps(
-      graph, call.flag("center_point_box") ? corners_of(graph, boxes) : boxes, scores,
-      setting("max_output_boxes_per_class", 0), setting("iou_threshold", Expr::real(DType::Float32, 0)),
-      setting("score_threshold", Expr::real(DType::Float32, NAN)));
-  return {leading(graph, selection.rows, ops::read_count(graph, selection.count, selection.rows->shape()[0]))};
+  Value* kept = ops::suppress_overlaps(graph, call.flag("center_point_box") ? corners_of(graph, boxes) : boxes, scores,
+                                       setting("max_output_boxes_per_class", 0),
+                                       setting("iou_threshold", Expr::real(DType::Float32, 0)),
+                                       setting("score_threshold", Expr::real(DType::Float32, NAN)));
+  Value* positions = true_positions(graph, ops::map(graph, [](const Expr& box) { return less_equal(0, box); }, kept));
+  return {ops::indexed(graph, {positions->shape()[0], 3}, [&](Reader& at, const Index& i) {
+    const Index place = unflatten(at(positions, {i[0]}), kept->shape());
+    return select(equal(i[1], 0), place[0], select(equal(i[1], 1), place[1], at(kept, place)));
+  })};
 }
 
 }  // namespace
@@ -121,12 +125,12 @@ Results lower_non_max_suppression(const Call& call) {
 std::vector<Operator> ordering_operators() {
   constexpr std::string_view kOnHost = "On the host.";
   return {
-      {"Compress", 9, "input condition", "axis", lower_compress, kOnHost},
+      {"Compress", 9, "input condition", "axis", lower_compress},
       {"CumProd", 26, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Mul>},
       {"CumSum", 11, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Add>},
       {"NonMaxSuppression", 10, "boxes scores max_output_boxes_per_class? iou_threshold? score_threshold?",
        "center_point_box=0", lower_non_max_suppression, kOnHost},
-      {"NonZero", 9, "X", "", lower_non_zero, kOnHost},
+      {"NonZero", 9, "X", "", lower_non_zero},
       {"TopK", 1, "X", "axis=-1 k", lower_top_k},
       {"TopK", 10, "X k", "axis=-1", lower_top_k},
       {"TopK", 11, "X k", "axis=-1 largest=1 sorted", lower_top_k},

@@ -1,9 +1,9 @@
 // Operators that change a tensor's axes.
 #include <algorithm>
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/size_arithmetic.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"

@@ -213,6 +213,36 @@ Results lower_roi_align(const Call& call) {
   })};
 }
 
+/// The maximum of each bin, over its columns and then over its rows. A box is (picture, left, top, right, bottom).
+Results lower_max_roi_pool(const Call& call) {
+  Graph& graph = call.graph();
+  Value* input = call.floats_of_rank("X", 4);
+  Value* boxes = call.shaped("rois", {call.floats_of_rank("rois", 2)->shape()[0], 5});
+  const Dims bins = per_axis(call, "pooled_shape", 2, 1);
+  const auto covers = [&](Reader& at, const Index& i, int axis, const Expr& pixel) {
+    const auto edge = [&](int column) {
+      const Expr x = widened(at(boxes, {i[0], column + 2 - axis})) * call.real("spatial_scale");
+      return select(less(x, 0), unary(Op::Ceil, x - 0.5), unary(Op::Floor, x + 0.5));
+    };
+    const Expr width = max(edge(4) - edge(2) + 1, 1) / bins[axis - 2];
+    const Expr bin = cast(width.dtype(), i[axis]);
+    const Expr offset = cast(width.dtype(), pixel) - edge(2);
+    return less_equal(unary(Op::Floor, bin * width), offset) & less(offset, unary(Op::Ceil, (bin + 1) * width));
+  };
+  const Expr none = identity_of(Op::Max, input->dtype());
+  const Shape& shape = input->shape();
+  Value* rows = ops::indexed_reduce(
+      graph, {boxes->shape()[0], shape[1], shape[2], bins[1]}, Op::Max, {shape[3]},
+      [&](Reader& at, const Index& i, const Index& k) {
+        return select(covers(at, i, 3, k[0]), at(input, {as_position(at(boxes, {i[0], 0})), i[1], i[2], k[0]}), none);
+      });
+  Value* maxima = ops::indexed_reduce(graph, with_axis(rows->shape(), 2, bins[0]), Op::Max, {shape[2]},
+                                      [&](Reader& at, const Index& i, const Index& k) {
+                                        return select(covers(at, i, 2, k[0]), at(rows, with_axis(i, 2, k[0])), none);
+                                      });
+  return {ops::map(graph, [&](const Expr& x) { return select(equal(x, none), 0, x); }, maxima)};
+}
+
 /// Samples each tap of each window into a matrix, and multiplies that by the weights.
 Results lower_deform_conv(const Call& call) {
   Graph& graph = call.graph();
@@ -260,6 +290,7 @@ std::vector<Operator> sampling_operators() {
       {"DeformConv", 19, "X W offset B? mask?", "dilations group=1 kernel_shape offset_group=1 pads strides",
        lower_deform_conv},
       {"GridSample", 16, "X grid", "align_corners=0 mode=linear padding_mode=zeros", lower_grid_sample},
+      {"MaxRoiPool", 1, "X rois", "pooled_shape spatial_scale=1", lower_max_roi_pool},
       {"RoiAlign", 10, "X rois batch_indices",
        "mode=avg output_height=1 output_width=1 sampling_ratio=0 spatial_scale=1", lower_roi_align},
       {"RoiAlign", 16, "X rois batch_indices",
