@@ -1,18 +1,12 @@
 #include <algorithm>
-#include <chrono>
 
 #include "backends/reference/reference.h"
-#include "base/elements.h"
 #include "base/fail.h"
-#include "base/memory.h"
 #include "ops/evaluator.h"
+#include "plan/host_device.h"
 
 namespace eaves {
 namespace {
-
-std::byte* address_of(const View& view, const Frame& frame) {
-  return frame.buffers[view.buffer] + byte_size(view.dtype, evaluate(view.offset, frame.sizes));
-}
 
 void interpret(const Step& step, const Frame& frame) {
   std::vector<Tensor> inputs;
@@ -47,33 +41,9 @@ class Interpreter final : public Executable {
   std::span<const Step> steps_;
 };
 
-/// Does all work at once, on the calling thread.
-class HostDevice final : public Device {
+class ReferenceDevice final : public HostDevice {
  public:
   const DeviceInfo& info() const override { return info_; }
-  bool is_host() const override { return true; }
-
-  Memory allocate(int64_t bytes) override { return allocate_zeroed(bytes, 256); }
-  Memory allocate_staging(int64_t bytes) override { return allocate(bytes); }
-
-  void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/) override {
-    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
-  }
-
-  void fill(void* to, uint8_t byte, int64_t bytes, Stream /*stream*/) override {
-    std::fill_n(static_cast<uint8_t*>(to), bytes, byte);
-  }
-
-  std::shared_ptr<void> create_stream() override { return nullptr; }
-  void synchronize(Stream /*stream*/) override {}
-
-  double time(Stream /*stream*/, const std::function<void()>& work) override {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-  }
-
-  std::shared_ptr<const Module> load(const Tensor& /*code*/) override { broken("reference steps have no code"); }
 
   std::unique_ptr<Executable> prepare(std::span<const Step> steps, size_t first, size_t count,
                                       std::span<const std::shared_ptr<const Module>> /*modules*/) override {
@@ -86,6 +56,6 @@ class HostDevice final : public Device {
 
 }  // namespace
 
-std::shared_ptr<Device> reference_device() { return std::make_shared<HostDevice>(); }
+std::shared_ptr<Device> reference_device() { return std::make_shared<ReferenceDevice>(); }
 
 }  // namespace eaves

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "ops/matmul.h"
 
@@ -68,6 +69,38 @@ void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::str
                           .format = text("{}, of {} groups in {}", format, layer.groups,
                                          has_filters_in_columns(layer) ? "columns" : "rows"),
                           .pack = [layer, pack = std::move(pack)] { return pack(Filters(layer)); }});
+}
+
+void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply multiply) {
+  // An epilogue that reads the same constant wants it exact.
+  if (std::ranges::any_of(layer.weights->users, [](const Node* user) { return !user->has(Trait::Contraction); }))
+    return;
+  const int64_t channels = layer.in_channels / layer.groups;
+  const int64_t depth = layer.taps() * channels;
+  Shape strides(layer.weights->rank());
+  if (layer.node->is(ops::kMatMul)) {
+    strides.end()[-2] = has_filters_in_columns(layer) ? 1 : depth;
+    strides.end()[-1] = has_filters_in_columns(layer) ? depth : 1;
+  } else {
+    strides =
+        layer.weights->rank() == 4 ? Shape{depth, 1, layer.x.filter * channels, channels} : Shape{depth, 1, channels};
+  }
+  const auto pack = [=] {
+    const Filters filters(layer);
+    Tensor packed(DType::UInt8, {layer.out_channels, depth, operand_bytes(multiply)});
+    std::byte* const to = packed.mutable_data();
+    parallel_for(layer.out_channels, [&](int64_t out) {
+      std::vector<float> filter(depth);
+      for (int64_t tap = 0; tap < layer.taps(); ++tap)
+        filters.weights(out, tap, out / (layer.out_channels / layer.groups) * channels,
+                        std::span(filter).subspan(tap * channels, channels));
+      store_operands(filter, multiply, to + out * depth * operand_bytes(multiply));
+    });
+    return packed;
+  };
+  writer.arguments().repack(
+      *layer.weights, multiply == Multiply::Fp16 ? DType::Float16 : DType::Float32, strides,
+      {{layer.weights}, text("by {}, as {}", to_string(strides), static_cast<int>(multiply)), pack});
 }
 
 void add_bias(KernelWriter& writer, const Layer& layer, int64_t count) {

@@ -46,6 +46,9 @@ constexpr int64_t channel_in_column(int64_t column, int64_t run) {
 void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::string_view format,
                  std::function<Tensor(const Filters&)> pack);
 
+/// Has expressions load the weights as [filter][tap][channel], rounded for `multiply`.
+void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply multiply);
+
 /// Adds the field `bias`, as `count` floats that end in zeros.
 void add_bias(KernelWriter& writer, const Layer& layer, int64_t count);
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backends/cuda/tactics/fusion.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/tactics/workload.h"
+#include "plan/fusion.h"
 
 namespace eaves::cuda {
 

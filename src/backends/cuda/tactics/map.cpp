@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "backends/cuda/tactics/fusion.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/tactics/traversal.h"
 #include "backends/cuda/tactics/workload.h"
 #include "base/text.h"
+#include "plan/fusion.h"
 
 namespace eaves::cuda {
 namespace {
@@ -37,6 +37,19 @@ std::optional<Traversal> transposing(const Match& match, const Site& site, Trave
   return std::nullopt;
 }
 
+/// The turns of the loops behind each result, roughly.
+double turns_in(const Match& match, const Site& site) {
+  if (!match.nodes.back()->has(Trait::Reduction)) return 1;
+  const Value& output = *match.outputs[0];
+  double turns = 1;
+  visit(KernelWriter(match, site).element(output, index_variables("%i", output.shape())), [&](const Expr& part) {
+    if (part.op() != Op::Reduce) return;
+    const double extent = std::max(optimal(part.operand(1), site), 1.0);
+    turns = part.operand(2).op() == Op::Reduce ? turns * extent : std::max(turns, extent);
+  });
+  return turns;
+}
+
 class MapTactic final : public GpuTactic {
  public:
   explicit MapTactic(const Gpu& gpu) : GpuTactic("map", gpu) {}
@@ -51,7 +64,7 @@ class MapTactic final : public GpuTactic {
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
     const Workload work = Workload::of(match, site);
-    const double turns = turns_in(*match.nodes.back(), work, site);
+    const double turns = turns_in(match, site);
     std::vector<Candidate> candidates;
     const auto offer = [&](const Traversal& traversal, double handicap) {
       const auto lanes = static_cast<double>(traversal.lanes);
@@ -74,15 +87,6 @@ class MapTactic final : public GpuTactic {
         std::ranges::all_of(match.nodes, [](const Node* node) { return node->has(Trait::Elementwise); });
     if (in_order.lanes > 1 && !is_plain) offer(Traversal::of(site.view(&output), site, 1), 1.3);
     return candidates;
-  }
-
- private:
-  /// The turns of the loop behind each result.
-  static double turns_in(const Node& node, const Workload& work, const Site& site) {
-    if (!node.has(Trait::Reduction) || work.results == 0) return 1;
-    const Expr operations =
-        node.primitive->flops != nullptr ? node.primitive->flops(node) : product(node.inputs[0]->shape());
-    return std::max(optimal(operations, site) / work.results, 1.0);
   }
 };
 

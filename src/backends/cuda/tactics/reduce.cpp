@@ -1,13 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cuda/codegen/scalar_code.h"
-#include "backends/cuda/tactics/fusion.h"
 #include "backends/cuda/tactics/loop_nest.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/tactics/traversal.h"
 #include "backends/cuda/tactics/workload.h"
 #include "base/text.h"
+#include "plan/fusion.h"
 
 namespace eaves::cuda {
 namespace {
@@ -28,17 +27,12 @@ Kernel generate(const Match& match, const Site& site, const Sharing& sharing) {
   Parameters parameters;
   const Index index = sharing.traversal.index(parameters);
   const LoopNest nest = LoopNest::of(writer.element(*match.outputs[0], index)).value();
-  const Expr total = Expr::argument(0, nest.term.dtype());
 
   sharing.traversal.declare(writer, nest.count());
   writer.constants({{"kSplit", sharing.split}, {"kTermsAdjacent", sharing.terms_adjacent}});
   writer.size("terms", nest.count());
-  writer.declare(text("using Total = {};", register_type(total)));
-  writer.declare(
-      text("DEVICE Total identity() {{ return {}; }}", scalar_code(identity_of(nest.combiner, total.dtype()), {})));
-  writer.declare(
-      text("DEVICE Total combine(Total a, Total b) {{ return {}; }}", combine_code(nest.combiner, total, "a", "b")));
-  writer.epilogue(parameters, index, nest.rest, total.dtype());
+  writer.combiner(nest.combiner, nest.term.dtype());
+  writer.epilogue(parameters, index, nest.rest, nest.term.dtype());
   const Expr position = parameters.add("position", nest.count());
   writer.reader("term", parameters, substitute(nest.term, nest.at(position)));
   return writer.finish("reduce", {.blocks = ceil_div(sharing.traversal.vectors(), sharing.threads() / sharing.split),

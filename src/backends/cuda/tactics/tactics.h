@@ -11,11 +11,21 @@ std::unique_ptr<Tactic> map_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> reduce_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> tiled_product_tactic(const Gpu& gpu);
 
+std::unique_ptr<Tactic> mma_product_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> normalize_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> window_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> matrix_vector_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> thin_input_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> thin_output_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_tactic(const Gpu& gpu);
+
+std::unique_ptr<Tactic> recurrence_tactic(const Gpu& gpu);
+
+// These go through a tensor line by line.
+std::unique_ptr<Tactic> scan_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> scatter_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> top_k_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> suppress_overlaps_tactic(const Gpu& gpu);
 
 /// Whether the thin-input kernel takes a layer, which then needs no particular layout.
 bool has_thin_input(const Layer& layer, Multiply multiply, const Gpu& gpu);
@@ -33,6 +43,21 @@ class GpuTactic : public Tactic {
  private:
   std::string_view name_;
   const Gpu& gpu_;
+};
+
+/// A tactic for one primitive, alone.
+class NodeTactic : public GpuTactic {
+ public:
+  NodeTactic(std::string_view name, const Primitive& primitive, const Gpu& gpu)
+      : GpuTactic(name, gpu), primitive_(primitive) {}
+
+  std::vector<Match> match(const Node& anchor, const Site& site) const final {
+    if (!anchor.is(primitive_)) return {};
+    return {Match::of({&anchor}, site)};
+  }
+
+ private:
+  const Primitive& primitive_;
 };
 
 }  // namespace eaves::cuda

@@ -28,8 +28,8 @@ void Traversal::declare(KernelWriter& writer, const Expr& also) const {
   writer.size("vectors", vectors());
 }
 
-Index Traversal::index(Parameters& parameters) const {
-  const Expr position = parameters.add_vector("vector", product(shape), lanes);
+Index Traversal::index(Parameters& parameters, std::string_view name) const {
+  const Expr position = parameters.add_vector(name, product(shape), lanes);
   Shape sizes;
   for (const int64_t axis : order) sizes.push_back(axis == lane_axis ? floor_div(shape[axis], lanes) : shape[axis]);
   const Index at = unflatten(lane_axis < 0 ? position : floor_div(position, lanes), sizes);

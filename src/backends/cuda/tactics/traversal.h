@@ -18,8 +18,8 @@ struct Traversal {
 
   /// Declares the type Position, which can count the vectors and `also`, and vectors().
   void declare(KernelWriter& writer, const Expr& also = 0) const;
-  /// Adds the parameter `vector`, and returns the element of each of its lanes.
-  Index index(Parameters& parameters) const;
+  /// Adds a parameter that counts the vectors, and returns the element of each of its lanes.
+  Index index(Parameters& parameters, std::string_view name = "vector") const;
 };
 
 }  // namespace eaves::cuda

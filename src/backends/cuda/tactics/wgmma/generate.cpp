@@ -71,12 +71,21 @@ TensorMap tensor_map(const Problem& problem, const Tiling& tiling, int64_t slot)
   return map;
 }
 
+/// One of two TF32 numbers that add up to a weight. Both have its sign, so that an infinite input stays infinite.
+float part_of(float weight, int64_t part) {
+  constexpr uint32_t kTf32Bits = 0xffffe000;
+  const auto leading = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & kTf32Bits);
+  if (part == 0) return leading;
+  return weight == leading ? weight * 0x1p-30F : weight - leading;
+}
+
 /// [chunk][tap][column][row_bytes], as they must lie in shared memory, so that plain bulk copies can bring them.
 Tensor pack(const Problem& problem, const Tiling& tiling, const Filters& filters) {
   constexpr int64_t kColumnsAtOnce = 8;
   const Layer& layer = problem.layer;
   const int64_t columns = round_up(layer.out_channels, tiling.tile_n);
-  Tensor packed(DType::UInt8, {tiling.chunks, layer.taps(), columns, tiling.row_bytes});
+  const int64_t taps = layer.taps() * tiling.parts;
+  Tensor packed(DType::UInt8, {tiling.chunks, taps, columns, tiling.row_bytes});
   std::byte* const to = packed.mutable_data();
   parallel_for(columns / kColumnsAtOnce, [&](int64_t task) {
     std::vector<std::byte> row(tiling.chunks * tiling.row_bytes);
@@ -84,12 +93,14 @@ Tensor pack(const Problem& problem, const Tiling& tiling, const Filters& filters
     for (int64_t column = task * kColumnsAtOnce; column < (task + 1) * kColumnsAtOnce; ++column) {
       const int64_t first_in = first_input_channel(problem, column - column % tiling.tile_n);
       const int64_t swizzle = column * tiling.row_bytes / 128 * 16 % tiling.row_bytes;
-      for (int64_t tap = 0; tap < layer.taps(); ++tap) {
-        filters.weights(channel_in_column(column, tiling.run), tap, first_in, values);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        filters.weights(channel_in_column(column, tiling.run), tap / tiling.parts, first_in, values);
+        if (tiling.parts > 1)
+          std::ranges::transform(values, values.begin(), [&](float weight) { return part_of(weight, tap); });
         store_operands(values, problem.multiply, row.data());
         for (int64_t chunk = 0; chunk < tiling.chunks; ++chunk)
           for (int64_t at = 0; at < tiling.row_bytes; at += 16)
-            std::memcpy(to + ((chunk * layer.taps() + tap) * columns + column) * tiling.row_bytes + (at ^ swizzle),
+            std::memcpy(to + ((chunk * taps + tap) * columns + column) * tiling.row_bytes + (at ^ swizzle),
                         &row[chunk * tiling.row_bytes + at], 16);
       }
     }
@@ -137,6 +148,7 @@ void declare_tiling(KernelWriter& writer, const Problem& problem, const Tiling& 
                     {"kHalo", tiling.feed == Feed::Halo},
                     {"kPadY", layer.y.pad_before.value()},
                     {"kPadX", layer.x.pad_before.value()},
+                    {"kParts", tiling.parts},
                     {"kRowBytes", tiling.row_bytes},
                     {"kChunks", tiling.chunks},
                     {"kChunkChannels", tiling.row_bytes / operand_bytes(problem.multiply)},
@@ -155,8 +167,7 @@ void declare_tiling(KernelWriter& writer, const Problem& problem, const Tiling& 
                     {"kFetchAhead", units_fetched_ahead(problem, tiling)},
                     {"kTradeRegisters", tiling.trades_registers()},
                     {"kBlocksPerProcessor", tiling.blocks_per_processor}});
-  writer.declare(text("#define EAVES_CLUSTER {}",
-                      tiling.cluster() > 1 ? text("__cluster_dims__({}, 1, 1)", tiling.cluster()) : ""));
+  writer.cluster(tiling.cluster());
   writer.declare(wgmma_function(tiling.tile_n, problem.multiply));
 
   const int64_t multiple = 16 / operand_bytes(problem.multiply);
@@ -195,11 +206,11 @@ Kernel generate(const Problem& problem, const Tiling& tiling, const Gpu& gpu) {
   const int64_t columns = round_up(layer.out_channels, tiling.tile_n);
   KernelWriter writer(problem.match, *problem.site);
   const int slot = writer.arguments().slot_of(*layer.input);
-  add_weights(
-      writer, layer, DType::UInt8,
-      text("{} chunks of {} columns by {} bytes, runs of {}, operands of {}, spans of {}", tiling.chunks, columns,
-           tiling.row_bytes, tiling.run, operand_bytes(problem.multiply), layer.groups > 1 ? tiling.tile_n : 0),
-      std::bind_front(pack, problem, tiling));
+  add_weights(writer, layer, DType::UInt8,
+              text("{} chunks of {} columns by {} bytes, runs of {}, operands of {} in {}, spans of {}", tiling.chunks,
+                   columns, tiling.row_bytes, tiling.run, operand_bytes(problem.multiply), tiling.parts,
+                   layer.groups > 1 ? tiling.tile_n : 0),
+              std::bind_front(pack, problem, tiling));
   add_bias(writer, layer, columns);
   layer.declare_geometry(writer);
   declare_tiling(writer, problem, tiling);

@@ -28,6 +28,15 @@ int64_t input_span(const Problem& problem, int64_t tile_n) {
   return span;
 }
 
+/// A thin layer leaves the tensor cores idle while it waits for memory. In TF32 it spends that time on a second product
+/// that undoes the rounding of its weights: such layers come early in a network, where errors grow the most.
+int64_t weight_parts(const Problem& problem, Feed feed) {
+  constexpr int64_t kIdleBelow = 64;  // Products for each element that is read or written.
+  const Layer& layer = problem.layer;
+  const bool is_thin = layer.in_channels * layer.out_channels < kIdleBelow * (layer.in_channels + layer.out_channels);
+  return problem.multiply == Multiply::Tf32 && feed == Feed::Matrix && is_thin ? 2 : 1;
+}
+
 /// Widths that leave few columns idle, and are the narrowest that make their number of tiles.
 std::vector<int64_t> tile_widths(int64_t channels) {
   std::vector<int64_t> widths;
@@ -57,6 +66,7 @@ bool allot_stages(const Layer& layer, Tiling& tiling, const Gpu& gpu) {
   if (tiling.feed == Feed::Halo)
     for (const int64_t taps : {layer.x.filter, layer.taps()})
       if (taps * tiling.tile_n * tiling.row_bytes <= kLargestWeightStage) tiling.step_taps = taps;
+  if (tiling.feed == Feed::Matrix) tiling.step_taps = tiling.parts;
 
   const Geometry geometry(layer, tiling);
   const int64_t budget = (gpu.shared_bytes + kReservedBytes) / tiling.blocks_per_processor - kReservedBytes;
@@ -149,8 +159,8 @@ std::string Tiling::name() const {
 Geometry::Geometry(const Layer& layer, const Tiling& tiling)
     : patch_y(tiling.feed == Feed::Halo ? layer.y.span<int64_t>(8) : 8),
       patch_x(tiling.feed == Feed::Halo ? layer.x.span<int64_t>(8) : 8),
-      slab_taps(tiling.feed == Feed::Halo ? layer.taps() : 1),
-      slabs(tiling.chunks * layer.taps() / slab_taps),
+      slab_taps(tiling.feed == Feed::Im2col ? 1 : layer.taps() * tiling.parts),
+      slabs(tiling.chunks * layer.taps() * tiling.parts / slab_taps),
       slab_bytes(tiling.tile_subtiles() * patch_y * patch_x * tiling.row_bytes),
       input_stage_bytes(tiling.tile_subtiles() * round_up(patch_y * patch_x * tiling.row_bytes, 1024)),
       weight_stage_bytes(tiling.step_taps * tiling.tile_n * tiling.row_bytes),
@@ -183,6 +193,7 @@ std::vector<Tiling> tilings_for(const Problem& problem, Feed feed, const Gpu& gp
     for (const int64_t row_bytes : row_widths(span_bytes, feed)) {
       for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}}) {
         const Tiling tiling{.feed = feed,
+                            .parts = weight_parts(problem, feed),
                             .row_bytes = row_bytes,
                             .warpgroups = warpgroups,
                             .subtiles = each,

@@ -9,6 +9,7 @@ enum class Feed { Matrix, Im2col, Halo };
 
 struct Tiling {
   Feed feed = Feed::Matrix;
+  int64_t parts = 1;
   int64_t row_bytes = 128;
   int64_t warpgroups = 1;
   int64_t subtiles = 1;  ///< For each warpgroup.

@@ -4,20 +4,24 @@
 
 #include "plan/backend.h"
 
-namespace eaves::cuda {
+namespace eaves {
 
 using Nodes = std::vector<const Node*>;
+using Admits = std::function<bool(const Node&)>;
 
 /// Ever larger groups that end in `last`: itself, and then with one more of the cheap nodes that nothing else reads.
 std::vector<Nodes> prologues_of(const Node& last, const Site& site);
 
 /// `nodes`, which end in `anchor`, alone and with each run of the elementwise nodes that follow.
-std::vector<Match> with_epilogues(Nodes nodes, const Node& anchor, const Site& site);
+std::vector<Match> with_epilogues(const Nodes& nodes, const Node& anchor, const Site& site);
 
 /// with_epilogues() for each of prologues_of().
 std::vector<Match> with_prologues_and_epilogues(const Node& anchor, const Site& site);
 
-/// The one node of such a match that loops.
+/// `anchor` with ever more of the nodes after it that `admits` takes, and of the cheap ones that feed only those.
+std::vector<Match> closures_of(const Node& anchor, const Site& site, const Admits& admits);
+
+/// The first node of a match that loops.
 const Node& anchor_of(const Match& match);
 
-}  // namespace eaves::cuda
+}  // namespace eaves

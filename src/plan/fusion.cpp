@@ -1,9 +1,9 @@
-#include "backends/cuda/tactics/fusion.h"
+#include "plan/fusion.h"
 
 #include <algorithm>
 #include <unordered_set>
 
-namespace eaves::cuda {
+namespace eaves {
 namespace {
 
 /// Bounds the registers and the compile time of a kernel, and the number of matches.
@@ -63,23 +63,41 @@ bool yields_to(const Node& anchor, const Value& other, const Site& site) {
          recent_depth(rival, &anchor, site) > recent_depth(&anchor, rival, site);
 }
 
-bool can_follow(const Node& user, const Node& anchor, const Nodes& nodes, const Site& site) {
-  if (!site.is_open(&user) || holds(nodes, &user) || !user.has(Trait::Elementwise)) return false;
-  return user.output()->shape() == anchor.output()->shape() &&
-         std::ranges::all_of(user.inputs, [&](const Value* input) {
-           return holds(nodes, input->producer) ||
-                  !(depends_on(*input, anchor, site) || yields_to(anchor, *input, site));
-         });
-}
-
-const Node* next_user(const Nodes& followed, const Node& anchor, const Site& site) {
+/// The earliest user of `followed` that can join them, or null.
+const Node* next_user(const Nodes& followed, const Site& site, const Admits& admits) {
+  const Node& anchor = *followed.front();
+  const auto can_read = [&](const Value* input) {
+    return holds(followed, input->producer) || !(depends_on(*input, anchor, site) || yields_to(anchor, *input, site));
+  };
   const Node* earliest = nullptr;
   for (const Node* node : followed)
     for (const Node* user : node->output()->users)
-      if (can_follow(*user, anchor, followed, site) &&
+      if (site.is_open(user) && !holds(followed, user) && admits(*user) &&
+          std::ranges::all_of(user->inputs, can_read) &&
           (earliest == nullptr || site.open_nodes.at(user) < site.open_nodes.at(earliest)))
         earliest = user;
   return earliest;
+}
+
+/// Grows `nodes` by the users that `admits` takes, and by the producers of their operands of a given shape. Smaller
+/// operands are broadcast, and would be computed once for each of their copies.
+std::vector<Match> grown(Nodes nodes, const Node& anchor, const Site& site, const Admits& admits, const Shape& shape,
+                         const Nodes& closed) {
+  const auto is_wanted = [&](const Node& user, const Value& input) {
+    return !holds(closed, &user) && input.shape() == shape;
+  };
+  const size_t most = nodes.size() + kMostNodes;
+  std::vector<Match> matches;
+  for (Nodes followed{&anchor};;) {
+    if (Match match = Match::of(nodes, site); match.outputs.size() == 1) matches.push_back(std::move(match));
+    const Node* next = next_producer(nodes, site, is_wanted);
+    if (next == nullptr) {
+      next = next_user(followed, site, admits);
+      followed.push_back(next);
+    }
+    if (next == nullptr || nodes.size() == most) return matches;
+    nodes.push_back(next);
+  }
 }
 
 }  // namespace
@@ -98,31 +116,22 @@ std::vector<Nodes> prologues_of(const Node& last, const Site& site) {
   return groups;
 }
 
-std::vector<Match> with_epilogues(Nodes nodes, const Node& anchor, const Site& site) {
-  std::vector<Match> matches;
-  const auto offer = [&] {
-    if (Match match = Match::of(nodes, site); match.outputs.size() == 1) matches.push_back(std::move(match));
+std::vector<Match> with_epilogues(const Nodes& nodes, const Node& anchor, const Site& site) {
+  const Shape& shape = anchor.output()->shape();
+  const auto keeps_shape = [&](const Node& user) {
+    return user.has(Trait::Elementwise) && user.output()->shape() == shape;
   };
-  offer();
-  const Nodes core = nodes;
-  // An operand that is broadcast would be computed once for each of its copies.
-  const auto feeds_epilogue = [&](const Node& user, const Value& input) {
-    return !holds(core, &user) && input.shape() == anchor.output()->shape();
-  };
-  for (Nodes followed{&anchor}; nodes.size() < core.size() + kMostNodes;) {
-    const Node* next = next_producer(nodes, site, feeds_epilogue);
-    if (next == nullptr && (next = next_user(followed, anchor, site)) != nullptr) followed.push_back(next);
-    if (next == nullptr) break;
-    nodes.push_back(next);
-    offer();
-  }
-  return matches;
+  return grown(nodes, anchor, site, keeps_shape, shape, nodes);
+}
+
+std::vector<Match> closures_of(const Node& anchor, const Site& site, const Admits& admits) {
+  return grown({&anchor}, anchor, site, admits, anchor.inputs[0]->shape(), {});
 }
 
 std::vector<Match> with_prologues_and_epilogues(const Node& anchor, const Site& site) {
   std::vector<Match> matches;
-  for (Nodes& prologue : prologues_of(anchor, site))
-    std::ranges::move(with_epilogues(std::move(prologue), anchor, site), std::back_inserter(matches));
+  for (const Nodes& prologue : prologues_of(anchor, site))
+    std::ranges::move(with_epilogues(prologue, anchor, site), std::back_inserter(matches));
   return matches;
 }
 
@@ -130,4 +139,4 @@ const Node& anchor_of(const Match& match) {
   return **std::ranges::find_if(match.nodes, [](const Node* node) { return node->has(Trait::Reduction); });
 }
 
-}  // namespace eaves::cuda
+}  // namespace eaves
