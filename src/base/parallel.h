@@ -17,7 +17,11 @@ class ThreadLimit {
   int previous_;
 };
 
+/// How many threads a parallel_for from this thread may use.
+int64_t thread_count();
+
 /// Calls `task` for 0 to count - 1, in any order, and rethrows the first exception. Nested calls run in series.
+/// Each thread starts on its own stretch of the indices, so that successive loops find their data in its cache.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
 
 }  // namespace eaves
