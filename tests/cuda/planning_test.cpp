@@ -4,12 +4,13 @@
 #include "cuda/sketch.h"
 #include "eaves/error.h"
 #include "ops/movement.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
+#include "ops/selection.h"
 
 namespace eaves {
 namespace {
 
-using testing::Each;
 using testing::ElementsAre;
 
 class Planning : public testing::Test, protected Sketch {
@@ -75,10 +76,32 @@ TEST_F(Planning, TrueFloat32StaysOffTheTensorCores) {
               ElementsAre("map", "tiled product", "thin output"));
 }
 
-TEST_F(Planning, OlderGpusRunThePlainKernels) {
+TEST_F(Planning, OlderGpusUseTheirOwnTensorCores) {
   Value* x = conv(ops::pool(graph, stem(32), square_window(3, 2), {}), 64, square_window(3));
-  const std::vector<std::string> names = tactics(ops::softmax(graph, x, 1), Precision::Fp16, "sm_75");
-  EXPECT_THAT(names, Each(testing::AnyOf("map", "reduce", "tiled product", "window")));
+  EXPECT_THAT(tactics(x, Precision::Fp16, "sm_75"), ElementsAre("map", "mma product", "window", "mma product"));
+}
+
+TEST_F(Planning, AttentionIsTwoProductsAndOneSoftmax) {
+  const Shape heads{4, 12, 128, 64};
+  Value* scores = ops::matmul(graph, relu(input(heads)), relu(input(heads)), nullptr, true);
+  EXPECT_THAT(tactics(ops::matmul(graph, ops::softmax(graph, scores, 3), relu(input(heads))), Precision::Tf32),
+              ElementsAre("map", "map", "mma product", "normalize", "map", "mma product"));
+}
+
+TEST_F(Planning, ALayerNormIsOneKernel) {
+  EXPECT_THAT(tactics(layer_norm(input({200, 768}), {1})), ElementsAre("normalize"));
+}
+
+TEST_F(Planning, OrderedOperationsHaveKernelsOfTheirOwn) {
+  Value* x = ops::cumulate(graph, gated_recurrence(50, 2, 600), Op::Add, 3);
+  EXPECT_THAT(tactics(ops::scatter(graph, x, ops::top_k(graph, x, 3, 600, true), x, 3, std::nullopt)),
+              ElementsAre("recurrence", "scan", "top k", "scatter"));
+}
+
+TEST_F(Planning, SuppressionStaysOnTheGpu) {
+  Value* kept = ops::suppress_overlaps(graph, input({1, 5000, 4}), input({1, 3, 5000}), input({}, DType::Int64),
+                                       input({}), input({}));
+  EXPECT_THAT(tactics(kept, Precision::Fp32, "sm_75"), ElementsAre("suppress overlaps"));
 }
 
 TEST_F(Planning, AFreeBatchIsAnArgumentOfTheSameKernels) {

@@ -7,6 +7,8 @@
 #include "builder/builder.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/recurrence.h"
+#include "ops/reduce.h"
 #include "ops/window.h"
 
 namespace eaves {
@@ -52,6 +54,27 @@ struct Sketch {
 
   Value* relu_of_sum(Value* x, Value* y) {
     return ops::map(graph, [](const Expr& a, const Expr& b) { return max(a + b, 0); }, x, y);
+  }
+
+  Value* layer_norm(Value* x, const Dims& axes) {
+    const auto mean = [&](Value* of) { return ops::reduce(graph, of, ops::Reduction::Mean, axes); };
+    Value* centred = ops::map(graph, std::minus(), x, mean(x));
+    Value* variance = mean(ops::map(graph, [](const Expr& a) { return a * a; }, centred));
+    const auto scaled = [](const Expr& a, const Expr& v, const Expr& gain) {
+      return a / unary(Op::Sqrt, v + 1e-5) * gain;
+    };
+    return ops::map(graph, scaled, centred, variance, normal({x->shape().back().value()}, 1));
+  }
+
+  Value* gated_recurrence(int64_t steps, const Expr& batch, int64_t units) {
+    Value* states = input({2, batch, units});
+    Value* weights = normal({2, units, units}, 1 / std::sqrt(units));
+    return ops::recurrence(graph, steps, states, weights, {input({steps, batch, units}), normal({1, 1, units}, 1)},
+                           [](const ops::Unit& unit) {
+                             const Expr memory =
+                                 unary(Op::Sigmoid, unit.sums[0] + unit.inputs[1]) * unit.states[1] + unit.inputs[0];
+                             return std::vector{unary(Op::Tanh, unit.sums[1] + memory), memory};
+                           });
   }
 
   Plan plan(Value* result, const std::shared_ptr<Backend>& backend, PlanOptions options) {

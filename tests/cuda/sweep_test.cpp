@@ -1,9 +1,13 @@
 // Every candidate of every tactic, against the reference at every element, with the bytes around the result poisoned.
+// With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU.
 #include <gtest/gtest.h>
 
+#include "base/elements.h"
 #include "cuda/sketch.h"
 #include "ops/movement.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
+#include "ops/selection.h"
 
 namespace eaves {
 namespace {
@@ -11,7 +15,12 @@ namespace {
 class Sweep : public testing::TestWithParam<int>, protected Sketch {
  protected:
   void SetUp() override {
-    if (const auto problem = cuda::why_unavailable()) GTEST_SKIP() << *problem;
+    if (const char* target = std::getenv("EAVES_TEST_TARGET"))
+      backend_ = cuda::backend_for_target(target);
+    else if (const auto problem = cuda::why_unavailable())
+      GTEST_SKIP() << *problem;
+    else
+      backend_ = cuda::backend_for(cuda::open_device());
     std::seed_seq seed{GetParam()};
     random.seed(seed);
   }
@@ -59,8 +68,11 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
     SCOPED_TRACE(to_string(graph));
     const PlanOptions options{.precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true};
-    EXPECT_NO_THROW(plan(result, cuda::backend_for(cuda::open_device()), options));
+    EXPECT_NO_THROW(plan(result, backend_, options));
   }
+
+ private:
+  std::shared_ptr<Backend> backend_;
 };
 
 using Convolutions = Sweep;
@@ -110,25 +122,62 @@ TEST_P(Products, MatchTheReference) {
     case 0: return check(dense(input({between(1, 4), depth}), between(1, 300), GetParam() < 4));
     case 1: return check(dense(input({any_batch(3), between(1, 70), depth}), between(1, 300), GetParam() < 4));
     case 2: return check(conv(input({1, between(5, 70), 3, 2}), between(5, 200), square_window(3, 2)));
-    default:
-      return check(
-          ops::matmul(graph, input({2, 3, between(1, 150), depth / 8}), input({3, depth / 8, between(1, 150)})));
+    default: {
+      // Sizes that vectors divide, or not; and a left factor that lies either way.
+      const int64_t multiple = GetParam() < 8 ? 1 : 8;
+      const auto size = [&] { return multiple * between(1, 200 / multiple); };
+      const int64_t inner = size();
+      Value* left = GetParam() % 8 == 3 ? input({2, 3, size(), inner})
+                                        : ops::transpose(graph, input({2, 3, inner, size()}), {0, 1, 3, 2});
+      return check(ops::matmul(graph, left, input({3, inner, size()})));
+    }
   }
 }
-INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Range(0, 8));
+INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 7, 11, 15, 23));
 
 using Reductions = Sweep;
 TEST_P(Reductions, MatchTheReference) {
   Value* x = input({any_batch(5), between(1, 300), 4 * between(1, 20)});
   const int64_t axis = between(1, 2);
   switch (GetParam() % 4) {
-    case 0: return check(ops::softmax(graph, x, axis));
+    case 0: return check(GetParam() < 8 ? ops::softmax(graph, x, 1 + GetParam() / 4) : layer_norm(relu(x), {1, 2}));
     case 1: return check(ops::reduce(graph, relu(x), ops::Reduction::Mean, {axis}));
     case 2: return check(ops::reduce(graph, x, ops::Reduction::Max, {0, axis}));
     default: return check(ops::arg_reduce(graph, x, ops::Reduction::Min, axis, false));
   }
 }
-INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 8));
+INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 9));
+
+using Lines = Sweep;
+TEST_P(Lines, MatchTheReference) {
+  const int64_t length = GetParam() < 3 ? between(1, 300) : between(5000, 9000);
+  const DType dtype = std::array{DType::Float32, DType::Int32, DType::Float64, DType::Int64}.at(GetParam() % 4);
+  Value* x = input({any_batch(3), length, between(1, 3)}, dtype);
+  if (GetParam() % 3 == 0) return check(ops::cumulate(graph, x, Op::Add, 1));
+  if (GetParam() % 3 == 1)
+    return check(ops::top_k(graph, x, 1, GetParam() == 7 ? length : between(1, length / 20 + 1), GetParam() != 4));
+  const Shape updates{x->shape()[0], between(1, 500), 1};
+  check(ops::scatter(graph, x, input({1, updates[1], 1}, DType::Int64), input(updates, dtype), 1,
+                     GetParam() % 2 == 0 ? std::optional(Op::Add) : std::nullopt));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Lines, testing::Range(0, 12));
+
+using Suppression = Sweep;
+TEST_P(Suppression, MatchesTheReference) {
+  const int64_t boxes = std::array{20, 700, 3000}.at(GetParam());
+  const auto scalar = [&](DType dtype, double value) {
+    return graph.add_constant(tensor_of_reals(dtype, {}, std::array{value}));
+  };
+  const Expr batch = any_batch(2);
+  check(ops::suppress_overlaps(graph, input({batch, boxes, 4}), input({batch, 3, boxes}),
+                               scalar(DType::Int64, GetParam() == 1 ? 90 : 5000),
+                               scalar(DType::Float32, GetParam() == 2 ? 0.8 : 0.4), scalar(DType::Float32, -0.7)));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Suppression, testing::Range(0, 3));
+
+using Recurrences = Sweep;
+TEST_P(Recurrences, MatchTheReference) { check(gated_recurrence(between(1, 20), any_batch(9), between(1, 300))); }
+INSTANTIATE_TEST_SUITE_P(Seeded, Recurrences, testing::Range(0, 3));
 
 using OtherConvolutions = Sweep;
 TEST_P(OtherConvolutions, MatchTheReference) {

@@ -5,6 +5,9 @@
 #include "backends/cuda/toolkit.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "ops/ordering.h"
+#include "ops/recurrence.h"
+#include "ops/selection.h"
 
 namespace eaves::cuda {
 namespace {
@@ -13,15 +16,19 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(Gpu gpu, std::shared_ptr<Device> device)
       : gpu_(std::move(gpu)), info_{"cuda", text("sm_{}", gpu_.architecture), gpu_.name}, device_(std::move(device)) {
-    for (const auto make : {map_tactic, reduce_tactic, tiled_product_tactic, window_tactic, matrix_vector_tactic,
-                            thin_input_tactic, thin_output_tactic, wgmma_tactic})
+    for (const auto make : {map_tactic, reduce_tactic, tiled_product_tactic, mma_product_tactic, normalize_tactic,
+                            window_tactic, matrix_vector_tactic, thin_input_tactic, thin_output_tactic, wgmma_tactic,
+                            recurrence_tactic, scan_tactic, scatter_tactic, top_k_tactic, suppress_overlaps_tactic})
       tactics_.push_back(make(gpu_));
   }
 
   const DeviceInfo& info() const override { return info_; }
   std::shared_ptr<Device> device() const override { return device_; }
 
-  bool accepts(const Node& node) const override { return node.primitive->element != nullptr; }
+  bool accepts(const Node& node) const override {
+    return node.primitive->element != nullptr || node.is(ops::kRecurrence) || node.is(ops::kTopK) ||
+           node.is(ops::kSuppressOverlaps);
+  }
   bool takes_any_view() const override { return true; }
 
   /// Layers want their channels innermost, in rows that the copy engine can address.
@@ -52,6 +59,8 @@ class CudaBackend final : public Backend {
 };
 
 }  // namespace
+
+int ordinal_of(const Device& device) { return gpu_of(device).ordinal; }
 
 std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device) {
   Gpu gpu = gpu_of(*device);

@@ -12,6 +12,9 @@ std::optional<std::string> why_unavailable();
 /// Throws an ErrorKind::Resource that names the cause. Running plans on it needs no NVRTC.
 std::shared_ptr<Device> open_device(std::optional<int> ordinal = std::nullopt);
 
+/// Which GPU a device that open_device() returned is, as in "cuda:1".
+int ordinal_of(const Device& device);
+
 /// Plans for a device that open_device() returned.
 std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device);
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "plan/backend.h"
+
 namespace eaves::cuda {
 
 /// What tactics know of a GPU, present or described.
@@ -15,11 +17,16 @@ struct Gpu {
   double clock_mhz = 0;
   double memory_bytes_per_us = 0;
   int64_t cache_bytes = 0;
+  int ordinal = 0;
 
   /// The best-known GPU of an architecture such as "sm_90".
   static Gpu described(std::string_view target);
 
+  bool has_mma(Multiply multiply) const {
+    return multiply != Multiply::Exact && architecture >= (multiply == Multiply::Fp16 ? 75 : 80);
+  }
   bool has_wgmma() const { return architecture == 90; }
+  bool has_clusters() const { return architecture >= 90; }
   bool has_dependent_launch() const { return architecture >= 90; }
 
   /// What any step costs, from the end of the one before to its first load's return and its last store's arrival.

@@ -21,6 +21,16 @@ std::string_view stored_type(DType dtype) {
     case DType::UInt32: return "u32";
     case DType::UInt64: return "u64";
     case DType::Bool: return "u8";
+    case DType::Float8E4M3FN: return "Float8E4M3FN";
+    case DType::Float8E4M3FNUZ: return "Float8E4M3FNUZ";
+    case DType::Float8E5M2: return "Float8E5M2";
+    case DType::Float8E5M2FNUZ: return "Float8E5M2FNUZ";
+    case DType::Float8E8M0: return "Float8E8M0";
+    case DType::Float4E2M1: return "Float4E2M1";
+    case DType::Int4: return "Int4";
+    case DType::UInt4: return "UInt4";
+    case DType::Int2: return "Int2";
+    case DType::UInt2: return "UInt2";
   }
   broken("an element type without a spelling");
 }
@@ -29,16 +39,27 @@ Arguments::Arguments(const Site& site, const Value& output)
     : site_(site), output_{"output", site.view(&output).dtype, site.view(&output).alignment()} {}
 
 int Arguments::slot_of(const Value& value) {
-  const auto [entry, is_new] = slots_.emplace(&value, fields_.size());
-  if (!is_new) return entry->second;
-  std::string name = text("input{}", entry->second);
+  if (slots_.contains(&value)) return slots_.at(&value);
   if (value.constant) {
-    add(std::move(name), value.dtype(), {{&value}, "plain", [tensor = *value.constant] { return tensor; }});
+    repack(value, value.dtype(), row_major_strides(value.shape()),
+           {{&value}, "plain", [tensor = *value.constant] { return tensor; }});
   } else {
-    fields_.push_back({std::move(name), site_.view(&value).dtype, site_.view(&value).alignment()});
+    const View& view = site_.view(&value);
+    add_input(value, {.dtype = view.dtype, .alignment = view.alignment(), .strides = view.strides});
     step_inputs_.emplace_back(&value);
   }
-  return entry->second;
+  return slots_.at(&value);
+}
+
+void Arguments::repack(const Value& value, DType dtype, Shape strides, PackedConstant packed) {
+  add_input(value, {.dtype = dtype, .alignment = kBufferAlignment, .strides = std::move(strides)});
+  step_inputs_.emplace_back(std::move(packed));
+}
+
+void Arguments::add_input(const Value& value, Field field) {
+  slots_[&value] = static_cast<int>(fields_.size());
+  field.name = text("input{}", fields_.size());
+  fields_.push_back(std::move(field));
 }
 
 void Arguments::add(std::string name, DType dtype, PackedConstant constant) {

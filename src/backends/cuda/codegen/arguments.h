@@ -14,12 +14,15 @@ class Arguments {
     std::string name;
     DType dtype;
     int64_t alignment;
+    Shape strides;  ///< Where expressions load from it.
   };
 
   Arguments(const Site& site, const Value& output);
 
   /// The slot by which expressions load a value. A constant is passed as it is, row-major.
   int slot_of(const Value& value);
+  /// Has expressions load a constant from a packed form instead.
+  void repack(const Value& value, DType dtype, Shape strides, PackedConstant packed);
   /// Adds a field that the kernel file reads by name.
   void add(std::string name, DType dtype, PackedConstant constant);
   /// Code for an Int64 expression of the input sizes. The host evaluates it, so their names never reach the source.
@@ -33,6 +36,8 @@ class Arguments {
   const Shape& sizes() const { return sizes_; }
 
  private:
+  void add_input(const Value& value, Field field);
+
   const Site& site_;
   std::vector<Field> fields_;
   decltype(Kernel::inputs) step_inputs_;

@@ -33,6 +33,22 @@ Expr Parameters::add_vector(std::string_view name, const Expr& extent, int64_t l
   return add(name, ceil_div(extent, lanes)) * lanes + lane_variable(lanes);
 }
 
+std::vector<Expr> Parameters::add_array(std::string_view name, DType dtype, int64_t count) {
+  declaration_ += text(", const {}* {}", register_type(Expr::argument(0, dtype)), name);
+  std::vector<Expr> elements;
+  for (int64_t i = 0; i < count; ++i) {
+    elements.push_back(Expr::argument(static_cast<int>(array_elements_.size()), dtype));
+    array_elements_.emplace_back(elements.back(), text("{}[{}]", name, i));
+  }
+  return elements;
+}
+
+Emitter Parameters::emitter(Arguments& arguments) const {
+  Emitter emitter(arguments, lanes_);
+  for (const auto& [element, code] : array_elements_) emitter.provide(element, code);
+  return emitter;
+}
+
 void KernelWriter::constants(std::initializer_list<std::pair<std::string_view, int64_t>> values) {
   declare(text("constexpr int {};",
                join(values, ", ", [](const auto& entry) { return text("{} = {}", entry.first, entry.second); })));
@@ -43,27 +59,59 @@ void KernelWriter::size(std::string_view name, const Expr& size) {
   declare(text("DEVICE {} {}(const Arguments& args) {{ return {}; }}", register_type(size), name, code));
 }
 
+void KernelWriter::assumption(const Node& node) {
+  const auto assumption = node.primitive->assumption;
+  size("sizes_fit", assumption != nullptr ? select(assumption(node), 1, 0) : Expr(1));
+}
+
+void KernelWriter::cluster(int64_t blocks) {
+  constants({{"kCluster", blocks}});
+  declare(blocks > 1 ? "#define EAVES_CLUSTER __cluster_dims__(kCluster, 1, 1)" : "#define EAVES_CLUSTER");
+}
+
+void KernelWriter::combiner(Op combiner, DType dtype) {
+  const Expr total = Expr::argument(0, dtype);
+  declare(text("using Total = {};", register_type(total)));
+  declare(text("DEVICE Total identity() {{ return {}; }}", scalar_code(identity_of(combiner, dtype), {})));
+  declare(text("DEVICE Total combine(Total a, Total b) {{ return {}; }}", combine_code(combiner, total, "a", "b")));
+}
+
 Expr KernelWriter::element(const Value& value, const Index& index, const Expr& guard) {
   return ops::compose(value, index, std::bind_front(&KernelWriter::load, this), guard);
 }
 
-Expr KernelWriter::element_after(const Node& anchor, const Expr& total, const Index& index) {
-  return ops::compose(*match_.outputs[0], index, [&](const Value& value, const Index& at, const Expr& guard) {
-    return value.producer == &anchor ? cast(value.dtype(), total) : load(value, at, guard);
+Expr KernelWriter::element_given(const Results& results, const Value& value, const Index& index) {
+  return ops::compose(value, index, [&](const Value& operand, const Index& at, const Expr& guard) {
+    const auto given = results.find(operand.producer);
+    return given != results.end() ? cast(operand.dtype(), given->second) : load(operand, at, guard);
   });
 }
 
 void KernelWriter::reader(std::string_view name, const Parameters& parameters, const Expr& value) {
-  Emitter emitter(arguments_, parameters.lanes());
+  Emitter emitter = parameters.emitter(arguments_);
   emitter.line(text("EAVES_LANES({}) values[lane] = {};", parameters.lanes(), emitter.value(value)));
   declare(text("template <class T>\nDEVICE void {}({}, T* values) {{\n{}}}", name, parameters.declaration(),
                emitter.body()));
 }
 
+void KernelWriter::reader(std::string_view name, const Parameters& parameters, std::span<const Expr> values) {
+  Emitter emitter = parameters.emitter(arguments_);
+  for (size_t i = 0; i < values.size(); ++i)
+    emitter.line(text("EAVES_LANES(1) values[{}] = {};", i, emitter.value(values[i])));
+  declare(text("template <class T>\nDEVICE void {}({}, T* values) {{\n{}}}", name, parameters.declaration(),
+               emitter.body()));
+}
+
 void KernelWriter::writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value) {
-  Emitter emitter(arguments_, parameters.lanes());
+  Emitter emitter = parameters.emitter(arguments_);
   emitter.store(output_offset(index), value);
   declare(text("DEVICE void {}({}) {{\n{}}}", name, parameters.declaration(), emitter.body()));
+}
+
+void KernelWriter::locator(std::string_view name, const Parameters& parameters, const Index& index) {
+  Emitter emitter(arguments_, 1);
+  emitter.line(text("return args.output + {};", emitter.value(output_offset(index))));
+  declare(text("DEVICE auto* {}({}) {{\n{}}}", name, parameters.declaration(), emitter.body()));
 }
 
 void KernelWriter::epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total) {
@@ -103,7 +151,7 @@ Kernel KernelWriter::finish(std::string_view family, Launch launch) const {
 std::optional<Expr> KernelWriter::load(const Value& value, const Index& index, const Expr& guard) {
   if (computes(value)) return std::nullopt;
   const int slot = arguments_.slot_of(value);
-  const Expr offset = value.constant ? flatten(index, value.shape()) : dot(index, site_.view(&value).strides);
+  const Expr offset = dot(index, arguments_.input(slot).strides);
   return cast(value.dtype(), Expr::load(slot, arguments_.input(slot).dtype, std::array{offset}, guard));
 }
 

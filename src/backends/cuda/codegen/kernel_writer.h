@@ -5,7 +5,7 @@
 
 namespace eaves::cuda {
 
-/// The integer parameters of a generated function.
+/// The parameters of a generated function.
 class Parameters {
  public:
   /// Adds one that runs from 0 to extent - 1, and returns it as an index variable.
@@ -13,18 +13,26 @@ class Parameters {
   /// Adds one that counts vectors along an axis, and returns the position of each lane on it.
   Expr add_vector(std::string_view name, const Expr& extent, int64_t lanes);
 
+  /// Adds one that points to `count` values in registers, and returns them as Arguments.
+  std::vector<Expr> add_array(std::string_view name, DType dtype, int64_t count);
+
+  /// An emitter that knows them.
+  Emitter emitter(Arguments& arguments) const;
   const std::string& declaration() const { return declaration_; }
   int64_t lanes() const { return lanes_; }
 
  private:
   std::string declaration_ = "const Arguments& args";
   int64_t lanes_ = 1;
+  std::vector<std::pair<Expr, std::string>> array_elements_;
 };
 
 /// Writes the part of a kernel's source that depends on its match: constants, and functions made from expressions.
 /// The kernel itself is a file in kernels/, which the source includes last.
 class KernelWriter {
  public:
+  using Results = std::unordered_map<const Node*, Expr>;
+
   KernelWriter(const Match& match, const Site& site)
       : match_(match), site_(site), arguments_(site, *match.outputs.at(0)) {}
 
@@ -35,17 +43,33 @@ class KernelWriter {
   /// Defines `name(args)`, which returns a constant or an argument.
   void size(std::string_view name, const Expr& size);
 
+  /// Defines `sizes_fit(args)`, which says whether a node's assumption holds.
+  void assumption(const Node& node);
+  /// Defines kCluster, and EAVES_CLUSTER, which a kernel's declaration takes.
+  void cluster(int64_t blocks);
+  /// Defines the type Total, `identity()` and `combine(a, b)`.
+  void combiner(Op combiner, DType dtype);
+
   /// Whether a value is computed within the kernel, and not loaded.
   bool computes(const Value& value) const { return match_.covers(value.producer); }
   /// An element of a value, computed from the match's inputs. It is meaningless where `guard` is false.
   Expr element(const Value& value, const Index& index, const Expr& guard = Expr::boolean(true));
+  /// The same, where the kernel itself has the elements that are needed of some nodes' results.
+  Expr element_given(const Results& results, const Value& value, const Index& index);
   /// An element of the match's output, with `total` in place of the anchor's result.
-  Expr element_after(const Node& anchor, const Expr& total, const Index& index);
+  Expr element_after(const Node& anchor, const Expr& total, const Index& index) {
+    return element_given({{&anchor, total}}, *match_.outputs[0], index);
+  }
 
   /// Defines `name(args, parameters..., values)`, which evaluates `value` for each lane.
   void reader(std::string_view name, const Parameters& parameters, const Expr& value);
+  /// The same without lanes, for several values.
+  void reader(std::string_view name, const Parameters& parameters, std::span<const Expr> values);
   /// Defines `name(args, parameters...)`, which stores `value` at `index` of the output.
   void writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value);
+
+  /// Defines `name(args, parameters...)`, which points to `index` of the output.
+  void locator(std::string_view name, const Parameters& parameters, const Index& index);
 
   /// Defines kLanes and a writer in two halves, so that a kernel can start the loads long before it has its totals:
   /// `Fetched fetch(args, parameters..., inside)` and `finish(args, parameters..., totals, fetched)`.

@@ -23,14 +23,17 @@ std::string constant_code(const Expr& constant) {
   return text("__uint_as_float({:#x}u)", std::bit_cast<uint32_t>(value));
 }
 
-std::string cast_code(const Expr& cast, const std::string& a) {
+/// Whether a type's values are held in registers of a wider one.
+bool is_widened(DType dtype) { return bit_width(dtype) < (is_float(dtype) ? 32 : 8); }
+
+std::string cast_code(const Expr& cast, std::string a) {
   const DType to = cast.dtype();
   const std::string_view type = register_type(cast);
   if (to == DType::Bool) return text("({} != 0)", a);
-  if (to == DType::Float16 || to == DType::BFloat16) return text("widen(narrow<{}>(float({})))", stored_type(to), a);
-  if (is_float(to) || !is_float(cast.operand(0).dtype())) return text("{}({})", type, a);
-  return text("saturate_to<{}>({}, {}, {})", type, a, constant_code(identity_of(Op::Max, to)),
-              constant_code(identity_of(Op::Min, to)));
+  if (!is_float(to) && is_float(cast.operand(0).dtype()))
+    a = text("saturate_to<{}>({}, {}, {})", type, a, constant_code(identity_of(Op::Max, to)),
+             constant_code(identity_of(Op::Min, to)));
+  return is_widened(to) ? text("widen(narrow<{}>({}({})))", stored_type(to), type, a) : text("{}({})", type, a);
 }
 
 std::string_view operator_of(Op op) {
@@ -106,7 +109,7 @@ std::string integer_code(const Expr& expr, std::span<const std::string> operands
 
 std::string_view register_type(const Expr& expr) {
   if (expr.dtype() == DType::Bool) return "bool";
-  if (is_float(expr.dtype()) && expr.dtype() != DType::Float64) return "float";
+  if (is_widened(expr.dtype())) return is_float(expr.dtype()) ? "float" : "int";
   if (expr.dtype() == DType::Int64 && expr->range.within(-kMaxSize, kMaxSize)) return "int";
   return stored_type(expr.dtype());
 }

@@ -28,6 +28,7 @@ Gpu query_gpu(CUdevice device) {
       .memory_bytes_per_us =
           std::max(1e4, transfers_per_us * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8),
       .cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+      .ordinal = device,
   };
 }
 

@@ -23,7 +23,9 @@ struct Accumulators {
     }
   }
 
-  DEVICE void read(int half, int run, float* sums) { EAVES_LANES(kRun) sums[lane] = at(half, run, lane); }
+  DEVICE void read(int half, int run, float* sums) {
+    EAVES_LANES(kRun) sums[lane] = at(half, run, lane);
+  }
 };
 
 /// The epilogue of one run, in pieces of kLanes channels. A negative row lies outside the result.
@@ -37,7 +39,7 @@ struct RunEpilogue {
 
   DEVICE void prepare(const Arguments& args, int row, int channel) {
     EAVES_LANES(kPieces)
-    fetched[lane] = fetch(args, row, u32(channel) / kLanes + lane, inside(row, channel + lane * kLanes));
+      fetched[lane] = fetch(args, row, u32(channel) / kLanes + lane, inside(row, channel + lane * kLanes));
   }
 
   DEVICE void complete(const Arguments& args, int row, int channel, const float* sums) const {

@@ -1,5 +1,5 @@
 // What every kernel starts from: types, vectors, and the scalar operations that generated code calls.
-// It is C++14 and includes no header, so that any NVRTC compiles it, quickly.
+// It is C++14 and includes no header of the toolkit, so that any NVRTC compiles it, quickly.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
@@ -73,6 +73,8 @@ DEVICE BFloat narrow<BFloat, float>(float value) {
   const u32 bits = __float_as_uint(value);
   return {u16(value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
+
+#include "small_types.cuh"
 
 DEVICE u32 pack_halves(float low, float high) {
 #if __CUDA_ARCH__ >= 800
@@ -175,7 +177,7 @@ DEVICE void store(T* address, const Value* values) {
   Vector<T, N> vector = {};
   pack(vector, values);
   EAVES_LANES(Vector<T, N>::kBytes / sizeof(Piece))
-  reinterpret_cast<Piece*>(address)[lane] = Piece::take(vector.words, lane);
+    reinterpret_cast<Piece*>(address)[lane] = Piece::take(vector.words, lane);
 }
 
 // Scalar operations, as ir/scalar.cpp defines them.

@@ -30,7 +30,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_reduce(const Argume
   EAVES_UNROLL
   for (int parts = kSplit; parts > 1; parts = ceil_div(parts, 8)) {
     const int remaining = ceil_div(parts, 8);
-    if (part >= remaining && part < parts) EAVES_LANES(kLanes) partials[lane][threadIdx.x] = totals[lane];
+    if (part >= remaining && part < parts)
+      EAVES_LANES(kLanes) partials[lane][threadIdx.x] = totals[lane];
     __syncthreads();
     if (part < remaining) {
       EAVES_UNROLL

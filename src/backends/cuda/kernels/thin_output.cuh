@@ -12,7 +12,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_output(const A
   for (int i = threadIdx.x; i < kWeights; i += kThreads) weights[i] = args.weights[i];
   float sums[kTileY][kChannels];
   EAVES_UNROLL
-  for (auto& sum : sums) EAVES_LANES(kChannels) sum[lane] = args.bias[lane];
+  for (auto& sum : sums)
+    EAVES_LANES(kChannels) sum[lane] = args.bias[lane];
   __syncthreads();
   wait_for_earlier_kernels();
 

@@ -2,9 +2,8 @@
 // It multiplies in true float32, on any GPU.
 //
 // Generated: the tiling, rows(), columns(), depth(), left(), right(), and the epilogue.
-// kLeftAlongDepth and kRightAlongDepth say which way each operand's elements are adjacent in memory.
+// kLeftAlongDepth and kRightAlongDepth say which way each operand's elements are adjacent in memory. They end in zeros.
 
-constexpr int kTileK = 16;
 constexpr int kThreadsN = kTileN / kEachN;
 
 /// An operand's tile on its way through registers, so that the next one loads while this one is multiplied.
@@ -22,15 +21,13 @@ struct Stager {
   }
 
   template <class Read>
-  DEVICE void read(int first, int extent, int k, int depth, Read element) {
-    EAVES_LANES(kEach) {
-      values[lane] = 0;
-      if (first + across(lane) < extent && k + deep(lane) < depth)
-        element(first + across(lane), k + deep(lane), values + lane);
-    }
+  DEVICE void read(int first, int k, Read element) {
+    EAVES_LANES(kEach) element(first + across(lane), k + deep(lane), values + lane);
   }
 
-  DEVICE void write(Tile& tile) const { EAVES_LANES(kEach) tile[deep(lane)][across(lane)] = values[lane]; }
+  DEVICE void write(Tile& tile) const {
+    EAVES_LANES(kEach) tile[deep(lane)][across(lane)] = values[lane];
+  }
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_tiled_product(const Arguments args) {
@@ -51,17 +48,16 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_tiled_product(const
   Right next_right;
   float sums[kEachM][kEachN] = {};
   for (int k = -kTileK; k < depth(args); k += kTileK) {
-    next_left.read(tile_row, rows(args), k + kTileK, depth(args),
-                   [&](int m, int at, float* to) { left(args, batch, m, at, to); });
-    next_right.read(tile_column, columns(args), k + kTileK, depth(args),
-                    [&](int n, int at, float* to) { right(args, batch, n, at, to); });
+    next_left.read(tile_row, k + kTileK, [&](int m, int at, float* to) { left(args, batch, m, at, to); });
+    next_right.read(tile_column, k + kTileK, [&](int n, int at, float* to) { right(args, batch, n, at, to); });
     if (k >= 0) {
       EAVES_UNROLL
       for (int i = 0; i < kTileK; ++i) {
         const auto a = load<kEachM>(&left_tile[i][row]);
         const auto b = load<kEachN>(&right_tile[i][column]);
         EAVES_UNROLL
-        for (int m = 0; m < kEachM; ++m) EAVES_LANES(kEachN) sums[m][lane] += element(a, m) * element(b, lane);
+        for (int m = 0; m < kEachM; ++m)
+          EAVES_LANES(kEachN) sums[m][lane] += element(a, m) * element(b, lane);
       }
     }
     __syncthreads();

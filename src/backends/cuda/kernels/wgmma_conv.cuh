@@ -9,7 +9,8 @@
 //   kIm2col  one filter tap of consecutive pixels, gathered by the copy engine;
 //   kHalo    the whole patch around each subtile of 8 by 8 pixels. It serves all taps, by shifting the descriptor,
 //            which spares most of the traffic from L2.
-// A step multiplies a slab by one stage of weights, which holds kStepTaps taps.
+// A step multiplies a slab by one stage of weights, which holds kStepTaps taps. A matrix may have its weights in kParts
+// that add up to more digits than one holds: they count as taps that lie on top of each other.
 //
 // A cluster either splits the depth kSplit ways or, as a kPair, shares its loads of weights between two tiles.
 //
@@ -18,11 +19,11 @@
 #include "accumulators.cuh"
 #include "hopper.cuh"
 
-constexpr int kTaps = kFilterY * kFilterX, kSlabTaps = kHalo ? kTaps : 1, kSlabSteps = kSlabTaps / kStepTaps;
+constexpr int kTaps = kFilterY * kFilterX * kParts, kSlabTaps = kIm2col ? 1 : kTaps, kSlabSteps = kSlabTaps / kStepTaps;
 constexpr int kSlabs = kChunks * kTaps / kSlabTaps;
 constexpr int kTileSubtiles = kWarpgroups * kSubtiles, kTilesN = ceil_div(kChannels, kTileN);
 constexpr int kPackedChannels = kTilesN * kTileN;
-constexpr int kWarps = 4 * kWarpgroups, kPaired = kPair ? 2 : 1, kCluster = kSplit * kPaired;
+constexpr int kWarps = 4 * kWarpgroups, kPaired = kPair ? 2 : 1;
 
 constexpr int kPatchX = 8 + (kHalo ? (kFilterX - 1) * kDilationX : 0),
               kPatchY = 8 + (kHalo ? (kFilterY - 1) * kDilationY : 0);
@@ -178,7 +179,7 @@ struct Consumer {
   DEVICE void multiply_step(int first_tap) {
     const u32 slab = shared.inputs.buffer() + warpgroup * kSubtiles * kSubtilePitch;
     const auto shift_of = [](u32 tap) {
-      return (tap / kFilterX * kDilationY * kPatchX + tap % kFilterX * kDilationX) * kRowBytes;
+      return kHalo ? (tap / kFilterX * kDilationY * kPatchX + tap % kFilterX * kDilationX) * kRowBytes : 0;
     };
     const u64 pixels = describe_operand<kRowBytes, kPatchX * kRowBytes>(slab + shift_of(first_tap));
     const u64 filters = describe_operand<kRowBytes>(shared.weights.buffer());
@@ -186,9 +187,10 @@ struct Consumer {
     EAVES_UNROLL
     for (int tap = 0; tap < kStepTaps; ++tap) {
       EAVES_UNROLL
-      for (int k = 0; k < kRowBytes; k += 32) EAVES_LANES(kSubtiles)
-      wgmma(sums[lane].values, shifted(pixels, lane * kSubtilePitch + shift_of(tap) + k),
-            shifted(filters, tap * kTapBytes + k));
+      for (int k = 0; k < kRowBytes; k += 32)
+        EAVES_LANES(kSubtiles)
+          wgmma(sums[lane].values, shifted(pixels, lane * kSubtilePitch + shift_of(tap) + k),
+                shifted(filters, tap * kTapBytes + k));
     }
     commit_products();
   }
@@ -237,8 +239,8 @@ struct Consumer {
       float values[kRun];
       sums[subtile_of(unit)].read(half_of(unit), run_of(unit), values);
       EAVES_LANES(kRun / 4)
-      send_quad(partial_address(unit, schedule.rank, lane), ticket_of(unit) % kSplit, values + 4 * lane,
-                shared.partials_arrived);
+        send_quad(partial_address(unit, schedule.rank, lane), ticket_of(unit) % kSplit, values + 4 * lane,
+                  shared.partials_arrived);
     }
     shared.partials_arrived.wait(0);
   }
@@ -261,7 +263,8 @@ struct Consumer {
     const int first_channel = schedule.first_channel(tile);
     int rows[kSubtiles][2];
     EAVES_LANES(2 * kSubtiles)
-    rows[lane / 2][lane % 2] = row_of(args, schedule.first_subtile(tile) + warpgroup * kSubtiles + lane / 2, lane % 2);
+      rows[lane / 2][lane % 2] =
+          row_of(args, schedule.first_subtile(tile) + warpgroup * kSubtiles + lane / 2, lane % 2);
     const auto row = [&](int unit) { return finishes(unit) ? rows[subtile_of(unit)][half_of(unit)] : -1; };
     const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(run_of(unit)); };
 

@@ -31,8 +31,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_window(const Argume
 
   float totals[kTileY * kTileX][kLanes];
   EAVES_UNROLL
-  for (auto& total : totals) EAVES_LANES(kLanes)
-  total[lane] = kWeighted ? element(weights[kTaps], lane) : kMaximum ? __int_as_float(0xff800000) : 0;
+  for (auto& total : totals)
+    EAVES_LANES(kLanes)
+      total[lane] = kWeighted ? element(weights[kTaps], lane) : kMaximum ? __int_as_float(0xff800000) : 0;
 
   EAVES_UNROLL
   for (int dy = 0; dy < kSpanY; ++dy) {
