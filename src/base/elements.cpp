@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/half.h"
 #include "base/math.h"
+#include "base/small_floats.h"
 
 namespace eaves {
 namespace {
@@ -44,6 +45,33 @@ struct Flag {
   operator int() const { return byte != 0 ? 1 : 0; }
 };
 
+template <DType kType>
+struct SmallFloat {
+  uint8_t bits;
+  SmallFloat() = default;
+  explicit SmallFloat(double value) : bits(encode_small_float(kType, value)) {}
+  operator float() const { return static_cast<float>(decode_small_float(kType, bits)); }
+};
+
+/// Takes the values from kLowest to kLowest + kCount - 1.
+template <int kLowest, int kCount>
+struct SmallInteger {
+  uint8_t bits;
+  SmallInteger() = default;
+  template <class From>
+  explicit SmallInteger(From value) {
+    if constexpr (std::is_integral_v<From>) {
+      bits = value & (kCount - 1);
+    } else {
+      const auto real = static_cast<double>(value);
+      bits = std::isnan(real)
+                 ? 0
+                 : static_cast<int>(std::clamp<double>(real, kLowest, kLowest + kCount - 1)) & (kCount - 1);
+    }
+  }
+  operator int() const { return ((bits - kLowest) & (kCount - 1)) + kLowest; }
+};
+
 /// Calls `use` with a value of the C++ type that stores `dtype`.
 template <class Use>
 auto with_type(DType dtype, const Use& use) {
@@ -61,6 +89,16 @@ auto with_type(DType dtype, const Use& use) {
     case DType::UInt32: return use(uint32_t{});
     case DType::UInt64: return use(uint64_t{});
     case DType::Bool: return use(Flag{});
+    case DType::Float8E4M3FN: return use(SmallFloat<DType::Float8E4M3FN>{});
+    case DType::Float8E4M3FNUZ: return use(SmallFloat<DType::Float8E4M3FNUZ>{});
+    case DType::Float8E5M2: return use(SmallFloat<DType::Float8E5M2>{});
+    case DType::Float8E5M2FNUZ: return use(SmallFloat<DType::Float8E5M2FNUZ>{});
+    case DType::Float8E8M0: return use(SmallFloat<DType::Float8E8M0>{});
+    case DType::Float4E2M1: return use(SmallFloat<DType::Float4E2M1>{});
+    case DType::Int4: return use(SmallInteger<-8, 16>{});
+    case DType::UInt4: return use(SmallInteger<0, 16>{});
+    case DType::Int2: return use(SmallInteger<-2, 4>{});
+    case DType::UInt2: return use(SmallInteger<0, 4>{});
   }
   broken("an element type is known");
 }
@@ -133,7 +171,7 @@ int64_t element_count(const Dims& shape) {
 
 int64_t byte_size(DType dtype, int64_t count) {
   int64_t bits = 0;
-  if (count < 0 || __builtin_mul_overflow(count, bit_width(dtype), &bits))
+  if (count < 0 || __builtin_mul_overflow(count, std::max(bit_width(dtype), 8), &bits))
     fail(ErrorKind::BadInput, "no tensor can hold {} elements of {}", count, to_string(dtype));
   return ceil_div(bits, 8);
 }

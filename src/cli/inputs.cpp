@@ -76,7 +76,9 @@ class InputReader {
     add(*file.input, found->second, file.path);
   }
 
-  void add(const TensorInfo& input, const Tensor& tensor, const std::string& path) {
+  void add(const TensorInfo& input, Tensor tensor, const std::string& path) {
+    if (tensor.dtype() == kOpaqueByte && is_opaque_byte(input.dtype))
+      tensor = Tensor::borrow(input.dtype, tensor.shape(), tensor.data()).clone();
     require(tensor.dtype() == input.dtype, "input '{}' is {}, but '{}' holds {}; convert it with astype('{}')",
             input.name, to_string(input.dtype), path, to_string(tensor.dtype()), to_string(input.dtype));
     require(!input.has_rank || std::ranges::equal(input.shape, tensor.shape(), holds),

@@ -44,6 +44,7 @@ enum class Op : uint8_t {
   Log1p,
   Sin,
   Cos,
+  Atan,
   Tanh,
   Sigmoid,
   Erf,

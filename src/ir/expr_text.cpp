@@ -10,10 +10,10 @@ namespace eaves {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<size_t>(Op::LessEqual) + 1> kNames = {
-    "constant", "symbol", "argument", "load",  "reduce", "require", "select", "cast",  "neg",   "abs",
-    "not",      "floor",  "ceil",     "round", "sqrt",   "exp",     "expm1",  "log",   "log1p", "sin",
-    "cos",      "tanh",   "sigmoid",  "erf",   "add",    "sub",     "mul",    "div",   "rem",   "floor_div",
-    "mod",      "pow",    "min",      "max",   "and",    "or",      "xor",    "equal", "less",  "less_equal"};
+    "constant", "symbol",  "argument", "load", "reduce", "require", "select", "cast",      "neg",       "abs", "not",
+    "floor",    "ceil",    "round",    "sqrt", "exp",    "expm1",   "log",    "log1p",     "sin",       "cos", "atan",
+    "tanh",     "sigmoid", "erf",      "add",  "sub",    "mul",     "div",    "rem",       "floor_div", "mod", "pow",
+    "min",      "max",     "and",      "or",   "xor",    "equal",   "less",   "less_equal"};
 static_assert(kNames.back() == "less_equal");
 
 const char* infix_of(Op op) {

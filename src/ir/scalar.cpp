@@ -63,6 +63,7 @@ double apply_real(Op op, double a, double b) {
     case Op::Log1p: return std::log1p(a);
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);
+    case Op::Atan: return std::atan(a);
     case Op::Tanh: return std::tanh(a);
     case Op::Sigmoid: return 1 / (1 + std::exp(-a));
     case Op::Erf: return std::erf(a);

@@ -15,7 +15,7 @@ def test_functions_of_one_operand(eaves):
         bundle.add(op, x)
     for op in ["Sqrt", "Log", "Acosh"]:
         bundle.add(op, bundle.input(50, low=1, high=100))
-    for op in ["Tan", "Atanh"]:
+    for op in ["Tan", "Asin", "Acos", "Atan", "Atanh"]:
         bundle.add(op, bundle.input(50, low=-0.99, high=0.99))
     for op in WITH_DEFAULTS.split():
         bundle.add(op, x, alpha=0.7)

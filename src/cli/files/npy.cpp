@@ -29,7 +29,7 @@ constexpr TypeCode kTypeCodes[] = {{"f4", DType::Float32},  {"f8", DType::Float6
                                    {"V2", DType::BFloat16}, {"i1", DType::Int8},    {"i2", DType::Int16},
                                    {"i4", DType::Int32},    {"i8", DType::Int64},   {"u1", DType::UInt8},
                                    {"u2", DType::UInt16},   {"u4", DType::UInt32},  {"u8", DType::UInt64},
-                                   {"b1", DType::Bool}};
+                                   {"b1", DType::Bool},     {"V1", kOpaqueByte},    {"f1", kOpaqueByte}};
 
 struct Header {
   DType dtype;
@@ -93,7 +93,8 @@ Tensor rearranged(const Header& header, const std::byte* stored) {
 
 std::string header_of(const Tensor& tensor) {
   constexpr int64_t kPrefixSize = 10, kAlignment = 64;
-  const TypeCode* type = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype);
+  const TypeCode* type =
+      std::ranges::find(kTypeCodes, is_opaque_byte(tensor.dtype()) ? kOpaqueByte : tensor.dtype(), &TypeCode::dtype);
   if (type == std::end(kTypeCodes))
     fail(ErrorKind::Unsupported, "NumPy's files cannot hold {}; cast that output in the model",
          to_string(tensor.dtype()));

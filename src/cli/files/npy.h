@@ -7,6 +7,10 @@
 
 namespace eaves::cli {
 
+/// A file does not say which of ml_dtypes' types of one byte it holds. All are read as this one.
+inline constexpr DType kOpaqueByte = DType::Float8E5M2;
+inline bool is_opaque_byte(DType dtype) { return bit_width(dtype) < (is_float(dtype) ? 16 : 8); }
+
 bool is_npy(Bytes bytes);
 
 /// Takes either byte order and either order of axes. `path` is for messages.

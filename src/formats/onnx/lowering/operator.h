@@ -16,6 +16,9 @@ using Lowering = std::function<Results(const Call&)>;
 /// The newest version of the standard domain that the tables describe.
 inline constexpr int64_t kNewestOpset = 29;
 
+/// The remark of an operator that has no kernel for a GPU.
+inline constexpr std::string_view kOnHost = "On the host.";
+
 /// An operator, from opset `since` of its domain until its next entry.
 struct Operator {
   std::string_view name;  ///< Outside the standard domain, such as "com.microsoft.Gelu".
@@ -26,7 +29,7 @@ struct Operator {
   /// All that a node may have, separated by spaces, each with its default if it has one: "axis=-1 pads".
   std::string_view attributes;
   Lowering lower;
-  std::string_view remark;  ///< For docs/operators.md: its limits, and where it runs if not on any device.
+  std::string_view remark;  ///< For docs/operators.md: its limits, or kOnHost.
 };
 
 // One family to a file in operators/.

@@ -12,6 +12,9 @@ namespace {
 
 using namespace formulas;
 
+Expr asin(const Expr& x) { return unary(Op::Atan, x / unary(Op::Sqrt, (1 - x) * (1 + x))); }
+Expr acos(const Expr& x) { return unary(Op::Atan, unary(Op::Sqrt, (1 - x) / (1 + x))) * 2; }
+
 Results lower_is_inf(const Call& call) {
   const auto is_inf = [&](const Expr& x) {
     return (Expr::boolean(call.flag("detect_positive")) & equal(x, HUGE_VAL)) |
@@ -29,10 +32,13 @@ Results lower_bit_cast(const Call& call) {
 std::vector<Operator> math_operators() {
   return {
       {"Abs", 6, "X", "", each_element(plain<Op::Abs>)},
+      {"Acos", 7, "input", "", each_real(acos)},
       {"Acosh", 9, "input", "", each_real(acosh)},
+      {"Asin", 7, "input", "", each_real(asin)},
       {"Asinh", 9, "input", "", each_real(asinh)},
+      {"Atan", 7, "input", "", each_element(plain<Op::Atan>)},
       {"Atanh", 9, "input", "", each_real(atanh)},
-      {"BitCast", 26, "input", "to", lower_bit_cast, "On the host."},
+      {"BitCast", 26, "input", "to", lower_bit_cast, kOnHost},
       {"BitwiseNot", 18, "X", "", each_element(plain<Op::Not>)},
       {"Ceil", 6, "X", "", each_element(plain<Op::Ceil>)},
       {"Cos", 7, "input", "", each_element(plain<Op::Cos>)},

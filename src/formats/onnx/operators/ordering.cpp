@@ -123,7 +123,6 @@ Results lower_non_max_suppression(const Call& call) {
 }  // namespace
 
 std::vector<Operator> ordering_operators() {
-  constexpr std::string_view kOnHost = "On the host.";
   return {
       {"Compress", 9, "input condition", "axis", lower_compress},
       {"CumProd", 26, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Mul>},

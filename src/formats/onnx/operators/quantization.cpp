@@ -1,4 +1,5 @@
 // Conversions between types, and arithmetic on quantised numbers.
+#include "base/small_floats.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/window_attributes.h"
@@ -10,8 +11,25 @@ namespace {
 
 Expr real(const Expr& x) { return cast(DType::Float32, x); }
 
-/// A conversion by the rules of "saturate" and "round_mode", which concern only floats of 8 bits.
-Expr conversion(const Call& /*call*/, DType dtype, const Expr& x) { return cast(dtype, x); }
+/// A Cast gives the nearest power of two, and this the one that "round_mode" asks for.
+Expr power_of_two(const Call& call, const Expr& given) {
+  const double largest = largest_small_float(DType::Float8E8M0);
+  const Expr x = call.flag("saturate") ? clamp(given, 1 / largest, largest) : given;
+  const Expr nearest = real(cast(DType::Float8E8M0, x));
+  const std::string_view mode = call.choice("round_mode", {"up", "down", "nearest"});
+  if (mode == "nearest") return nearest;
+  return mode == "up" ? select(less(nearest, x), nearest * 2, nearest)
+                      : select(less(x, nearest), nearest * 0.5, nearest);
+}
+
+/// Small floats saturate unless "saturate" says not to. Integers below 8 bits wrap, even from floats.
+Expr conversion(const Call& call, DType dtype, const Expr& x) {
+  if (dtype == DType::Float8E8M0) return cast(dtype, power_of_two(call, real(x)));
+  if (!is_small_float(dtype)) return cast(dtype, bit_width(dtype) < 8 ? cast(DType::Int32, x) : x);
+  const Expr wide = x.dtype() == DType::Float64 ? x : real(x);
+  const double largest = largest_small_float(dtype);
+  return cast(dtype, call.has("saturate") && !call.flag("saturate") ? wide : clamp(wide, -largest, largest));
+}
 
 Results convert(const Call& call, DType dtype) {
   Value* input = call.input("input");

@@ -1,9 +1,11 @@
 #include "formats/onnx/reader/tensor_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/math.h"
 #include "formats/onnx/element_types.h"
 
 namespace eaves::onnx {
@@ -18,7 +20,7 @@ struct StoredTensor {
   ExternalData::Reference reference;
   std::vector<protozero::data_view> runs;  ///< raw_data, or packed floats and doubles, which look the same.
   std::vector<double> reals;
-  std::vector<int64_t> integers;  ///< The bits, for 16-bit floats.
+  std::vector<int64_t> integers;  ///< The bits, for floats of at most 16 bits. Packed bytes, for types below 8.
 };
 
 StoredTensor parse(Message message) {
@@ -80,11 +82,10 @@ Tensor from_runs(const StoredTensor& stored, DType dtype, int64_t bytes, const s
 
 Tensor from_integers(const StoredTensor& stored, DType dtype) {
   if (!is_float(dtype)) return tensor_of_integers(dtype, stored.shape, stored.integers);
-  require(bit_width(dtype) == 16, "it is {}, but holds integers", to_string(dtype));
-  Tensor tensor(dtype, stored.shape);
-  std::ranges::transform(stored.integers, tensor.mutable_data<uint16_t>(),
-                         [](int64_t bits) { return static_cast<uint16_t>(bits); });
-  return tensor;
+  require(bit_width(dtype) <= 16, "it is {}, but holds integers", to_string(dtype));
+  const Tensor bits =
+      tensor_of_integers(bit_width(dtype) == 16 ? DType::UInt16 : DType::UInt8, stored.shape, stored.integers);
+  return Tensor::borrow(dtype, stored.shape, bits.data()).clone();
 }
 
 Tensor elements_of(const StoredTensor& stored, DType dtype, const std::shared_ptr<const void>& owner,
@@ -105,6 +106,20 @@ Tensor elements_of(const StoredTensor& stored, DType dtype, const std::shared_pt
   return tensor_of_reals(dtype, stored.shape, stored.reals);
 }
 
+/// Types below 8 bits are packed, with the first element in the lowest bits. eaves gives each a byte.
+Tensor unpacked(StoredTensor stored, DType dtype, const std::shared_ptr<const void>& owner, ExternalData& external) {
+  const int width = bit_width(dtype);
+  const int64_t per_byte = 8 / width;
+  const int64_t count = element_count(stored.shape);
+  const Dims shape = std::exchange(stored.shape, {ceil_div(count, per_byte)});
+  const Tensor packed = elements_of(stored, DType::UInt8, owner, external);
+  Tensor tensor(dtype, shape);
+  auto* elements = tensor.mutable_data<uint8_t>();
+  for (int64_t i = 0; i < count; ++i)
+    elements[i] = packed.data<uint8_t>()[i / per_byte] >> (i % per_byte * width) & ((1 << width) - 1);
+  return tensor;
+}
+
 }  // namespace
 
 model::Initializer read_tensor(Message message, const std::shared_ptr<const void>& owner, ExternalData& external) {
@@ -112,6 +127,7 @@ model::Initializer read_tensor(Message message, const std::shared_ptr<const void
   const std::optional<DType> dtype = element_type(stored.type);
   if (!dtype) return {stored.name, model::Opaque{element_type_name(stored.type) + " tensor"}};
   try {
+    if (bit_width(*dtype) < 8) return {stored.name, unpacked(stored, *dtype, owner, external)};
     return {stored.name, elements_of(stored, *dtype, owner, external)};
   } catch (const Error& error) {
     fail(error.kind(), "tensor '{}': {}", stored.name, error.what());
