@@ -1,13 +1,13 @@
-// RNN, GRU and LSTM. The inputs' share of the gates is one matrix product for all steps; a Loop adds the state's.
+// RNN, GRU and LSTM. The inputs' share of the gates is one matrix product for all steps; a recurrence adds the state's.
 #include <algorithm>
 #include <cctype>
 
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/repeat.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/recurrence.h"
 
 namespace eaves::onnx {
 namespace {
@@ -64,81 +64,103 @@ std::vector<Activation> activations_of(const Call& call, const std::vector<std::
   return activations;
 }
 
-/// One step of one direction.
-struct Step {
+/// One direction of a layer. Its inputs are the gates' shares that do not depend on the state, and then the cell's own.
+struct Direction {
   const Call& call;
-  Graph& graph;
   std::span<const Activation> activations;
-  Value* from_input;  ///< The input's share of all gates, [batch, gates * hidden].
-  Value* weights;     ///< The state's, [gates * hidden, hidden].
-  Value* bias;        ///< The state's.
-  Value* peepholes;   ///< Of an LSTM, which may have none.
-  Results state;
+  Results states;  ///< The first ones, each [1, batch, hidden].
+  Value* weights;  ///< [gates, hidden, hidden]
+  Results inputs;  ///< Each broadcasts to [time, batch, hidden].
+  Value* running;  ///< Whether a sequence has not yet ended, [time, batch, 1]. Null if none does.
 
-  /// `count` gates of a tensor that holds all along `axis`.
-  Value* gates(Value* all, int64_t axis, int64_t first, int64_t count = 1) const {
-    const Expr& hidden = weights->shape()[1];
-    return section(graph, all, axis, hidden * first, hidden * count);
+  /// The sum of a gate's two shares.
+  static Expr gate(const ops::Unit& unit, size_t which) {
+    return widened(unit.inputs[which]) + widened(unit.sums[which]);
   }
 
-  /// The share of `count` gates that comes from `h`.
-  Value* from_state(Value* h, int64_t first, int64_t count) const {
-    return ops::matmul(graph, h, gates(weights, 0, first, count), gates(bias, 0, first, count), /*transpose_b=*/true);
+  Expr activate(size_t which, const Expr& x) const {
+    return activations[which](call.has("clip") ? clamp(x, -call.real("clip"), call.real("clip")) : x);
   }
 
-  Value* activate(size_t which, Value* input) const {
-    const auto formula = [&](const Expr& x) {
-      const Expr clipped = call.has("clip") ? clamp(widened(x), -call.real("clip"), call.real("clip")) : widened(x);
-      return cast(x.dtype(), activations[which](clipped));
+  /// The states before each step, and after the last: [time + 1, states, batch, hidden].
+  Value* run(const std::function<std::vector<Expr>(const ops::Unit&)>& cell) const {
+    Results all = inputs;
+    if (running != nullptr) all.push_back(running);
+    const auto advance = [&](const ops::Unit& unit) {
+      std::vector<Expr> next = cell(unit);
+      for (size_t i = 0; i < next.size(); ++i) {
+        next[i] = cast(unit.states[i].dtype(), next[i]);
+        if (running != nullptr) next[i] = select(unit.inputs.back(), next[i], unit.states[i]);
+      }
+      return next;
     };
-    return ops::map(graph, formula, input);
+    return ops::recurrence(call.graph(), inputs[0]->shape()[0], ops::concat(call.graph(), states, 0), weights, all,
+                           advance);
   }
-
-  Value* times(Value* a, Value* b) const { return ops::map(graph, std::multiplies(), a, b); }
 };
 
-Results rnn_step(const Step& step) {
-  return {step.activate(0, sum(step.graph, step.from_input, step.from_state(step.state[0], 0, 1)))};
+Value* run_rnn(Direction d) {
+  return d.run([&](const ops::Unit& unit) { return std::vector{d.activate(0, Direction::gate(unit, 0))}; });
 }
 
-/// The gates are update, reset and hidden.
-Results gru_step(const Step& step) {
-  Graph& graph = step.graph;
-  Value* h = step.state[0];
-  const bool resets_last = step.call.flag("linear_before_reset");
-  Value* from_state = step.from_state(h, 0, resets_last ? 3 : 2);
-  const auto gate = [&](int64_t which) {
-    return step.activate(0, sum(graph, step.gates(step.from_input, 1, which), step.gates(from_state, 1, which)));
-  };
-  Value* memory =
-      resets_last ? step.times(gate(1), step.gates(from_state, 1, 2)) : step.from_state(step.times(gate(1), h), 2, 1);
-  Value* candidate = step.activate(1, sum(graph, step.gates(step.from_input, 1, 2), memory));
-  const auto blend = [](const Expr& z, const Expr& fresh, const Expr& old) { return (1 - z) * fresh + z * old; };
-  return {ops::map(graph, blend, gate(0), candidate, h)};
+Expr blend(const Expr& update, const Expr& fresh, const Expr& old) {
+  return (1 - update) * fresh + update * widened(old);
 }
 
-/// The gates are input, output, forget and cell.
-Results lstm_step(const Step& step) {
-  Graph& graph = step.graph;
-  Value* all = sum(graph, step.from_input, step.from_state(step.state[0], 0, 4));
-  const auto gate = [&](int64_t which, Value* cell) {
-    Value* peep = step.peepholes != nullptr ? step.times(step.gates(step.peepholes, 0, which), cell) : nullptr;
-    return step.activate(0, sum(graph, step.gates(all, 1, which), peep));
+/// The reset gate scales the state before its product with the weights, so each step takes two: one finds the gates,
+/// and one the new state. The states are what the weights multiply, the output, and the update gate.
+Value* run_gru_in_halves(Direction d) {
+  Graph& graph = d.call.graph();
+  const Expr time = d.inputs[0]->shape()[0];
+  const auto doubled = [&](Value* input) {
+    const Shape rest = part(input->shape(), 1);
+    Value* pairs = ops::broadcast(graph, reshaped(graph, input, joined({{time, 1}, rest})), joined({{time, 2}, rest}));
+    return reshaped(graph, pairs, joined({{2 * time}, rest}));
   };
-  Value* old = step.state[1];
-  Value* input = gate(0, old);
-  Value* forget =
-      step.call.flag("input_forget") ? ops::map(graph, [](const Expr& i) { return 1 - i; }, input) : gate(2, old);
-  Value* cell = sum(graph, step.times(forget, old), step.times(input, step.activate(1, step.gates(all, 1, 3))));
-  const auto emit = [&](const Expr& o, const Expr& c) { return o * cast(c.dtype(), step.activations[2](widened(c))); };
-  return {ops::map(graph, emit, gate(1, cell), cell), cell};
+  std::ranges::transform(d.inputs, d.inputs.begin(), doubled);
+  if (d.running != nullptr) d.running = doubled(d.running);
+  d.inputs.push_back(ops::generate(graph, {2 * time, 1, 1}, equal(floor_mod(Expr::argument(0, DType::Int64), 2), 0)));
+  d.states.resize(3, d.states[0]);
+
+  Value* halves = d.run([&](const ops::Unit& unit) {
+    const Expr& is_first = unit.inputs[3];
+    const Expr old = widened(unit.states[1]);
+    const Expr fresh = blend(widened(unit.states[2]), d.activate(1, Direction::gate(unit, 2)), old);
+    return std::vector{select(is_first, d.activate(0, Direction::gate(unit, 1)) * old, fresh),
+                       select(is_first, old, fresh), d.activate(0, Direction::gate(unit, 0))};
+  });
+  return ops::slice(graph, halves, {0, 1, 0, 0}, {2, 1, 1, 1}, joined({{time + 1, 1}, part(halves->shape(), 2)}));
+}
+
+/// The gates are update, reset and hidden. A fourth input is the state's bias for the last.
+Value* run_gru(Direction d) {
+  if (!d.call.flag("linear_before_reset")) return run_gru_in_halves(std::move(d));
+  return d.run([&](const ops::Unit& unit) {
+    const Expr memory = d.activate(0, Direction::gate(unit, 1)) * (widened(unit.sums[2]) + widened(unit.inputs[3]));
+    return std::vector{blend(d.activate(0, Direction::gate(unit, 0)), d.activate(1, widened(unit.inputs[2]) + memory),
+                             unit.states[0])};
+  });
+}
+
+/// The gates are input, output, forget and cell. Further inputs are the peepholes of the first three.
+Value* run_lstm(Direction d) {
+  return d.run([&](const ops::Unit& unit) {
+    const auto gate = [&](size_t which, const Expr& cell) {
+      return d.activate(0,
+                        Direction::gate(unit, which) + (d.call.has("P") ? widened(unit.inputs[4 + which]) * cell : 0));
+    };
+    const Expr old = widened(unit.states[1]);
+    const Expr forget = d.call.flag("input_forget") ? 1 - gate(0, old) : gate(2, old);
+    const Expr cell = forget * old + gate(0, old) * d.activate(1, Direction::gate(unit, 3));
+    return std::vector{gate(1, cell) * d.activations[2](cell), cell};
+  });
 }
 
 struct Cell {
   int64_t gates;
   std::vector<std::string_view> states;  ///< The inputs that hold the first ones.
   std::vector<std::string> activations;
-  Results (*step)(const Step& step);
+  Value* (*run)(Direction direction);
 };
 
 class Layer {
@@ -184,45 +206,60 @@ class Layer {
     return lengths_ != nullptr ? reversed_sequences(graph_, sequences, lengths_, 0, 1) : flipped(graph_, sequences, 0);
   }
 
-  Results run(int64_t direction) const {
-    const Expr width = hidden_ * cell_.gates;
-    Value* biases = part_of("B", direction, {2 * width});
-    Value* from_inputs =
-        ops::matmul(graph_, in_order_of(direction, input_), part_of("W", direction, {width, input_->shape()[2]}),
-                    section(graph_, biases, 0, 0, width), /*transpose_b=*/true);
-    Results invariant = {from_inputs, part_of("R", direction, {width, hidden_}),
-                         section(graph_, biases, 0, width, width)};
-    if (call_.has("P")) invariant.push_back(part_of("P", direction, {3 * hidden_}));
-    if (lengths_ != nullptr) invariant.push_back(along(graph_, converted(graph_, lengths_, DType::Int64), 0, 2));
-    Results state;
-    for (const std::string_view name : cell_.states)
-      state.push_back(part_of(name, direction, {batch_, hidden_}, call_.flag("layout") ? 1 : 0));
-
-    Results results =
-        repeat(call_.scope(), input_->shape()[0], state, invariant,
-               [&](Scope& scope, const Iteration& now) { return advance(scope.graph(), direction, now); });
-    std::ranges::rotate(results, results.end() - 1);
-    results[0] = in_order_of(direction, results[0]);
-    return results;
+  /// The parts of the last axis, one for each gate, as tensors of three axes.
+  Results by_gate(Value* all, int64_t count) const {
+    Value* cube = reshaped(graph_, all, joined({Shape(3 - all->rank(), 1), all->shape()}));
+    Results gates;
+    for (int64_t gate = 0; gate < count; ++gate) gates.push_back(section(graph_, cube, 2, hidden_ * gate, hidden_));
+    return gates;
   }
 
-  Outcome advance(Graph& graph, int64_t direction, const Iteration& now) const {
-    const Results& given = now.invariant;
-    Results next = cell_.step({.call = call_,
-                               .graph = graph,
-                               .activations = std::span(activations_).subspan(direction * cell_.activations.size()),
-                               .from_input = ops::gather(graph, given[0], now.number, 0),
-                               .weights = given[1],
-                               .bias = given[2],
-                               .peepholes = call_.has("P") ? given[3] : nullptr,
-                               .state = now.carried});
-    if (lengths_ == nullptr) return {next, {next[0]}};
-    // A sequence that has ended keeps its state, and gives zeros.
-    Value* running = ops::map(graph, less, now.number, given.back());
-    Value* output = ops::map(graph, [](const Expr& on, const Expr& h) { return select(on, h, 0); }, running, next[0]);
-    const auto keep = [](const Expr& on, const Expr& fresh, const Expr& old) { return select(on, fresh, old); };
-    for (size_t i = 0; i < next.size(); ++i) next[i] = ops::map(graph, keep, running, next[i], now.carried[i]);
-    return {next, {output}};
+  /// The state's biases join the input's, unless a reset gate scales them.
+  Results inputs_of(int64_t direction) const {
+    const Expr width = hidden_ * cell_.gates;
+    const Expr shared = call_.flag("linear_before_reset") ? width - hidden_ : width;
+    Value* biases = part_of("B", direction, {2 * width});
+    Value* bias = ops::indexed(graph_, {width}, [&](Reader& at, const Index& i) {
+      return at(biases, i) + at(biases, {width + i[0]}, less(i[0], shared));
+    });
+    Value* weights = part_of("W", direction, {width, input_->shape()[2]});
+    Results inputs =
+        by_gate(ops::matmul(graph_, in_order_of(direction, input_), weights, bias, /*transpose_b=*/true), cell_.gates);
+    if (shared != width) inputs.push_back(by_gate(biases, 2 * cell_.gates).back());
+    if (call_.has("P"))
+      std::ranges::copy(by_gate(part_of("P", direction, {3 * hidden_}), 3), std::back_inserter(inputs));
+    return inputs;
+  }
+
+  Value* running() const {
+    if (lengths_ == nullptr) return nullptr;
+    return ops::indexed(graph_, with_axis(input_->shape(), 2, 1), [&](Reader& at, const Index& i) {
+      return less(i[0], cast(DType::Int64, at(lengths_, {i[1]})));
+    });
+  }
+
+  Results run(int64_t direction) const {
+    const Expr time = input_->shape()[0];
+    Value* weights = part_of("R", direction, {hidden_ * cell_.gates, hidden_});
+    Direction one{.call = call_,
+                  .activations = std::span(activations_).subspan(direction * cell_.activations.size()),
+                  .weights = reshaped(graph_, weights, {cell_.gates, hidden_, hidden_}),
+                  .inputs = inputs_of(direction),
+                  .running = running()};
+    for (const std::string_view name : cell_.states) {
+      Value* state = part_of(name, direction, {batch_, hidden_}, call_.flag("layout") ? 1 : 0);
+      one.states.push_back(reshaped(graph_, state, {1, batch_, hidden_}));
+    }
+    Value* history = cell_.run(one);
+
+    Value* outputs = without_axes(graph_, section(graph_, section(graph_, history, 0, 1, time), 1, 0, 1), {1});
+    // A sequence that has ended gives zeros.
+    if (one.running != nullptr)
+      outputs = ops::map(graph_, [](const Expr& on, const Expr& h) { return select(on, h, 0); }, one.running, outputs);
+    Results results = {in_order_of(direction, outputs)};
+    for (size_t i = 0; i < cell_.states.size(); ++i)
+      results.push_back(without_axes(graph_, section(graph_, section(graph_, history, 0, time, 1), 1, i, 1), {0, 1}));
+    return results;
   }
 
   const Call& call_;
@@ -248,14 +285,14 @@ std::vector<Operator> recurrent_operators() {
       {"GRU", 3, "X W R B? sequence_lens? initial_h?",
        "activation_alpha activation_beta activations clip direction=forward hidden_size layout linear_before_reset "
        "output_sequence",
-       layer_of({3, {"initial_h"}, {"sigmoid", "tanh"}, gru_step})},
+       layer_of({3, {"initial_h"}, {"sigmoid", "tanh"}, run_gru})},
       {"LSTM", 1, "X W R B? sequence_lens? initial_h? initial_c? P?",
        "activation_alpha activation_beta activations clip direction=forward hidden_size input_forget layout "
        "output_sequence",
-       layer_of({4, {"initial_h", "initial_c"}, {"sigmoid", "tanh", "tanh"}, lstm_step})},
+       layer_of({4, {"initial_h", "initial_c"}, {"sigmoid", "tanh", "tanh"}, run_lstm})},
       {"RNN", 1, "X W R B? sequence_lens? initial_h?",
        "activation_alpha activation_beta activations clip direction=forward hidden_size layout output_sequence",
-       layer_of({1, {"initial_h"}, {"tanh"}, rnn_step})},
+       layer_of({1, {"initial_h"}, {"tanh"}, run_rnn})},
   };
 }
 
