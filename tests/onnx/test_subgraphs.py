@@ -133,3 +133,40 @@ def test_branches_that_differ_in_shape(eaves):
         z = Softmax(y)
     }""")
     check(eaves, model, *({"x": X, "p": np.array(p)} for p in [True, False]))
+
+
+def test_counts_leave_nested_branches(eaves):
+    model = parse("""g (float[2,3] x, bool p) => (int64[2,n] y, float[m] z)
+                     <float zero = {0}, int64 four = {4}, int64[1] flat = {-1}> {
+        y, z = If(p) <
+            then_branch = a () => (int64[2,n] y1, float[m] z1) {
+                positive = Greater(x, zero)
+                y1 = NonZero(positive)
+                mask = Reshape(positive, flat)
+                kept = Compress(x, mask)
+                count = Size(kept)
+                q = Greater(count, four)
+                z1 = If(q) <then_branch = c () => (float[k] z3) { z3 = Unique(kept) },
+                            else_branch = d () => (float[k] z4) { z4 = Tanh(kept) }>
+            },
+            else_branch = b () => (int64[2,n] y2, float[m] z2) {
+                negative = Less(x, zero)
+                y2 = NonZero(negative)
+                z2 = Reshape(x, flat)
+            }>
+    }""")
+    requests = [(x, p) for x in (X, abs(X), -abs(X)) for p in (True, False)]
+    check(eaves, model, *({"x": x, "p": np.array(p)} for x, p in requests))
+
+
+def test_a_loop_of_any_length_may_append(eaves):
+    model = parse("""g (float[2,3] x, int64 trips) => (float[2,n] y, float[2,3] z, float[m,2,3] rows) <bool yes = {1}> {
+        y, z, rows = Loop(trips, yes, x, x) <body = b (int64 i, bool c, float[2,k] before, float[2,3] v)
+                                                      => (bool d, float[2,l] after, float[2,3] w, float[2,3] row) {
+            d = Identity(c)
+            w = Add(v, x)
+            row = Tanh(w)
+            after = Concat<axis = -1>(before, v, row)
+        }>
+    }""")
+    check(eaves, model, *({"x": X, "trips": np.array(trips)} for trips in [1, 11]))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
@@ -118,9 +119,12 @@ class Cutter {
 
 }  // namespace
 
-bool reads_only_counts(const Graph& branch) {
-  return std::ranges::all_of(branch.nodes(),
-                             [](const Node* node) { return !is_read(node) || ops::DataSize::of(*node).bound; });
+bool need_cutting(const Graph& yes, const Graph& no) {
+  std::vector<Node*> reads = yes.nodes();
+  std::ranges::copy(no.nodes(), std::back_inserter(reads));
+  std::erase_if(reads, std::not_fn(is_read));
+  return !reads.empty() &&
+         std::ranges::all_of(reads, [](const Node* read) { return ops::DataSize::of(*read).bound.has_value(); });
 }
 
 Results run_in_pieces(Graph& graph, Value* runs, const Graph& branch, const Results& arguments) {

@@ -6,9 +6,8 @@
 
 namespace eaves::onnx {
 
-/// Whether all sizes that a branch reads are counts, which are 0 when it does not run. Other integers have no such
-/// value.
-bool reads_only_counts(const Graph& branch);
+/// Whether the branches read counts, and no other sizes. Only a count has a value, 0, for when its branch does not run.
+bool need_cutting(const Graph& yes, const Graph& no);
 
 /// Runs `branch` on `arguments` where the Bool scalar `runs` is true. Returns its outputs, which mean nothing
 /// otherwise.

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "formats/onnx/lowering/branch_counts.h"
 #include "formats/onnx/lowering/captures.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/repeat.h"
+#include "model/prune.h"
 #include "ops/compose.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace eaves::onnx {
@@ -59,13 +62,13 @@ struct Branch {
     captures.bind(scope, inputs);
     results = scope.lower(branch_of(call, taken));
   }
+};
 
-  /// As a vector with room for the other branch's tensor too.
-  Value* padded(Value* tensor, const Expr& room) {
-    const Expr count = product(tensor->shape());
-    return ops::pad(region, reshaped(region, tensor, {count}), {0}, {room - count}, ops::PadMode::Constant,
-                    scalar_of(region, Expr::integer(tensor->dtype(), 0)));
-  }
+/// One result of an If, as each branch gives it.
+struct Alternatives {
+  std::string name;
+  Value* yes;
+  Value* no;
 };
 
 /// The tensors in which the branches give one result: more than one pair for a sequence.
@@ -81,24 +84,64 @@ std::vector<std::pair<Value*, Value*>> pairs_of(const Call& call, Value* a, Valu
   return pairs;
 }
 
-/// Makes two tensors an output of the branches, and returns the shape that it has outside.
-Shape add_output(const Call& call, Value* condition, Branch& yes, Branch& no, Value* a, Value* b,
-                 const std::string& name) {
-  if (a->dtype() != b->dtype() || a->rank() != b->rank()) {
-    fail(a->dtype() == b->dtype() ? ErrorKind::Unsupported : ErrorKind::BadInput,
-         "'{}' differs between its branches: {} and {}", name, to_string(a->type), to_string(b->type));
-  }
-  Shape shape = a->shape();
-  if (shape != b->shape()) {
-    const Expr taken = cast(DType::Bool, call.scope().elements_of(condition).front());
-    for (int axis = 0; axis < a->rank(); ++axis) shape[axis] = select(taken, shape[axis], b->shape()[axis]);
-    const Expr room = max(product(a->shape()), product(b->shape()));
-    a = yes.padded(a, room);
-    b = no.padded(b, room);
-  }
-  yes.region.add_output(name, a);
-  no.region.add_output(name, b);
+/// The shape that a result has outside.
+Shape shape_of(const Call& call, Value* condition, const Alternatives& result) {
+  Shape shape = result.yes->shape();
+  if (shape == result.no->shape()) return shape;
+  const Expr taken = cast(DType::Bool, call.scope().elements_of(condition).front());
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = select(taken, shape[axis], result.no->shape()[axis]);
   return shape;
+}
+
+/// Where the shapes differ, a vector with room for the other branch's tensor too.
+Value* padded(Graph& graph, Value* tensor, const Alternatives& result) {
+  if (result.yes->shape() == result.no->shape()) return tensor;
+  const Expr count = product(tensor->shape());
+  const Expr room = max(product(result.yes->shape()), product(result.no->shape()));
+  return ops::pad(graph, reshaped(graph, tensor, {count}), {0}, {room - count}, ops::PadMode::Constant,
+                  scalar_of(graph, Expr::integer(tensor->dtype(), 0)));
+}
+
+Value* unpadded(Graph& graph, Value* tensor, const Shape& shape) {
+  return tensor->shape() == shape ? tensor : reshaped(graph, section(graph, tensor, 0, 0, product(shape)), shape);
+}
+
+Results join_in_one_if(const Call& call, Value* condition, const Results& arguments, Graph& yes, Graph& no,
+                       const std::vector<Alternatives>& results) {
+  std::vector<Shape> shapes;
+  for (const Alternatives& result : results) {
+    shapes.push_back(shape_of(call, condition, result));
+    yes.add_output(result.name, padded(yes, result.yes, result));
+    no.add_output(result.name, padded(no, result.no, result));
+  }
+  yes.tidy();
+  no.tidy();
+  Results tensors = ops::if_else(call.graph(), condition, arguments, std::move(yes), std::move(no))->outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = unpadded(call.graph(), tensors[i], shapes[i]);
+  return tensors;
+}
+
+Results join_pieces(const Call& call, Value* condition, const Results& arguments, Graph& yes, Graph& no,
+                    const std::vector<Alternatives>& results) {
+  Graph& graph = call.graph();
+  for (const Alternatives& result : results) {
+    yes.add_output(result.name, result.yes);
+    no.add_output(result.name, result.no);
+  }
+  yes.tidy();
+  no.tidy();
+  const Results if_yes = run_in_pieces(graph, condition, yes, arguments);
+  const Results if_no =
+      run_in_pieces(graph, ops::map(graph, [](const Expr& x) { return !x; }, condition), no, arguments);
+  Results tensors;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Alternatives result{results[i].name, if_yes[i], if_no[i]};
+    const auto choose = [](const Expr& taken, const Expr& a, const Expr& b) { return select(taken, a, b); };
+    Value* chosen =
+        ops::map(graph, choose, condition, padded(graph, result.yes, result), padded(graph, result.no, result));
+    tensors.push_back(unpadded(graph, chosen, shape_of(call, condition, result)));
+  }
+  return tensors;
 }
 
 Results lower_if(const Call& call) {
@@ -110,24 +153,24 @@ Results lower_if(const Call& call) {
   const Captures captures(call);
   Branch yes(call, true, captures);
   Branch no(call, false, captures);
-  std::vector<Shape> shapes;
+  std::vector<Alternatives> alternatives;
   std::vector<std::optional<Collection>> collections;
   for (size_t i = 0; i < yes.results.size(); ++i) {
     const std::string& name = call.node().outputs[i];
-    for (const auto& [a, b] : pairs_of(call, yes.results[i], no.results[i], name))
-      shapes.push_back(add_output(call, condition, yes, no, a, b, name));
+    for (const auto& [a, b] : pairs_of(call, yes.results[i], no.results[i], name)) {
+      if (a->dtype() != b->dtype() || a->rank() != b->rank()) {
+        fail(a->dtype() == b->dtype() ? ErrorKind::Unsupported : ErrorKind::BadInput,
+             "'{}' differs between its branches: {} and {}", name, to_string(a->type), to_string(b->type));
+      }
+      alternatives.push_back({name, a, b});
+    }
     const Collection* collection = call.scope().collection_of(yes.results[i]);
     collections.push_back(collection != nullptr ? std::optional(*collection) : std::nullopt);
   }
-  yes.region.tidy();
-  no.region.tidy();
-  const Node* node = ops::if_else(graph, condition, captures.arguments(), std::move(yes.region), std::move(no.region));
+  const auto join = need_cutting(yes.region, no.region) ? join_pieces : join_in_one_if;
+  const Results tensors = join(call, condition, captures.arguments(), yes.region, no.region, alternatives);
 
-  auto next_tensor = [&, position = size_t{0}]() mutable {
-    const Shape& shape = shapes[position];
-    Value* tensor = node->outputs[position++];
-    return tensor->shape() == shape ? tensor : reshaped(graph, section(graph, tensor, 0, 0, product(shape)), shape);
-  };
+  auto next_tensor = [&, position = size_t{0}]() mutable { return tensors[position++]; };
   Results results;
   for (std::optional<Collection>& collection : collections) {
     if (collection) std::ranges::generate(collection->items, std::ref(next_tensor));
@@ -187,6 +230,71 @@ std::optional<Results> unroll(const Call& call, int64_t trips, Results carried) 
   return carried;
 }
 
+/// The axis along which the body appends to a carried tensor, if it does nothing else with it.
+std::optional<int64_t> appending_axis(const model::Graph& body, size_t carried, const Value& first) {
+  const std::string& before = body.inputs[2 + carried].name;
+  const std::string& after = body.outputs[1 + carried].name;
+  const auto uses = [&](const std::string& tensor) {
+    const auto reads = [&](const model::Node& node) {
+      return std::ranges::count(model::tensors_read(node), tensor) != 0;
+    };
+    return std::ranges::count_if(body.nodes, reads) +
+           std::ranges::count(body.outputs, tensor, &model::Declaration::name);
+  };
+  const auto concat = std::ranges::find(body.nodes, std::vector{after}, &model::Node::outputs);
+  if (concat == body.nodes.end() || concat->op != "Concat" || !concat->domain.empty() || concat->inputs.size() < 2 ||
+      concat->inputs[0] != before || std::ranges::count(concat->inputs, before) != 1 || uses(before) != 1 ||
+      uses(after) != 1 || !concat->attributes.contains("axis"))
+    return std::nullopt;
+  const auto* axis = std::get_if<int64_t>(&concat->attributes.at("axis"));
+  if (axis == nullptr || *axis < -first.rank() || *axis >= first.rank()) return std::nullopt;
+  return *axis < 0 ? *axis + first.rank() : *axis;
+}
+
+/// `first`, and then each of the stacked pieces, along an axis.
+Value* appended(Graph& graph, Value* first, Value* pieces, int64_t axis) {
+  const Shape merged = with_axis(first->shape(), axis, pieces->shape()[0] * pieces->shape()[1 + axis]);
+  return ops::concat(graph, {first, reshaped(graph, with_axis_moved(graph, pieces, 0, axis), merged)}, axis);
+}
+
+/// A tensor that is only appended to is not carried: the body gets it empty, and what it makes of that is stacked.
+Results lower_repeated(const Call& call, Value* trips, Value* condition, const Results& carried) {
+  const model::Graph& body = call.subgraph("body");
+  std::vector<std::optional<int64_t>> axes;
+  Results steady;
+  for (size_t i = 0; i < carried.size(); ++i) {
+    axes.push_back(appending_axis(body, i, *carried[i]));
+    if (!axes[i]) steady.push_back(carried[i]);
+  }
+
+  const Captures captures(call);
+  const auto step = [&](Scope& scope, const Iteration& now) {
+    captures.bind(scope, now.invariant);
+    Results given;
+    for (size_t i = 0, next = 0; i < carried.size(); ++i) {
+      given.push_back(axes[i] ? zeros(scope.graph(), carried[i]->dtype(), with_axis(carried[i]->shape(), *axes[i], 0))
+                              : now.carried[next++]);
+    }
+    Outcome outcome = lower_iteration(call, scope, now.number, given);
+    require(!has_collection(call, outcome.carried), "its body turns a tensor into a sequence");
+    for (size_t i = 0; i < outcome.stacked.size(); ++i)
+      outcome.stacked[i] = with_declared_sizes(scope.graph(), outcome.stacked[i], body.outputs[1 + carried.size() + i]);
+    const Results next = std::exchange(outcome.carried, {});
+    for (size_t i = 0; i < next.size(); ++i) (axes[i] ? outcome.stacked : outcome.carried).push_back(next[i]);
+    return outcome;
+  };
+  const Results last = repeat(call.scope(), trips, condition, steady, captures.arguments(), step);
+
+  Results results;
+  auto next_steady = last.begin();
+  const auto first_pieces = last.end() - (std::ssize(carried) - std::ssize(steady));
+  auto next_pieces = first_pieces;
+  for (size_t i = 0; i < carried.size(); ++i)
+    results.push_back(axes[i] ? appended(call.graph(), carried[i], *next_pieces++, *axes[i]) : *next_steady++);
+  results.insert(results.end(), next_steady, first_pieces);
+  return results;
+}
+
 Results lower_loop(const Call& call) {
   constexpr int64_t kFewTrips = 8;
   constexpr int64_t kMostTripsWithSequences = 4096;
@@ -214,16 +322,7 @@ Results lower_loop(const Call& call) {
          "it carries a sequence or an optional, and so needs a constant trip count of at most {}",
          kMostTripsWithSequences);
   }
-
-  const Captures captures(call);
-  return repeat(call.scope(), trips, condition, carried, captures.arguments(), [&](Scope& scope, const Iteration& now) {
-    captures.bind(scope, now.invariant);
-    Outcome outcome = lower_iteration(call, scope, now.number, now.carried);
-    require(!has_collection(call, outcome.carried), "its body turns a tensor into a sequence");
-    for (size_t i = 0; i < outcome.stacked.size(); ++i)
-      outcome.stacked[i] = with_declared_sizes(scope.graph(), outcome.stacked[i], body.outputs[1 + carried.size() + i]);
-    return outcome;
-  });
+  return lower_repeated(call, trips, condition, carried);
 }
 
 // Scan
@@ -317,7 +416,7 @@ std::vector<Operator> control_flow_operators() {
       {"If", 1, "cond", "then_branch else_branch", lower_if,
        "The branches must agree in rank, unless the condition is known when building."},
       {"Loop", 1, "M? cond? v_initial?*[]", "body", lower_loop,
-       "Carried tensors keep their shapes, unless it has a constant trip count of at most 8."},
+       "Carried tensors keep their shapes or are only appended to, unless it has a constant trip count of at most 8."},
       {"Scan", 8, "sequence_lens? inputs*", "body directions num_scan_inputs", lower_batched_scan,
        "Opset 8 needs a fixed batch and no `sequence_lens`."},
       {"Scan", 9, "inputs*",
