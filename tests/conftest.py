@@ -79,11 +79,12 @@ def load_arrays(path):
         return dict(arrays)
 
 
-def run_onnxruntime(model, inputs):
+def run_onnxruntime(model, inputs, threads=0):
     """The oracle's outputs, by name. Its graph optimisations are off, since they have faults of their own."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
+    options.intra_op_num_threads = threads
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return {output.name: value for output, value in zip(session.get_outputs(), session.run(None, inputs), strict=True)}

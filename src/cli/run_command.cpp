@@ -71,8 +71,9 @@ void run_command(const Arguments& arguments) {
 
   const Engine engine = source.open(inputs);
   refuse_missing(engine.inputs(), inputs);
-  if (arguments.verbose) log_steps(engine.plan(profile_serving(engine, inputs)));
   const NamedTensors outputs = engine.run(inputs);
+  // Only now: what follows a size that is read from data may have been planned during the run.
+  if (arguments.verbose) log_steps(engine.plan(profile_serving(engine, inputs)));
 
   if (!arguments.destination.empty()) write_npz(arguments.destination, outputs);
   if (arguments.top > 0) print_best_classes(engine, outputs, arguments.top, labels);
