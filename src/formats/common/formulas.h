@@ -1,0 +1,36 @@
+// Functions that expressions lack, in terms of those that they have.
+#pragma once
+
+#include <numbers>
+
+#include "ir/expr.h"
+
+namespace eaves::formats::formulas {
+
+template <Op kOp>
+Expr plain(const Expr& x) {
+  return unary(kOp, x);
+}
+
+inline Expr reciprocal(const Expr& x) { return 1 / x; }
+inline Expr is_nan(const Expr& x) { return !equal(x, x); }
+inline Expr with_sign_of(const Expr& x, const Expr& magnitude) { return select(less(x, 0), -magnitude, magnitude); }
+
+/// Zero and NaN stay as they are.
+inline Expr sign(const Expr& x) { return select(less(0, x), 1, select(less(x, 0), -1, x)); }
+
+inline Expr tan(const Expr& x) { return unary(Op::Sin, x) / unary(Op::Cos, x); }
+inline Expr sinh(const Expr& x) { return (unary(Op::Expm1, x) - unary(Op::Expm1, -x)) * 0.5; }
+inline Expr cosh(const Expr& x) { return (unary(Op::Exp, x) + unary(Op::Exp, -x)) * 0.5; }
+inline Expr atanh(const Expr& x) { return (unary(Op::Log1p, x) - unary(Op::Log1p, -x)) * 0.5; }
+
+inline Expr acosh(const Expr& x) { return unary(Op::Log1p, x - 1 + unary(Op::Sqrt, x - 1) * unary(Op::Sqrt, x + 1)); }
+
+inline Expr asinh(const Expr& x) {
+  constexpr double kSquareSwampsOne = 1e9;
+  const Expr a = unary(Op::Abs, x);
+  const Expr moderate = unary(Op::Log1p, a + a * a / (1 + unary(Op::Sqrt, 1 + a * a)));
+  return with_sign_of(x, select(less(a, kSquareSwampsOne), moderate, unary(Op::Log, a) + std::numbers::ln2));
+}
+
+}  // namespace eaves::formats::formulas
