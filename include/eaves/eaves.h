@@ -81,7 +81,8 @@ class EAVES_API Context {
   /// must be ordered: use one stream, or wait() in between.
   ///
   /// An output whose shape depends on data goes to the start of any buffer that has room for it or, if its `data` is
-  /// null, to memory of the context's that lasts until the next request. Such a request waits until the size is known.
+  /// null, to memory of the context's that lasts until the next request. The rest of the buffer may be overwritten.
+  /// A count with a small bound, such as a detector's, stays on the device; for any other size the request waits.
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream = nullptr);
 
   /// Copies between host memory and the device, in stream order. Leave the host side alone until wait().
@@ -149,7 +150,7 @@ struct FileInfo {
   std::vector<TensorInfo> inputs;
 };
 
-EAVES_API FileInfo inspect(const std::string& path);
+EAVES_API FileInfo inspect(const std::string& path, const BuildOptions& options = {});
 
 /// Such as "0.1.0".
 EAVES_API std::string_view version();

@@ -27,6 +27,11 @@ int64_t Pipeline::input_capacity(size_t input) const {
   return capacity_of(first_->plan(), first_->plan().inputs[input]);
 }
 
+int64_t Pipeline::output_bytes(size_t output) const {
+  const View& view = next_->plan().outputs[output].view;
+  return byte_size(view.dtype, element_count(evaluate(view.shape, sizes())));
+}
+
 int64_t Pipeline::output_capacity(size_t output) const {
   return capacity_of(next_->plan(), next_->plan().outputs[output]);
 }
@@ -34,7 +39,7 @@ int64_t Pipeline::output_capacity(size_t output) const {
 void Pipeline::start(std::span<std::byte* const> inputs, Stream stream) {
   next_ = first_;
   next_inputs_ = inputs;
-  if (!has_pauses()) return;
+  if (!finds_sizes()) return;
 
   found_sizes_ = input_sizes_;
   for (size_t i = 0; i < inputs.size(); ++i) addresses_[first_->plan().inputs[i].name] = inputs[i];
@@ -50,28 +55,35 @@ void Pipeline::start(std::span<std::byte* const> inputs, Stream stream) {
 
 void Pipeline::run_until_pause(const Stage& stage, Stream stream) {
   std::vector<std::byte*> outputs;
-  for (const Plan::Port& port : next_->plan().outputs) {
+  const std::span ports = next_->plan().outputs;
+  for (const Plan::Port& port : ports.first(ports.size() - 1)) {
     Mirror& room = handed_on_.try_emplace(port.name, device_).first->second;
     outputs.push_back(addresses_[port.name] = room.on_device(output_capacity(outputs.size()), stream));
   }
-  finish(outputs, stream);
-  read_sizes(stage, outputs.back(), stream);
-}
-
-void Pipeline::read_sizes(const Stage& stage, const std::byte* values, Stream stream) {
-  const int64_t bytes = byte_size(DType::Int64, std::ssize(stage.sizes));
-  std::byte* const inbox = inbox_.on_host(bytes, stream);
-  device_.copy(inbox, values, bytes, stream);
+  enqueue(stage, outputs, stream);
   device_.synchronize(stream);
   report_faults();  // After a fault, the sizes mean nothing.
-  for (int64_t i = 0; i < std::ssize(stage.sizes); ++i)
-    stage.sizes[i].bind(read_integer(DType::Int64, inbox, i), found_sizes_);
+  read_sizes(stage);
 }
 
 void Pipeline::finish(std::span<std::byte* const> outputs, Stream stream) {
-  if (std::ranges::find(unreported_, next_) == unreported_.end()) unreported_.push_back(next_);
-  next_->enqueue(next_inputs_, outputs, sizes(), stream);
+  enqueue(store_.stages().back(), outputs, stream);
 }
+
+void Pipeline::enqueue(const Stage& stage, std::span<std::byte* const> outputs, Stream stream) {
+  if (std::ranges::find(unreported_, next_) == unreported_.end()) unreported_.push_back(next_);
+  if (stage.sizes.empty()) return next_->enqueue(next_inputs_, outputs, sizes(), stream);
+
+  const int64_t bytes = byte_size(DType::Int64, std::ssize(stage.sizes));
+  std::byte* const on_host = inbox_.on_host(bytes, stream);
+  gathered_outputs_.assign(outputs.begin(), outputs.end());
+  gathered_outputs_.push_back(inbox_.on_device(bytes, stream));
+  next_->enqueue(next_inputs_, gathered_outputs_, sizes(), stream);
+  device_.copy(on_host, gathered_outputs_.back(), bytes, stream);
+  arrived_sizes_ = reinterpret_cast<const int64_t*>(on_host);
+}
+
+void Pipeline::read_sizes(const Stage& stage) { stage.bind({arrived_sizes_, stage.sizes.size()}, found_sizes_); }
 
 void Pipeline::report_faults() {
   // All are asked, so that none keeps a fault for the next request.

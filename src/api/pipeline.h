@@ -19,13 +19,19 @@ class Pipeline {
 
   /// Runs all stages but the last, and waits for the sizes that they find. `inputs` must last until finish().
   void start(std::span<std::byte* const> inputs, Stream stream);
-  /// From start() on: the value of every symbol, and the most that the last stage's plan ever puts into an output.
-  const Bindings& sizes() const { return has_pauses() ? found_sizes_ : input_sizes_; }
+  /// From start() on: the symbols known so far, the bytes that the last stage writes to an output in this request, and
+  /// the most that it does in any.
+  const Bindings& sizes() const { return finds_sizes() ? found_sizes_ : input_sizes_; }
+  int64_t output_bytes(size_t output) const;
   int64_t output_capacity(size_t output) const;
   /// Enqueues the last stage.
   void finish(std::span<std::byte* const> outputs, Stream stream);
 
-  bool has_pauses() const { return store_.stages().size() > 1; }
+  /// Once the stream has been synchronised without a fault, adds the counts that stayed on the device to sizes().
+  void read_counts() { read_sizes(store_.stages().back()); }
+
+  bool finds_sizes() const { return !store_.stages().front().sizes.empty(); }
+  bool has_counts() const { return !store_.stages().back().sizes.empty(); }
 
   /// Once the streams have been synchronised, throws the first fault since the last call.
   void report_faults();
@@ -33,7 +39,9 @@ class Pipeline {
  private:
   Execution& execution_of(const PlanStore::Entry& entry);
   void run_until_pause(const Stage& stage, Stream stream);
-  void read_sizes(const Stage& stage, const std::byte* values, Stream stream);
+  /// Enqueues the next stage, and the download of the sizes that it finds.
+  void enqueue(const Stage& stage, std::span<std::byte* const> outputs, Stream stream);
+  void read_sizes(const Stage& stage);
 
   PlanStore& store_;
   Device& device_;
@@ -51,7 +59,9 @@ class Pipeline {
   std::map<std::string, Mirror> handed_on_;
   std::map<std::string, std::byte*> addresses_;
   std::vector<std::byte*> gathered_inputs_;
+  std::vector<std::byte*> gathered_outputs_;
   Mirror inbox_;
+  const int64_t* arrived_sizes_ = nullptr;
 };
 
 }  // namespace eaves::api

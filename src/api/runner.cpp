@@ -34,6 +34,7 @@ Runner::Runner(PlanStore& store)
       shapes_(input_count_ + graph_.outputs().size()),
       bytes_(shapes_.size()),
       addresses_(shapes_.size()),
+      given_(shapes_.size()),
       mirrors_(shapes_.size(), Mirror(device_)) {}
 
 std::vector<Dims> Runner::output_shapes(const std::vector<Dims>& input_shapes) const {
@@ -58,7 +59,7 @@ void Runner::prepare(std::vector<Dims> input_shapes) {
   store_.check(sizes);
   size_t port = 0;
   for (Dims& shape : input_shapes) set_shape(port++, std::move(shape));
-  if (!pipeline_.has_pauses())
+  if (!pipeline_.finds_sizes())
     for (Dims& shape : signature_.output_shapes(sizes)) set_shape(port++, std::move(shape));
   pipeline_.prepare(std::move(sizes));
   is_prepared_ = true;
@@ -66,16 +67,29 @@ void Runner::prepare(std::vector<Dims> input_shapes) {
 
 void Runner::set_shape(size_t port, Dims shape) {
   const Value* value = port < input_count_ ? graph_.inputs()[port] : graph_.outputs()[port - input_count_].value;
-  bytes_[port] = byte_size(value->dtype(), element_count(shape));
   shapes_[port] = std::move(shape);
+  bytes_[port] = awaits_count(port) ? pipeline_.output_bytes(port - input_count_)
+                                    : byte_size(value->dtype(), element_count(shapes_[port]));
+}
+
+bool Runner::awaits_count(size_t port) const {
+  return port >= input_count_ && std::ranges::count(shapes_[port], kSizeFromData) > 0;
+}
+
+void Runner::set_output_shapes() {
+  size_t port = input_count_;
+  for (Dims& shape : signature_.output_shapes(pipeline_.sizes())) set_shape(port++, std::move(shape));
+}
+
+void Runner::read_counts() {
+  pipeline_.read_counts();
+  set_output_shapes();
 }
 
 void Runner::start(Stream stream) {
   note_use_of(stream);
   pipeline_.start(std::span(addresses_).first(input_count_), stream);
-  if (!pipeline_.has_pauses()) return;
-  size_t port = input_count_;
-  for (Dims& shape : signature_.output_shapes(pipeline_.sizes())) set_shape(port++, std::move(shape));
+  if (pipeline_.finds_sizes()) set_output_shapes();
 }
 
 void Runner::finish(Stream stream) { pipeline_.finish(std::span(addresses_).subspan(input_count_), stream); }
@@ -97,6 +111,13 @@ void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<Te
     check_address(input_count_ + i);
   }
   finish(stream);
+  // The true elements come first, so a buffer that is short of the bound takes as many as it can.
+  for (size_t port = input_count_; port < given_.size(); ++port) {
+    const TensorView& given = given_[port];
+    if (given.data == nullptr || given.data == addresses_[port]) continue;
+    enqueue_copy(given.data, addresses_[port], byte_size(given.dtype, element_count(given.shape)), stream);
+    addresses_[port] = static_cast<std::byte*>(given.data);
+  }
   has_results_ = true;
 }
 
@@ -106,14 +127,21 @@ std::byte* Runner::place_output(size_t output, const TensorView& given, Stream s
     if (given.shape != shapes_[port])
       fail(ErrorKind::BadInput, "{} has the shape {} for these inputs, but its buffer has {}; ask output_shapes()",
            describe_port(port), to_string(shapes_[port]), to_string(given.shape));
-  } else if (given.data == nullptr) {
-    return mirrors_[port].on_device(pipeline_.output_capacity(output), stream);
-  } else if (element_count(given.shape) < element_count(shapes_[port])) {
+    return static_cast<std::byte*>(given.data);
+  }
+  given_[port] = given;
+  if (!awaits_count(port)) check_room(port);
+  const bool has_room = given.data != nullptr && byte_size(given.dtype, element_count(given.shape)) >= bytes_[port];
+  return has_room ? static_cast<std::byte*>(given.data)
+                  : mirrors_[port].on_device(pipeline_.output_capacity(output), stream);
+}
+
+void Runner::check_room(size_t port) const {
+  const TensorView& given = given_[port];
+  if (given.data != nullptr && element_count(given.shape) < element_count(shapes_[port]))
     fail(ErrorKind::BadInput,
          "{} has the shape {} for these inputs, but its buffer holds only {}; give a larger one, or none",
          describe_port(port), to_string(shapes_[port]), to_string(given.shape));
-  }
-  return static_cast<std::byte*>(given.data);
 }
 
 void Runner::check_address(size_t port) const {
@@ -157,10 +185,16 @@ void Runner::drain() {
 }
 
 std::vector<TensorView> Runner::wait() {
-  std::vector<TensorView> results;
-  for (size_t port = input_count_; has_results_ && port < shapes_.size(); ++port)
-    results.push_back({addresses_[port], graph_.outputs()[port - input_count_].value->dtype(), shapes_[port]});
+  const bool had_results = std::exchange(has_results_, false);  // A failure leaves none.
   drain();
+  if (!had_results) return {};
+  if (pipeline_.has_counts()) read_counts();
+  std::vector<TensorView> results;
+  for (size_t port = input_count_; port < shapes_.size(); ++port) {
+    check_room(port);
+    results.push_back({addresses_[port], graph_.outputs()[port - input_count_].value->dtype(), shapes_[port]});
+  }
+  has_results_ = true;
   return results;
 }
 
@@ -171,7 +205,7 @@ NamedTensors Runner::run(const NamedTensors& inputs) {
 
   std::vector<Tensor> outputs;
   try {
-    outputs = device_.is_host() ? run_in_place(ordered) : run_through_mirrors(ordered);
+    outputs = device_.is_host() && !pipeline_.has_counts() ? run_in_place(ordered) : run_through_mirrors(ordered);
   } catch (...) {
     drain();  // Leaves nothing in flight. A fault that it finds came first, and so takes precedence.
     throw;
@@ -225,6 +259,10 @@ std::vector<Tensor> Runner::run_through_mirrors(std::span<const Tensor* const> i
   for (size_t port = input_count_; port < shapes_.size(); ++port)
     place(port, pipeline_.output_capacity(port - input_count_));
   finish(stream);
+  if (pipeline_.has_counts()) {
+    drain();
+    read_counts();
+  }
   for (size_t port = input_count_; port < shapes_.size(); ++port)
     enqueue_copy(staging[port], addresses_[port], bytes_[port], stream);
 

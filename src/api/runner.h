@@ -25,14 +25,19 @@ class Runner {
   void prepare(std::vector<Dims> input_shapes);
   void set_shape(size_t port, Dims shape);
 
-  /// Once the inputs have their addresses, settles the outputs' shapes.
+  /// Once the inputs have their addresses, settles the outputs' shapes, but for counts that stay on the device.
   void start(Stream stream);
   /// Once the outputs have theirs.
   void finish(Stream stream);
   void drain();
+  /// Once the work has ended without a fault, settles the rest.
+  void read_counts();
+  void set_output_shapes();
+  bool awaits_count(size_t port) const;
   void note_use_of(Stream stream);
 
   std::byte* place_output(size_t output, const TensorView& given, Stream stream);
+  void check_room(size_t port) const;
   void check_address(size_t port) const;
   std::string describe_port(size_t port) const;
 
@@ -55,6 +60,7 @@ class Runner {
   std::vector<Dims> shapes_;
   std::vector<int64_t> bytes_;
   std::vector<std::byte*> addresses_;
+  std::vector<TensorView> given_;  ///< The caller's buffers for outputs whose shapes depend on data.
   std::vector<Mirror> mirrors_;
 };
 

@@ -62,7 +62,7 @@ class Planner {
     const std::string region = std::to_string(graphs_planned_++);
     Draft draft{
         .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
-    std::vector<SizeCondition> conditions = conditions_of(draft.graph);
+    std::vector<SizeCondition> conditions = conditions_of(draft.graph.nodes());
     place(draft, reporter_);
     choose_precision(draft, options_.precision);
     assign_storage(draft);

@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/half.h"
 #include "base/hash.h"
+#include "builder/conditions.h"
 #include "builder/strides.h"
 #include "builder/subgraph.h"
 
@@ -45,11 +46,11 @@ double precision_of(const Option& option) {
   return precision;
 }
 
-/// The match alone, in primitives that have expressions wherever it can be.
+/// The match alone, in primitives that have expressions or else loops. A decomposition may be far slower than a loop.
 Graph expanded(const Match& match) {
   Graph graph = isolate(match);
   const auto is_compound = [](const Node* node) {
-    return node->primitive->element == nullptr && node->primitive->decompose != nullptr;
+    return node->primitive->element == nullptr && node->primitive->evaluate == nullptr;
   };
   while (std::ranges::any_of(graph.nodes(), is_compound)) {
     for (const Node* node : graph.nodes())
@@ -71,13 +72,6 @@ std::optional<int64_t> shortest_indexed_axis(const Graph& graph, const Bindings&
     });
   }
   return shortest;
-}
-
-/// Symbols that must agree need not do so at the ends of their ranges.
-bool sizes_fit(const Graph& graph, const Bindings& sizes) {
-  return std::ranges::all_of(graph.nodes(), [&](const Node* node) {
-    return node->primitive->assumption == nullptr || evaluate(node->primitive->assumption(*node), sizes) != 0;
-  });
 }
 
 /// The first and last element, corners, elements on and next to each face, and others anywhere.
@@ -133,7 +127,7 @@ Exam::Exam(const Option& option, Bindings sizes, Coverage coverage)
       graph_(expanded(option.match)),
       precision_(precision_of(option)) {
   const std::optional<int64_t> indexed = shortest_indexed_axis(graph_, sizes_);
-  may_fault_ = indexed.has_value() || !sizes_fit(graph_, sizes_);
+  may_fault_ = indexed.has_value() || !sizes_fit(option.match, sizes_);
   const int64_t integers = std::clamp<int64_t>(indexed.value_or(kMaxSize), 1, 100);
 
   // Tamer inputs for matches that take roots or logarithms, and then for those that compute their indices.
@@ -190,7 +184,7 @@ ops::ElementSource Exam::leaf(const Value& value) const {
 
 /// Trials come in pairs that move each element in opposite directions.
 ops::ElementSource Exam::shaken(const Value& value, int trial) const {
-  const ops::ElementSource exact = leaf(value);
+  ops::ElementSource exact = leaf(value);
   const bool is_weight =
       std::ranges::any_of(value.users, [](const Node* user) { return user->has(Trait::Contraction); });
   if (!is_float(value.dtype()) || (value.constant && !is_weight)) return exact;

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "builder/conditions.h"
 
 namespace eaves::builder {
 namespace {
@@ -20,16 +21,6 @@ std::string describe_input(const std::variant<const Value*, PackedConstant>& inp
   if (const auto* constant = std::get_if<PackedConstant>(&input))
     return text("{} of {}", constant->format, join(constant->sources, " ", place));
   return place(std::get<const Value*>(input));
-}
-
-/// The low end of a range may be too small for the model.
-bool has_negative_size(const Match& match, const Bindings& sizes) {
-  const auto has_one = [&](const Value* value) {
-    return std::ranges::any_of(value->shape(), [&](const Expr& size) { return evaluate(size, sizes) < 0; });
-  };
-  return std::ranges::any_of(match.inputs, has_one) || std::ranges::any_of(match.nodes, [&](const Node* node) {
-           return std::ranges::any_of(node->outputs, has_one);
-         });
 }
 
 }  // namespace
@@ -84,8 +75,10 @@ Rig Laboratory::rig_for(std::span<Trial* const> trials, Coverage coverage) {
   const Option& option = *trials.front()->option;
   std::vector<const Kernel*> kernels;
   for (const Trial* trial : trials) kernels.push_back(&trial->kernel);
-  const size_t size_count = has_negative_size(option.match, sizes_.back()) ? 1 : sizes_.size();
-  return {bench_of(*option.backend), code_, option, kernels, std::span(sizes_).first(size_count), coverage};
+  std::vector<Bindings> fitting = sizes_;
+  std::erase_if(fitting, [&](const Bindings& sizes) { return !sizes_fit(option.match, sizes); });
+  if (fitting.empty()) fitting = {sizes_.front()};
+  return {bench_of(*option.backend), code_, option, kernels, fitting, coverage};
 }
 
 void Laboratory::attempt(Trial& trial, const std::function<void()>& work) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "builder/counts.h"
 #include "builder/symbols.h"
 #include "eaves/error.h"
 #include "ops/movement.h"
@@ -131,7 +132,8 @@ SizeSymbol range_around(const std::string& name, int64_t count, int64_t bound) {
   int64_t most = bound <= kSmallBound ? bound : kFirstCapacity;
   for (; most < count; most = std::max<int64_t>(most * kGrowth, 1)) least = most + 1;
   most = std::max(count, std::min(most, bound));
-  return {name, least, most, most};
+  // The run's own count is one that is known to fit the other sizes. But nothing could be timed on none.
+  return {name, least, count > 0 ? count : std::min<int64_t>(most, 1), most};
 }
 
 /// `ranges`, and those of the sizes that `earlier` stages have read.
@@ -154,7 +156,18 @@ std::vector<SizeSymbol> with_data_sizes(std::vector<SizeSymbol> ranges, std::spa
 }  // namespace
 }  // namespace builder
 
-std::vector<Stage> split_into_stages(const Graph& graph) { return builder::Splitter(graph).split(); }
+std::vector<Stage> split_into_stages(const Graph& graph) {
+  builder::PaddedGraph padded = builder::keep_counts_on_device(graph);
+  std::vector<Stage> stages = builder::Splitter(padded.graph).split();
+  stages.back().sizes = std::move(padded.counts);
+  stages.back().conditions = std::move(padded.conditions);
+  return stages;
+}
+
+void Stage::bind(std::span<const int64_t> values, Bindings& known) const {
+  for (size_t i = 0; i < sizes.size(); ++i) sizes[i].bind(values[i], known);
+  for (const SizeCondition& condition : conditions) condition.check(known);
+}
 
 bool StagePlan::serves(const Bindings& sizes) const {
   return std::ranges::all_of(ranges, [&](const SizeSymbol& range) {
@@ -175,14 +188,15 @@ StagePlan plan_stage(std::span<const Stage> stages, size_t stage, const Bindings
   };
 
   std::vector<SizeSymbol> given = options.symbols;
+  for (SizeSymbol& range : given)
+    if (const auto size = sizes.find(range.name); size != sizes.end()) range.opt = size->second;
   try {
     return plan_for(builder::with_data_sizes(given, stages.first(stage), sizes, true));
   } catch (const Error& error) {
     // The ends of the ranges need not be sizes that the model can take, or that the device has room for.
     if (error.kind() != ErrorKind::BadInput && error.kind() != ErrorKind::Resource) throw;
   }
-  for (SizeSymbol& range : given)
-    if (const auto size = sizes.find(range.name); size != sizes.end()) range.min = range.opt = range.max = size->second;
+  for (SizeSymbol& range : given) range.min = range.max = range.opt;
   return plan_for(builder::with_data_sizes(given, stages.first(stage), sizes, false));
 }
 

@@ -1,4 +1,5 @@
-// Where a size depends on data, a run pauses to read it. A graph is planned in stages, from one pause to the next.
+// A size that depends on data stays on the device if it is a count with a small bound. For any other, a run pauses to
+// read it. A graph is planned in stages, from one pause to the next.
 #pragma once
 
 #include "builder/builder.h"
@@ -10,8 +11,13 @@ struct Stage {
   /// For build_plan(). Each input has the name of an input of the whole graph, or of an earlier stage's output. The
   /// last stage has the whole graph's outputs, and the first has its inputs.
   Graph graph;
-  /// Their values are the last output, an Int64 list. Only the last stage has none.
+  /// If there are any, a further output lists their values as Int64. Those of the last stage are the counts that
+  /// stayed on the device: an output whose shape mentions one is as large as it can get, with its true elements first.
   std::vector<ops::DataSize> sizes;
+  std::vector<SizeCondition> conditions;
+
+  /// Adds the values that a run of the stage found to `known`, and refuses them if they do not fit the model.
+  void bind(std::span<const int64_t> values, Bindings& known) const;
 };
 
 /// As few stages as the sizes allow. It is deterministic, and a graph that reads no size is one stage.

@@ -142,7 +142,7 @@ Expr Expr::load(int slot, DType dtype, std::span<const Expr> index, const Expr& 
 }
 
 Expr Expr::reduce(Op combiner, const Expr& variable, const Expr& extent, const Expr& body) {
-  const Expr identity = identity_of(combiner, body.dtype());
+  Expr identity = identity_of(combiner, body.dtype());
   if (extent->range.max <= 0) return identity;
   if (variable.is_constant()) return select(less(0, extent), body, identity);
   require(variable.op() == Op::Symbol, "a reduction's variable must be a symbol");

@@ -9,8 +9,8 @@ namespace eaves::ops {
 /// It has no result, so Graph::tidy() keeps it, ahead of all that mentions the symbol.
 extern const Primitive kReadSize;
 
-/// The value of an integer scalar that counts something, as a size. A plan serves a wide range of counts. One that is
-/// negative or above `bound` fails the run.
+/// The value of an integer scalar that counts something, as a size. A plan serves a wide range of counts, and the
+/// tighter the bound, the likelier a run need not pause. One that is negative or above `bound` fails the run.
 Expr read_count(Graph& graph, Value* scalar, const Expr& bound = kMaxSize);
 
 /// The elements of an integer tensor of static shape, of either sign, and clamped far beyond any size. What mentions

@@ -71,6 +71,9 @@ struct SizeSymbol {
 struct SizeCondition {
   Expr holds;
   std::string refusal;  ///< What goes wrong otherwise, in the user's words.
+
+  /// Refuses sizes that break it. It allocates nothing otherwise.
+  void check(const Bindings& sizes) const;
 };
 
 struct Plan {
@@ -84,16 +87,11 @@ struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Buffer> buffers;
-  std::vector<int64_t> arena_bytes;  ///< By device.
-  std::vector<Tensor> code;          ///< UInt8.
-  std::vector<Step> steps;           ///< In an order in which they may run one by one.
-  bool checked = true;               ///< False if it was made for a described target, and so never ran.
-  std::vector<SizeCondition> conditions;
-
-  /// The first that these sizes break, or null. It does not allocate.
-  const SizeCondition* broken_condition(const Bindings& sizes) const;
-  /// Refuses sizes that break a condition. No step may run on those.
-  void check_sizes(const Bindings& sizes) const;
+  std::vector<int64_t> arena_bytes;       ///< By device.
+  std::vector<Tensor> code;               ///< UInt8.
+  std::vector<Step> steps;                ///< In an order in which they may run one by one.
+  bool checked = true;                    ///< False if it was made for a described target, and so never ran.
+  std::vector<SizeCondition> conditions;  ///< No step may run on sizes that break one.
 };
 
 /// Checks, without any device, that indices and views stay in bounds, that each read is ordered after the writes it

@@ -46,7 +46,8 @@ class Verifier {
   };
 
   bool can_run_at(const Bindings& sizes) const {
-    return plan_.broken_condition(sizes) == nullptr && (outer_ == nullptr || outer_->can_run_at(sizes));
+    const auto holds = [&](const SizeCondition& condition) { return evaluate(condition.holds, sizes) != 0; };
+    return std::ranges::all_of(plan_.conditions, holds) && (outer_ == nullptr || outer_->can_run_at(sizes));
   }
 
   void check_buffer(int index) const {

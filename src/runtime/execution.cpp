@@ -21,7 +21,7 @@ class Activation {
   void bind_output(size_t port, std::byte* address) { addresses_[plan_.outputs[port].view.buffer] = address; }
 
   void run(const Bindings& sizes) {
-    plan_.check_sizes(sizes);
+    for (const SizeCondition& condition : plan_.conditions) condition.check(sizes);
     for (const Stage& stage : stages_) stage(sizes);
   }
 

@@ -152,9 +152,33 @@ TEST_P(Execution, WaitReportsSizesThatDependOnData) {
   EXPECT_THAT(upload.read(results.at(0)), ElementsAre(10, 3, 18));
   EXPECT_THAT(upload.read(results.at(1)), ElementsAre(10, 3));
   EXPECT_THAT(upload.read(results.at(2)), ElementsAre(0, 1, 2));
-  EXPECT_THAT(upload.read(roomy), ElementsAre(10, 3, -1));
-  EXPECT_ERROR(context.enqueue(inputs, {doubled, upload(floats({0})), {.dtype = DType::Int64}}), BadInput,
-               "'head' has the shape [2] for these inputs, but its buffer holds only [1]");
+  EXPECT_EQ(results.at(1).data, roomy.data);
+
+  const TensorView exact = upload(floats({-1, -1}));
+  context.enqueue(inputs, {doubled, exact, {.dtype = DType::Int64}});
+  EXPECT_EQ(context.wait().at(1).data, exact.data);
+  EXPECT_THAT(upload.read(exact), ElementsAre(10, 3));
+  context.enqueue(inputs, {doubled, upload(floats({0})), {.dtype = DType::Int64}});
+  EXPECT_ERROR(context.wait(), BadInput, "'head' has the shape [2] for these inputs, but its buffer holds only [1]");
+}
+
+TEST_P(Execution, ABoundedCountIsReadOnlyByWait) {
+  Graph graph;
+  Value* x = graph.add_input("x", {DType::Float32, {kBatch}});
+  const Expr count = ops::read_count(graph, graph.add_input("count", {DType::Int64, {}}), kBatch);
+  graph.add_output("twice", ops::broadcast(graph, ops::slice(graph, x, {0}, {1}, {count}), {2, count}));
+  const Engine engine = saved_and_loaded(std::move(graph));
+  EXPECT_THAT(reals_of(engine.run({{"x", floats({5, 6, 7})}, {"count", scalar(2)}}).at("twice")),
+              ElementsAre(5, 6, 5, 6));
+
+  Context context = engine.create_context();
+  Uploads upload(engine);
+  context.enqueue({upload(floats({5, 6, 7})), upload(scalar(4))}, {{.dtype = DType::Float32}});
+  EXPECT_ERROR(context.wait(), BadInput, "finds a size of 4");
+  context.enqueue({upload(floats({5, 6, 7})), upload(scalar(1))}, {{.dtype = DType::Float32}});
+  const TensorView result = context.wait().at(0);
+  EXPECT_EQ(result.shape, (Dims{2, 1}));
+  EXPECT_THAT(upload.read(result), ElementsAre(5, 5));
 }
 
 TEST_P(Execution, TheFileHoldsThePlansForSmallCountsAndForThoseThatRequestsHaveMet) {

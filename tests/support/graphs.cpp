@@ -77,6 +77,19 @@ Value* Sketch::relu(Value* x) {
 Value* Sketch::add(Value* a, Value* b) { return ops::map(*this, std::plus(), a, b); }
 Value* Sketch::multiply(Value* a, Value* b) { return ops::map(*this, std::multiplies(), a, b); }
 
+std::vector<Value*> Sketch::append(const Graph& other, Value* input) {
+  std::map<const Value*, Value*> twins{{other.inputs()[0], input}};
+  for (const Node* node : other.nodes()) {
+    std::vector<Value*> operands;
+    for (const Value* operand : node->inputs)
+      operands.push_back(operand->constant ? add_constant(*operand->constant) : twins.at(operand));
+    twins[node->output()] = add_node(*node->primitive, operands, node->attributes)->output();
+  }
+  std::vector<Value*> results;
+  for (const Output& output : other.outputs()) results.push_back(twins.at(output.value));
+  return results;
+}
+
 std::string outline(const Graph& graph) {
   return join(graph.nodes(), " ", [](const Node* node) { return node->primitive->name; });
 }

@@ -34,6 +34,9 @@ struct Sketch : Graph {
   Value* add(Value* a, Value* b);
   Value* multiply(Value* a, Value* b);
 
+  /// Copies the nodes of a graph with one input, and returns what its outputs have become.
+  std::vector<Value*> append(const Graph& other, Value* input);
+
   uint64_t seed = 0;
 };
 

@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "ops/checks.h"
 #include "ops/compose.h"
 #include "ops/data_sizes.h"
@@ -33,13 +34,19 @@ Value* as_int64(Graph& graph, Value* integers) {
   return map(graph, [](const Expr& x) { return cast(DType::Int64, x); }, integers);
 }
 
-/// The symbol is named after the user's node, which messages then speak of, and which sets it apart from those of
-/// other regions.
+/// A region may mention the sizes of the graphs around it, which it does not know yet. So a name tells the graph by its
+/// inputs, and the place within it. It starts with the user's node, for messages.
+std::string new_name(const Graph& graph, const Sources& sources) {
+  const std::vector<Node*> nodes = graph.nodes();
+  const std::string inputs =
+      join(graph.inputs(), " ", [](const Value* input) { return input->name + to_string(input->type); });
+  return text("{}#{}.{}", sources.empty() ? "" : sources.front()->name, std::ranges::count_if(nodes, is_read),
+              digest(text("{} {}", nodes.size(), inputs)).substr(0, 6));
+}
+
 Expr read(Graph& graph, Value* element, Interval range, Attributes attributes) {
   Value* scalar = reshape(graph, element, {});
-  const Sources& sources = scalar->producer->sources;
-  const auto earlier = std::ranges::count_if(graph.nodes(), is_read);
-  const Expr symbol = Expr::symbol(text("{}#{}", sources.empty() ? "" : sources.front()->name, earlier), range);
+  Expr symbol = Expr::symbol(new_name(graph, scalar->producer->sources), range);
   attributes.set("symbol", symbol);
   graph.add_node(kReadSize, {scalar}, std::move(attributes));
   return symbol;
