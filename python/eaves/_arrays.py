@@ -27,6 +27,10 @@ class Library:
     def current_stream(self, array: Any) -> int:
         return 0
 
+    def exported(self, array: Any) -> Any:
+        """The array in the form that is quickest to take through DLPack."""
+        return array
+
     def empty(self, like: Any, engine: _core.Engine, dtype: str, shape: Sequence[int]) -> Any:
         """A writable array on the engine's device, for adopt()."""
         return engine.allocate(dtype, shape)
@@ -45,11 +49,19 @@ class NumPy(Library):
 
 
 class Torch(Library):
+    """It avoids Stream objects and __dlpack__, each of which costs more than launching a graph."""
+
     def is_on_gpu(self, array: Any) -> bool:
         return bool(array.is_cuda)
 
     def current_stream(self, array: Any) -> int:
-        return int(sys.modules["torch"].cuda.current_stream(array.get_device()).cuda_stream) if array.is_cuda else 0
+        return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(array.get_device())) if array.is_cuda else 0
+
+    def exported(self, array: Any) -> Any:
+        try:
+            return sys.modules["torch"].to_dlpack(array)
+        except (BufferError, RuntimeError):
+            return array  # The core refuses it by name.
 
     def empty(self, like: Any, engine: _core.Engine, dtype: str, shape: Sequence[int]) -> Any:
         return like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype))
@@ -80,6 +92,10 @@ def library_of(array: object) -> Library:
         packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
         _by_type[kind] = next((_BY_PACKAGE[name] for name in packages if name in _BY_PACKAGE), Library())
     return _by_type[kind]
+
+
+def exported(arrays: Sequence[Any]) -> list[Any]:
+    return [library_of(array).exported(array) for array in arrays]
 
 
 def stream_handle(stream: Any) -> int:

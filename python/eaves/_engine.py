@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _core
-from ._arrays import from_host_array, library_of, stream_handle, to_host_array
+from ._arrays import exported, from_host_array, library_of, stream_handle, to_host_array
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._sizes import SizeRange, from_plain
 from .errors import BadInputError, UsageError
@@ -21,9 +21,9 @@ def _describe(tensors: list[_core.PlainTensor]) -> tuple[TensorInfo, ...]:
 
 
 def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInfo, ...], role: str) -> Sequence[Any]:
-    if isinstance(given, list | tuple):
+    if isinstance(given, (list, tuple)):
         return given
-    if not isinstance(given, Mapping):
+    if not isinstance(given, (dict, Mapping)):
         raise UsageError(f"the {role}s must be a dict by name, or a list in order, not a {type(given).__name__}")
     names = [tensor.name for tensor in tensors]
     if given.keys() != set(names):
@@ -34,7 +34,7 @@ def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInf
 
 
 def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
-    if not isinstance(inputs, Mapping):
+    if not isinstance(inputs, (dict, Mapping)):  # The abstract class alone is slow to ask.
         raise UsageError(f"the inputs must be a dict of arrays by name, not a {type(inputs).__name__}")
     return any(library_of(array).is_on_gpu(array) for array in inputs.values())
 
@@ -103,7 +103,7 @@ class Engine:
             None if output.depends_on_data else library.empty(like, self._core, output.dtype, shape)
             for output, shape in zip(self.outputs, shapes, strict=True)
         ]
-        context.enqueue(arrays, results, stream)
+        context.enqueue(exported(arrays), exported(results), stream)
         for position, shape in enumerate(context.wait()):
             if results[position] is None:
                 results[position] = library.empty(like, self._core, self.outputs[position].dtype, shape)
@@ -143,7 +143,7 @@ class Context:
         if stream is None:
             like = outputs[0] if outputs else None
             stream = library_of(like).current_stream(like)
-        self._core.enqueue(inputs, outputs, stream_handle(stream))
+        self._core.enqueue(exported(inputs), exported(outputs), stream_handle(stream))
 
     def wait(self) -> dict[str, tuple[int, ...]]:
         """Waits for all that was enqueued, raises if it failed, and returns the shapes of the last outputs."""

@@ -74,6 +74,17 @@ std::optional<int64_t> shortest_indexed_axis(const Graph& graph, const Bindings&
   return shortest;
 }
 
+/// Whether the graph fails a run for some values of its inputs.
+bool checks_its_data(const Graph& graph) {
+  bool checks = false;
+  for (const Node* node : graph.nodes()) {
+    if (node->primitive->element == nullptr || node->has(Trait::Contraction) || is_empty(*node->output())) continue;
+    visit(element_of(*node, index_variables("%i", node->output()->shape())),
+          [&](const Expr& part) { checks |= part.op() == Op::Require && part.operand(0)->reads_data; });
+  }
+  return checks;
+}
+
 /// The first and last element, corners, elements on and next to each face, and others anywhere.
 std::vector<int64_t> choose_positions(const Dims& shape, Coverage coverage) {
   const int64_t count = element_count(shape);
@@ -127,7 +138,7 @@ Exam::Exam(const Option& option, Bindings sizes, Coverage coverage)
       graph_(expanded(option.match)),
       precision_(precision_of(option)) {
   const std::optional<int64_t> indexed = shortest_indexed_axis(graph_, sizes_);
-  may_fault_ = indexed.has_value() || !sizes_fit(option.match, sizes_);
+  may_fault_ = indexed.has_value() || checks_its_data(graph_) || !sizes_fit(option.match, sizes_);
   const int64_t integers = std::clamp<int64_t>(indexed.value_or(kMaxSize), 1, 100);
 
   // Tamer inputs for matches that take roots or logarithms, and then for those that compute their indices.

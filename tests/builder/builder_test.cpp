@@ -339,6 +339,13 @@ TEST_F(Builder, ChecksKernelsOnlyAtSizesThatFitThem) {
   EXPECT_TRUE(computes(plan, g, {{"A", 8}, {"B", 5}}));
 }
 
+TEST_F(Builder, ChecksKernelsThatRefuseMostRandomInputs) {
+  g.output(ops::map(
+      g, [](const Expr& axis) { return required(in_bounds(axis, 3), axis + 1); }, g.input({40}, DType::Int64)));
+  fake->single = {{"wrong", 1, 1, Flaw::WrongCorner}, {"right"}};
+  EXPECT_EQ(build(g).steps.at(0).candidate, "right");
+}
+
 TEST_F(Builder, RefusesAnImageSmallerThanItsWindows) {
   Value* image = g.input({1, 4, Expr::symbol("H"), 5});
   g.output(ops::reduce(g, g.conv(image, 4, square(5)), ops::Reduction::Sum, {2}));

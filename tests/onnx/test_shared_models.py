@@ -16,6 +16,14 @@ def test_case(eaves, folder):
     assert_agree(outputs, load_arrays(folder / "expected.npz"))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("folder", sorted(SHARED.glob("cases/fp16-*/")), ids=lambda folder: folder.name)
+def test_case_in_fp16(eaves, folder):
+    options = ("--device", "cuda", "--precision", "fp16")
+    outputs = eaves.run(folder / "model.onnx", load_arrays(folder / "inputs.npz"), *options)
+    assert_agree(outputs, load_arrays(folder / "expected.npz"), 1e-2)
+
+
 def thresholds(overlap, score):
     return [np.array(10), np.array(overlap, np.float32), np.array(score, np.float32)]
 
