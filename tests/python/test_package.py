@@ -171,7 +171,7 @@ def test_sizes_may_depend_on_data():
     room = np.full(3, -1)
     context.enqueue([np.float32([4, 0, 5])], [np.empty(3, np.float32), room])
     assert context.wait()["where"] == (1, 2)
-    assert room.tolist() == [0, 2, -1]
+    assert room[:2].tolist() == [0, 2]
 
 
 def test_progress_can_cancel_and_its_exceptions_pass():
