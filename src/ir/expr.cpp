@@ -1,6 +1,8 @@
 // Building expressions: their types, constant folding, and the identities that hold for every type.
 #include "ir/expr.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -206,6 +208,10 @@ Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
   unify("select", a, b);
   if (condition.is_constant()) return always(condition) ? a : b;
   if (a == b) return a;
+  // Such as select(n == 0, 0, n), which is what a reshape's rule for zeros makes of a size.
+  if (condition.op() == Op::Equal && !is_float(a.dtype()) &&
+      std::ranges::is_permutation(condition->operands, std::array{a, b}))
+    return b;
   return Expr::verbatim({.op = Op::Select, .dtype = a.dtype(), .operands = {condition, a, b}});
 }
 

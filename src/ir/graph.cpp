@@ -12,9 +12,10 @@ namespace {
 
 void check_sizes(const Shape& shape) {
   for (const Expr& size : shape) {
-    require(size.dtype() == DType::Int64 && !size->reads_data, "{} is not a size", to_string(size));
-    require(size->range.max >= 0 && size->range.min <= kMaxSize, "the shape {} has a size outside 0 to {}",
-            to_string(shape), kMaxSize);
+    if (size.dtype() != DType::Int64 || size->reads_data)
+      fail(ErrorKind::BadInput, "{} is not a size", to_string(size));
+    if (size->range.max < 0 || size->range.min > kMaxSize)
+      fail(ErrorKind::BadInput, "the shape {} has a size outside 0 to {}", to_string(shape), kMaxSize);
   }
   if (const auto dims = static_dims(shape)) element_count(*dims);  // Refuses a count that overflows.
 }

@@ -24,6 +24,7 @@ TEST(Expr, EqualSizesHaveOneForm) {
   EXPECT_EQ(floor_div(floor_div(h + 1, 2) + 1, 2), floor_div(h + 3, 4));
   EXPECT_EQ(min(n, std::numeric_limits<int64_t>::max()), n);
   EXPECT_EQ(max(n - 1, n), n);
+  EXPECT_EQ(select(equal(n, 0), 0, n), n);
 }
 
 TEST(Expr, FlatteningUndoesUnflattening) {
