@@ -35,13 +35,14 @@ const Node* next_producer(const Nodes& nodes, const Site& site, const Predicate&
 }
 
 bool depends_on(const Value& value, const Node& ancestor, const Site& site) {
+  const int earliest = site.is_open(&ancestor) ? site.open_nodes.at(&ancestor) : 0;
   std::unordered_set<const Node*> seen;
   for (Nodes waiting{value.producer}; !waiting.empty();) {
     const Node* node = waiting.back();
     waiting.pop_back();
     if (node == &ancestor) return true;
     if (node == nullptr || !seen.insert(node).second) continue;
-    if (site.is_open(node) && site.open_nodes.at(node) < site.open_nodes.at(&ancestor)) continue;
+    if (site.is_open(node) && site.open_nodes.at(node) < earliest) continue;
     for (const Value* input : node->inputs) waiting.push_back(input->producer);
   }
   return false;
