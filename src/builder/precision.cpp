@@ -6,6 +6,7 @@
 #include "builder/draft.h"
 #include "builder/magnitude.h"
 #include "ops/elementwise.h"
+#include "ops/indexed.h"
 
 namespace eaves::builder {
 namespace {
@@ -29,12 +30,12 @@ bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::Bool; 
 /// Whether a node turns floats into whole numbers, so that a rounding error may grow to a whole step.
 bool makes_integers(const Node& node) {
   if (std::ranges::any_of(node.outputs, [](const Value* result) { return is_integer(result->dtype()); })) return true;
-  if (!node.is(ops::kElementwise)) return false;
+  if (!node.is(ops::kElementwise) && !node.is(ops::kIndexed) && !node.is(ops::kIndexedReduce)) return false;
   bool found = false;
   visit(ops::function_of(node), [&](const Expr& part) {
     const Op op = part.op();
-    found =
-        found || op == Op::Floor || op == Op::Ceil || op == Op::Round || (op == Op::Cast && is_integer(part.dtype()));
+    found = found || op == Op::Floor || op == Op::Ceil || op == Op::Round ||
+            (op == Op::Cast && is_integer(part.dtype()) && is_float(part.operand(0).dtype()));
   });
   return found;
 }
