@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bundle import FP32, SHARED, assert_agree, needs_shared
+from bundle import FP32, SHARED, TOLERANCE, assert_agree, needs_shared
 from conftest import load_arrays, run_onnxruntime
 
 pytestmark = needs_shared
@@ -22,6 +22,16 @@ def test_case_in_fp16(eaves, folder):
     options = ("--device", "cuda", "--precision", "fp16")
     outputs = eaves.run(folder / "model.onnx", load_arrays(folder / "inputs.npz"), *options)
     assert_agree(outputs, load_arrays(folder / "expected.npz"), 1e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["fp16-layernorm-overflow", "fp16-softmax-mask"])
+def test_case_in_half_precision(eaves, name):
+    folder = SHARED / "cases" / name
+    outputs = eaves.run(
+        folder / "model.onnx", load_arrays(folder / "inputs.npz"), "--device", "cuda", "--precision", "fp16"
+    )
+    assert_agree(outputs, load_arrays(folder / "expected.npz"), TOLERANCE["float16"])
 
 
 def thresholds(overlap, score):

@@ -3,6 +3,7 @@
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/repeat.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 #include "ops/reduce.h"
 
 namespace eaves::onnx {
@@ -58,6 +59,28 @@ Results lower_fused_matmul(const Call& call) {
   return {ops::map(graph, [&](const Expr& x) { return scaled(x, call.real("alpha")); }, result)};
 }
 
+/// Multiplies each row by the matrices of the groups that it picks.
+Results lower_grouped_matmul(const Call& call) {
+  Graph& graph = call.graph();
+  Value* input = call.floats_of_rank("input", 2);
+  const bool transposed = call.flag("transB");
+  const Expr groups = call.floats_of_rank("weights", 3)->shape()[0];
+  const Expr depth = input->shape()[1];
+  const Expr width = call.input("weights")->shape()[transposed ? 1 : 2];
+  Value* weights = call.shaped("weights", transposed ? Shape{groups, width, depth} : Shape{groups, depth, width});
+  const Shape given = call.indices("group_indices")->shape();
+  Value* picks = call.shaped("group_indices", {input->shape()[0], given.empty() ? 1 : given.back()});
+  const auto term = [&](Reader& at, const Index& i, const Index& k) {
+    const Expr group = cast(DType::Int64, at(picks, part(i, 0, 2)));
+    return widened(at(input, {i[0], k[0]})) *
+           widened(at(weights, transposed ? Index{group, i[2], k[0]} : Index{group, k[0], i[2]}));
+  };
+  Value* result = ops::indexed_reduce(graph, joined({picks->shape(), {width}}), Op::Add, {depth}, term);
+  Value* bias =
+      call.has("bias") ? widened(graph, ops::gather(graph, call.shaped("bias", {groups, width}), picks, 0)) : nullptr;
+  return {converted(graph, sum(graph, result, bias), input->dtype())};
+}
+
 /// One step of Gaussian elimination on matrices [batch, n, n], with the largest pivot. It carries their determinants.
 Outcome eliminate(Scope& scope, const Iteration& now) {
   Graph& graph = scope.graph();
@@ -103,6 +126,7 @@ std::vector<Operator> linear_operators() {
       {"Det", 11, "X", "", lower_det},
       {"Gemm", 6, "A B C", "alpha=1 beta=1 broadcast transA=0 transB=0", lower_gemm},
       {"Gemm", 7, "A B C?", "alpha=1 beta=1 transA=0 transB=0", lower_gemm},
+      {"GroupedMatMul", 29, "input weights group_indices bias?", "transB", lower_grouped_matmul},
       {"MatMul", 1, "A B", "", lower_matmul},
       {"com.microsoft.FusedMatMul", 1, "A B", "alpha=1 transA transB transBatchA transBatchB", lower_fused_matmul},
   };

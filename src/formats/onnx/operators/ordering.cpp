@@ -34,6 +34,29 @@ Results lower_cumulation(const Call& call) {
   return {reshaped(graph, call.flag("reverse") ? flipped(graph, lines, axis) : lines, input->shape())};
 }
 
+/// Each prefix subtracts its own largest element, unless that is infinite.
+Results lower_log_cum_sum_exp(const Call& call) {
+  Graph& graph = call.graph();
+  Value* input = widened(graph, call.floats("X", 1));
+  const int64_t axis = call.axis("axis", input->rank());
+  const auto over_prefixes = [&](Op combiner, const std::function<Expr(Reader&, const Index&, const Expr&)>& term) {
+    return ops::indexed_reduce(
+        graph, input->shape(), combiner, {input->shape()[axis]}, [&](Reader& at, const Index& i, const Index& k) {
+          return select(less_equal(k[0], i[axis]), term(at, i, at(input, with_axis(i, axis, k[0]))),
+                        identity_of(combiner, input->dtype()));
+        });
+  };
+  Value* largest = over_prefixes(Op::Max, [](Reader& /*at*/, const Index& /*i*/, const Expr& x) { return x; });
+  Value* offsets =
+      ops::map(graph, [](const Expr& x) { return select(less(unary(Op::Abs, x), HUGE_VAL), x, 0); }, largest);
+  Value* totals = over_prefixes(
+      Op::Add, [&](Reader& at, const Index& i, const Expr& x) { return unary(Op::Exp, x - at(offsets, i)); });
+  const auto finish = [&](const Expr& total, const Expr& offset) {
+    return cast(call.input("X")->dtype(), unary(Op::Log, total) + offset);
+  };
+  return {ops::map(graph, finish, totals, offsets)};
+}
+
 /// The results are sorted, also where they need not be.
 Results lower_top_k(const Call& call) {
   Value* input = call.input("X");
@@ -127,6 +150,7 @@ std::vector<Operator> ordering_operators() {
       {"Compress", 9, "input condition", "axis", lower_compress},
       {"CumProd", 26, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Mul>},
       {"CumSum", 11, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Add>},
+      {"LogCumSumExp", 29, "X", "axis=0", lower_log_cum_sum_exp, "Takes time quadratic in the axis's size."},
       {"NonMaxSuppression", 10, "boxes scores max_output_boxes_per_class? iou_threshold? score_threshold?",
        "center_point_box=0", lower_non_max_suppression, kOnHost},
       {"NonZero", 9, "X", "", lower_non_zero},

@@ -15,7 +15,7 @@ Expr real(const Expr& x) { return cast(DType::Float32, x); }
 Expr power_of_two(const Call& call, const Expr& given) {
   const double largest = largest_small_float(DType::Float8E8M0);
   const Expr x = call.flag("saturate") ? clamp(given, 1 / largest, largest) : given;
-  const Expr nearest = real(cast(DType::Float8E8M0, x));
+  Expr nearest = real(cast(DType::Float8E8M0, x));
   const std::string_view mode = call.choice("round_mode", {"up", "down", "nearest"});
   if (mode == "nearest") return nearest;
   return mode == "up" ? select(less(nearest, x), nearest * 2, nearest)

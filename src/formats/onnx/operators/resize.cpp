@@ -95,7 +95,7 @@ std::vector<AxisChange> changes_of(const Call& call) {
 /// Where index `i` of the result lies in the input.
 Expr coordinate(std::string_view mode, const AxisChange& change, const Expr& i) {
   const Expr x = real(i);
-  const Expr centred = (x + 0.5) / change.scale - 0.5;
+  Expr centred = (x + 0.5) / change.scale - 0.5;
   const Expr several = less(1, change.to);
   const Expr last = real(change.from - 1);
   const Expr intervals = real(max(change.to - 1, 1));

@@ -107,6 +107,10 @@ Lowering cosine_window(double a, double b, double c) {
   };
 }
 
+Results lower_general_hamming(const Call& call) {
+  return cosine_window(call.real("alpha"), call.real("beta"), 0)(call);
+}
+
 /// Triangles between the frequencies of evenly spaced pitches.
 Results lower_mel_weight_matrix(const Call& call) {
   const Expr bins = call.size("num_mel_bins");
@@ -138,6 +142,7 @@ std::vector<Operator> signal_operators() {
       {"DFT", 17, "input dft_length?", "axis=1 inverse=0 onesided=0", lower_dft, kQuadratic},
       {"DFT", 20, "input dft_length? axis?", "inverse=0 onesided=0", lower_dft},
       {"HammingWindow", 17, "size", kWindow, cosine_window(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", 29, "size", "alpha=0.54 beta=0.46 output_datatype=1 periodic=1", lower_general_hamming},
       {"HannWindow", 17, "size", kWindow, cosine_window(0.5, 0.5, 0)},
       {"MelWeightMatrix", 17, "num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz",
        "output_datatype=1", lower_mel_weight_matrix},
