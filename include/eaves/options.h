@@ -73,6 +73,9 @@ struct BuildOptions : CommonOptions {
   std::vector<Profile> profiles;
   /// Tensors to return instead of the model's outputs.
   std::vector<std::string> outputs;
+  /// A SavedModel's signature, and the tags of its graph. Empty means the only one, or else the one for serving.
+  std::string signature;
+  std::vector<std::string> tags;
   /// How long to tune, from 0 (trust the cost model) to 3.
   int effort = 2;
   /// The path of an engine whose choices to repeat bit for bit.

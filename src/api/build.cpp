@@ -39,7 +39,7 @@ std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<cons
 
 Engine build_model(Source source, const BuildOptions& options, const Reporter& reporter) {
   source.detach();
-  Model model = source.read_model();
+  Model model = source.read_model(options);
   Machine machine = machine_for(options, reporter);
   const ImportedModel imported = import_model(std::move(model), options, reporter);
   EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};

@@ -5,6 +5,7 @@
 #include "api/profiles.h"
 #include "base/fail.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tensorflow/tensorflow.h"
 
 namespace eaves::api {
 namespace {
@@ -54,13 +55,14 @@ bool fix_sizes(Inputs& inputs, std::span<const Ranges> profiles, const SizeRange
 
 /// A batch that nothing sets stays a symbol where it can, so that requests may still choose it. Otherwise it is 1.
 Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& options, const Reporter& reporter) {
+  const auto lower_format = model.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower;
   fix_sizes(model.graph.inputs, profiles, kAnySize);
   try {
-    return onnx::lower(model, options.outputs);
+    return lower_format(model, options.outputs);
   } catch (const Error&) {
     if (!fix_sizes(model.graph.inputs, profiles, 1)) throw;
   }
-  Graph graph = onnx::lower(model, options.outputs);
+  Graph graph = lower_format(model, options.outputs);
   reporter.notice("the batch size is free and nothing sets it, so it is 1; choose another with --shape or --dim");
   return graph;
 }

@@ -82,10 +82,10 @@ Engine load(std::vector<std::byte> bytes, const LoadOptions& options) {
   return api::guarded(options.threads, [&] { return api::load_engine(api::Source(std::move(bytes)), options); });
 }
 
-FileInfo inspect(const std::string& path) {
+FileInfo inspect(const std::string& path, const BuildOptions& options) {
   return api::guarded(0, [&]() -> FileInfo {
     const api::Source source(path);
-    if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model())};
+    if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model(options))};
     const EngineContents contents = source.read_engine();
     return {.is_engine = true, .inputs = api::describe_inputs(*contents.network, contents.recipe.profiles)};
   });

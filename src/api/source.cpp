@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tensorflow/tensorflow.h"
 #include "runtime/file/engine_file.h"
 
 namespace eaves::api {
@@ -25,6 +26,8 @@ constexpr std::string_view kPicture = "a picture, not a model; pictures are inpu
 constexpr std::string_view kPyTorch =
     "a pickle, such as a PyTorch checkpoint; export the network with torch.onnx.export";
 constexpr std::string_view kTensorRt = "a TensorRT plan, which only TensorRT can read; give the ONNX model behind it";
+constexpr std::string_view kKeras =
+    "a Keras model, which only Keras can read; load it there, and write a SavedModel with model.export()";
 constexpr std::string_view kWebPage = "a web page; the download probably failed, so fetch the raw file again";
 
 constexpr ForeignFormat kForeignFormats[] = {
@@ -41,8 +44,8 @@ constexpr ForeignFormat kForeignFormats[] = {
     {0, "ftrt", kTensorRt},
     {0, "\x1f\x8b", "compressed with gzip; unpack it first"},
     {0, "\x93NUMPY", "a NumPy array, not a model; arrays are inputs, given with -i"},
-    {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert the network to ONNX with tf2onnx"},
-    {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX with tf2onnx"},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model; load it in Keras, and write a SavedModel with model.export()"},
+    {4, "TFL3", "a TensorFlow Lite model; give the SavedModel that it was made from, or convert it with tf2onnx"},
     {0, "GGUF", "a GGUF file, which holds weights but no network; export the network to ONNX"},
     {6, "\0\0{\""sv, "a safetensors file, which holds weights but no network; export the network to ONNX"},
     {0, "<!DOCTYPE", kWebPage},
@@ -50,27 +53,21 @@ constexpr ForeignFormat kForeignFormats[] = {
     {0, "<html", kWebPage},
 };
 
-/// TensorFlow's files have no signature, but name their operators, and the attribute that types a node, early on.
-bool looks_like_tensorflow(std::string_view head) {
-  const auto has = [&](std::string_view field) { return head.find(field) != std::string_view::npos; };
-  const bool is_graph = head.starts_with('\x0a');
-  const bool is_saved_model = head.starts_with("\x08\x01\x12");
-  return (is_graph || is_saved_model) &&
-         (has("\x0bPlaceholder") || has("\x05"
-                                        "Const")) &&
-         has("\x05"
-             "dtype");
-}
-
-std::optional<std::string_view> foreign_verdict(std::span<const std::byte> bytes) {
+std::optional<std::string_view> foreign_verdict(std::span<const std::byte> bytes, std::string_view path) {
   const std::string_view head(reinterpret_cast<const char*>(bytes.data()), std::min<size_t>(bytes.size(), 1 << 14));
   if (head.empty()) return "empty; copy or export it again";
+  if (head.starts_with("PK\x03\x04") && head.find("keras_version") != std::string_view::npos) return kKeras;
   for (const ForeignFormat& format : kForeignFormats)
     if (head.substr(std::min(format.offset, head.size())).starts_with(format.signature)) return format.verdict;
-  if (looks_like_tensorflow(head)) return "a TensorFlow graph; convert it to ONNX with tf2onnx";
-  if (!onnx::looks_like_model(bytes))
-    return "neither an ONNX model nor an eaves engine; check that it is the right one";
+  if (tensorflow::looks_like_checkpoint(bytes, path)) return tensorflow::kCheckpointVerdict;
+  if (!tensorflow::looks_like_model(bytes) && !onnx::looks_like_model(bytes))
+    return "neither an ONNX model nor an eaves engine, nor a TensorFlow or UFF model; check that it is the right one";
   return std::nullopt;
+}
+
+std::string file_at(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? tensorflow::saved_model_file(path) : path;
 }
 
 }  // namespace
@@ -85,7 +82,7 @@ auto Source::naming_the_file(const Read& read) const {
   }
 }
 
-Source::Source(const std::string& path) : path_(path), content_(map_file(path)) { recognise(); }
+Source::Source(const std::string& path) : path_(file_at(path)), content_(map_file(path_)) { recognise(); }
 Source::Source(std::vector<std::byte> bytes) : content_(share(std::move(bytes))) { recognise(); }
 
 bool Source::is_engine() const { return engine_file::looks_like_engine(content_.bytes); }
@@ -93,7 +90,8 @@ bool Source::is_engine() const { return engine_file::looks_like_engine(content_.
 void Source::recognise() const {
   if (is_engine()) return;
   naming_the_file([&] {
-    if (const auto verdict = foreign_verdict(content_.bytes)) fail(ErrorKind::BadInput, "the file is {}", *verdict);
+    if (const auto verdict = foreign_verdict(content_.bytes, path_))
+      fail(ErrorKind::BadInput, "the file is {}", *verdict);
   });
 }
 
@@ -110,14 +108,20 @@ void Source::detach() {
   content_ = {{copy.get(), mapped.size()}, copy};
 }
 
-Model Source::read_model() const {
+Model Source::read_model(const BuildOptions& options) const {
   const std::string folder = path_.empty() ? "" : std::filesystem::absolute(path_).parent_path().string();
-  return naming_the_file([&] { return onnx::read(content_, folder); });
+  return naming_the_file([&] {
+    if (tensorflow::looks_like_model(content_.bytes))
+      return tensorflow::read(content_, folder, {options.signature, options.tags});
+    if (!options.signature.empty() || !options.tags.empty())
+      fail(ErrorKind::Usage, "only a SavedModel has signatures and tags; choose this model's outputs with --output");
+    return onnx::read(content_, folder);
+  });
 }
 
 EngineContents Source::read_engine() const {
   return naming_the_file([&] {
-    require(is_engine(), "the file is an ONNX model, not an engine; build it first");
+    require(is_engine(), "the file is a model, not an engine; build it first");
     return engine_file::read(content_);
   });
 }

@@ -20,7 +20,7 @@ class Source {
   /// the weights of an engine that was built from it.
   void detach();
 
-  Model read_model() const;
+  Model read_model(const BuildOptions& options) const;
   EngineContents read_engine() const;
 
  private:

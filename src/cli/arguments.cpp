@@ -102,6 +102,8 @@ class Parser {
     command.option_defaults()->group(kBuilding);
     add(command, "--precision", precision_, "PRECISION", "auto (the model's types, with TF32), fp32, tf32 or fp16");
     add(command, "--output", build.outputs, "TENSOR", "Return this tensor instead of the model's outputs");
+    add(command, "--signature", build.signature, "NAME", "A SavedModel's signature (default: serving_default)");
+    add(command, "--tag", build.tags, "TAG", "A tag of the SavedModel's graph (default: serve)");
     add(command, "--effort", build.effort, 0, 3, "How long to tune, from 0 to 3 (default: 2)");
     add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
   }

@@ -11,7 +11,7 @@ namespace eaves::cli {
 
 void build_command(const Arguments& arguments) {
   const Stopwatch stopwatch;
-  FileInfo file = inspect_source(arguments.source);
+  FileInfo file = inspect_source(arguments);
   // An engine that is tuned again loses nothing by being replaced.
   check_destination(arguments.destination, file.is_engine ? std::vector<std::string>() : std::vector{arguments.source});
   if (!file.is_engine) check_profiles(arguments.build.profiles, file.inputs);

@@ -17,14 +17,15 @@ bool is_one_size(const Profile& profile) {
 
 }  // namespace
 
-FileInfo inspect_source(const std::string& path) {
+FileInfo inspect_source(const Arguments& arguments) {
+  const std::string& path = arguments.source;
   std::error_code ignored;
   require(!std::filesystem::is_fifo(path, ignored),
           "cannot read '{}': it is a pipe; save the model or engine to a file, and name that", path);
-  return inspect(path);
+  return inspect(path, arguments.build);
 }
 
-Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect_source(arguments.source)) {
+Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect_source(arguments)) {
   if (!arguments.build.profiles.empty()) chosen_sizes_ = arguments.build.profiles[0];
   if (is_engine() && !arguments.build_flags.empty())
     fail(ErrorKind::Usage, "{} is for building, and '{}' is an engine already; drop the flag, or give the model",

@@ -6,7 +6,7 @@
 namespace eaves::cli {
 
 /// Refuses a pipe, which would be empty by the time that it is built or loaded.
-FileInfo inspect_source(const std::string& path);
+FileInfo inspect_source(const Arguments& arguments);
 
 /// The model or engine that `run` or `bench` was given. Its inputs are known before the slow step, so that a mistake
 /// in them is reported at once, and so that a model is built for their sizes.

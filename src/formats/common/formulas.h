@@ -20,6 +20,8 @@ inline Expr with_sign_of(const Expr& x, const Expr& magnitude) { return select(l
 inline Expr sign(const Expr& x) { return select(less(0, x), 1, select(less(x, 0), -1, x)); }
 
 inline Expr tan(const Expr& x) { return unary(Op::Sin, x) / unary(Op::Cos, x); }
+inline Expr asin(const Expr& x) { return unary(Op::Atan, x / unary(Op::Sqrt, (1 - x) * (1 + x))); }
+inline Expr acos(const Expr& x) { return unary(Op::Atan, unary(Op::Sqrt, (1 - x) / (1 + x))) * 2; }
 inline Expr sinh(const Expr& x) { return (unary(Op::Expm1, x) - unary(Op::Expm1, -x)) * 0.5; }
 inline Expr cosh(const Expr& x) { return (unary(Op::Exp, x) + unary(Op::Exp, -x)) * 0.5; }
 inline Expr atanh(const Expr& x) { return (unary(Op::Log1p, x) - unary(Op::Log1p, -x)) * 0.5; }

@@ -12,9 +12,6 @@ namespace {
 
 using namespace formulas;
 
-Expr asin(const Expr& x) { return unary(Op::Atan, x / unary(Op::Sqrt, (1 - x) * (1 + x))); }
-Expr acos(const Expr& x) { return unary(Op::Atan, unary(Op::Sqrt, (1 - x) / (1 + x))) * 2; }
-
 Results lower_is_inf(const Call& call) {
   const auto is_inf = [&](const Expr& x) {
     return (Expr::boolean(call.flag("detect_positive")) & equal(x, HUGE_VAL)) |

@@ -1,0 +1,1 @@
+eaves_component(tensorflow COLD USES eaves_formats)
