@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "builder/counts.h"
+#include "builder/masking.h"
 #include "builder/symbols.h"
 #include "eaves/error.h"
 #include "ops/movement.h"
@@ -157,7 +158,8 @@ std::vector<SizeSymbol> with_data_sizes(std::vector<SizeSymbol> ranges, std::spa
 }  // namespace builder
 
 std::vector<Stage> split_into_stages(const Graph& graph) {
-  builder::PaddedGraph padded = builder::keep_counts_on_device(graph);
+  const std::optional<Graph> masked = builder::mask_instead_of_counting(graph);
+  builder::PaddedGraph padded = builder::keep_counts_on_device(masked ? *masked : graph);
   std::vector<Stage> stages = builder::Splitter(padded.graph).split();
   stages.back().sizes = std::move(padded.counts);
   stages.back().conditions = std::move(padded.conditions);

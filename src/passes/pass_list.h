@@ -32,6 +32,9 @@ bool cancel_transposes(Graph& graph);
 /// Merges equal constants, and equal nodes with the same operands.
 bool merge_duplicates(Graph& graph);
 
+/// Computes copies of one chain of nodes that end in a concatenation, such as a detector's classes, as one batch.
+bool merge_chains(Graph& graph);
+
 /// Lets convolutions and pools do the padding in front of them, where the result is the same.
 bool fold_padding(Graph& graph);
 

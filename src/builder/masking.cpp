@@ -1,0 +1,440 @@
+#include "builder/masking.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <unordered_map>
+#include <utility>
+
+#include "base/elements.h"
+#include "builder/symbols.h"
+#include "ops/compose.h"
+#include "ops/data_sizes.h"
+#include "ops/elementwise.h"
+#include "ops/indexed.h"
+#include "ops/movement.h"
+#include "ops/ordering.h"
+#include "ops/reduce.h"
+#include "ops/selection.h"
+
+namespace eaves::builder {
+namespace {
+
+using ops::Reader;
+using ops::with_axis;
+using Values = std::vector<Value*>;
+using X = const Expr&;
+
+/// Beyond this many rows, working on the absent ones too may cost more than counting them.
+constexpr int64_t kMostRows = 1 << 20;
+
+/// Which of the places along an axis hold rows. Those are in their true order.
+struct Rows {
+  Expr count;      ///< In the source graph.
+  Value* mask;     ///< A Bool for each place.
+  bool is_prefix;  ///< Whether there are no gaps, so that places are positions.
+
+  const Expr& room() const { return mask->shape()[0]; }
+};
+
+/// What a tensor of the source graph has become.
+struct Twin {
+  Value* data = nullptr;
+  int axis = -1;               ///< The one whose size was counted, if any.
+  const Rows* rows = nullptr;  ///< Null if all rows are alike: then `data` has one.
+  bool are_places = false;     ///< Whether the elements index something, validly even in absent rows.
+  const Rows* into = nullptr;  ///< The rows with gaps whose places they are, instead of positions.
+  bool is_iota = false;        ///< Whether each is its own place.
+
+  bool is_counted() const { return axis >= 0; }
+  bool is_dense() const { return rows == nullptr || rows->is_prefix; }
+  Twin with(Value* other) const { return {other, axis, rows}; }
+};
+
+using Twins = std::vector<Twin>;
+
+const Rows* if_gapped(const Rows* rows) { return rows != nullptr && !rows->is_prefix ? rows : nullptr; }
+
+bool is_cast(const Node& node) {
+  const Expr& function = ops::function_of(node);
+  return node.inputs.size() == 1 && (function.op() == Op::Cast ? function.operand(0) : function).op() == Op::Argument &&
+         (function.dtype() == DType::Int32 || function.dtype() == DType::Int64);
+}
+
+/// The value before any reshapes and casts between types of indices.
+const Value* origin_of(const Value* value) {
+  for (const Node* node = value->producer;
+       node != nullptr && (node->is(ops::kReshape) || (node->is(ops::kElementwise) && is_cast(*node)));
+       node = value->producer)
+    value = node->inputs[0];
+  return value;
+}
+
+/// Whether `count` is how many of a suppression's results are boxes.
+bool counts_boxes(const Value* count, const Value* kept) {
+  const Node* total = count->producer;
+  if (total == nullptr || !total->is(ops::kReduce) || ops::reduction_of(*total) != ops::Reduction::Sum) return false;
+  const Node* flags = total->inputs[0]->producer;
+  return flags != nullptr && flags->is(ops::kElementwise) && origin_of(flags->inputs[0]) == kept &&
+         ops::function_of(*flags) == cast(DType::Int64, less_equal(0, Expr::argument(0, DType::Int64)));
+}
+
+/// Each rule gives nothing for a node that it cannot translate. That matters only if an output needs the node.
+class Masker {
+ public:
+  std::optional<Graph> translate(const Graph& source) && {
+    for (const Value* input : source.inputs()) twins_[input] = {graph_.add_input(input->name, input->type)};
+    for (const Node* node : source.nodes()) {
+      graph_.set_origin(node->sources);
+      if (node->is(ops::kReadSize)) {
+        const Expr symbol = ops::DataSize::of(*node).symbol;
+        if (symbol->range.min < 0) return std::nullopt;
+        counts_[symbol->name] = node->inputs[0];
+      } else if (!copy(*node) && node->outputs.size() == 1) {
+        if (const Twin twin = translate(*node); twin.data != nullptr) twins_[node->output()] = twin;
+      }
+    }
+    for (const auto& [name, value] : source.outputs()) {
+      const Twin twin = twin_of(value);
+      if (twin.data == nullptr || twin.is_counted()) return std::nullopt;
+      graph_.add_output(name, twin.data);
+    }
+    graph_.set_origin({});
+    graph_.tidy();
+    return std::move(graph_);
+  }
+
+ private:
+  bool is_counted(const Expr& size) const {
+    bool found = false;
+    visit(size, [&](X part) { found |= part.op() == Op::Symbol && counts_.contains(part->name); });
+    return found;
+  }
+
+  bool mentions_counts(const Node& node) const {
+    return std::ranges::any_of(symbols_of(node), [&](const std::string& name) { return counts_.contains(name); });
+  }
+
+  /// -1 for none, and nothing for several.
+  std::optional<int> counted_axis(const Shape& shape) const {
+    int found = -1;
+    for (int axis = 0; axis < std::ssize(shape); ++axis)
+      if (is_counted(shape[axis]) && std::exchange(found, axis) >= 0) return std::nullopt;
+    return found;
+  }
+
+  Twin twin_of(const Value* value) {
+    if (const auto found = twins_.find(value); found != twins_.end()) return found->second;
+    return value->constant ? twins_[value] = {graph_.add_constant(*value->constant, value->name)} : Twin();
+  }
+
+  bool copy(const Node& node) {
+    Values operands;
+    for (const Value* input : node.inputs) {
+      const Twin twin = twin_of(input);
+      if (twin.data == nullptr || twin.is_counted()) return false;
+      operands.push_back(twin.data);
+    }
+    if (mentions_counts(node)) return false;
+    std::vector<Graph> regions;
+    for (const Graph& region : node.regions) regions.push_back(region.clone());
+    const Node* twin = graph_.add_node(*node.primitive, operands, node.attributes, std::move(regions));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      twin->outputs[i]->name = node.outputs[i]->name;
+      twins_[node.outputs[i]] = {twin->outputs[i]};
+    }
+    return true;
+  }
+
+  Twin translate(const Node& node) {
+    const std::optional<int> axis = counted_axis(node.output()->shape());
+    if (!axis) return {};
+    if (node.is(ops::kSlice) && node.output()->rank() == 1)
+      if (const Twin found = selection(node); found.data != nullptr) return found;
+    Twins in;
+    for (const Value* input : node.inputs) in.push_back(twin_of(input));
+    if (std::ranges::count(in, nullptr, &Twin::data) != 0) return {};
+
+    if (node.is(ops::kReshape)) return reshape(node, in[0], *axis);
+    if (node.is(ops::kGather)) return gather(node, in[0], in[1]);
+    if (node.is(ops::kElementwise) && is_cast(node) && in[0].are_places) {
+      in[0].data = ops::elementwise(graph_, {in[0].data}, ops::function_of(node));
+      return in[0];
+    }
+    // Anything else would tell a place from the position that it stands for.
+    if (std::ranges::any_of(in, &Twin::into)) return {};
+    if (node.is(ops::kElementwise)) return elementwise(node, in, *axis);
+    if (node.is(ops::kSizes)) return sizes(node);
+    if (node.is(ops::kGenerate)) return generate(node, *axis);
+    if (node.is(ops::kSlice)) return slice(node, in[0], *axis);
+    if (node.is(ops::kConcat)) return concat(node, in, *axis);
+    if (node.is(ops::kPad) && *axis < 0) return pad(node, in);
+    if (node.is(ops::kReduce) && *axis < 0) return sum(node, in[0]);
+    if (node.is(ops::kTopK)) return sort(node, in[0]);
+    return {};
+  }
+
+  const Rows* add_rows(const Expr& count, Value* mask, bool is_prefix) {
+    const Rows* rows = &rows_.emplace_back(Rows{count, mask, is_prefix});
+    rows_by_count_.emplace(count, rows);
+    return rows;
+  }
+
+  Value* iota(const Expr& room, DType dtype = DType::Int64) {
+    return ops::generate(graph_, {room}, cast(dtype, Expr::argument(0, DType::Int64)));
+  }
+
+  /// A size in terms of loads. Sets `lost` if some count is beyond reach.
+  Expr as_data(Reader& at, const Expr& size, bool& lost) {
+    if (!is_counted(size)) return size;
+    if (const auto found = rows_by_count_.find(size); found != rows_by_count_.end()) {
+      Value*& total = totals_[found->second];
+      if (total == nullptr) {
+        Value* ones = ops::map(graph_, [](X flag) { return cast(DType::Int64, flag); }, found->second->mask);
+        total = ops::reshape(graph_, ops::reduce(graph_, ones, ops::Reduction::Sum, {0}), {});
+      }
+      return at(total, {});
+    }
+    if (size.op() == Op::Symbol) {
+      Value* count = twin_of(counts_.at(size->name)).data;
+      lost |= count == nullptr;
+      return lost ? 0 : required(in_bounds(at(count, {}), size->range.max + 1), at(count, {}));
+    }
+    std::vector<Expr> operands;
+    for (const Expr& operand : size->operands) operands.push_back(as_data(at, operand, lost));
+    return with_operands(*size, operands);
+  }
+
+  /// The first `count` places. Null if there may be too many.
+  const Rows* prefix(const Expr& count) {
+    if (const auto found = prefixes_.find(count); found != prefixes_.end()) return found->second;
+    if (count->range.max > kMostRows || count->range.max < 1) return nullptr;
+    bool lost = false;
+    Value* mask = ops::indexed(graph_, {count->range.max},
+                               [&](Reader& at, const Index& i) { return less(i[0], as_data(at, count, lost)); });
+    return prefixes_[count] = lost ? nullptr : &rows_.emplace_back(Rows{count, mask, true});
+  }
+
+  /// The twin with rows of its own, even if they are all alike.
+  Twin spread(const Twin& twin, const Expr& count) {
+    if (twin.rows != nullptr || !twin.is_counted()) return twin;
+    const Rows* rows = rows_by_count_.contains(count) ? rows_by_count_.at(count) : prefix(count);
+    if (rows == nullptr) return {};
+    return {ops::broadcast(graph_, twin.data, with_axis(twin.data->shape(), twin.axis, rows->room())), twin.axis, rows};
+  }
+
+  /// The data, with `filler` in the absent rows.
+  Value* filled(const Twin& twin, const Expr& filler) {
+    if (twin.rows == nullptr) return twin.data;
+    Value* mask =
+        ops::reshape(graph_, twin.rows->mask, with_axis(Shape(twin.data->rank(), 1), twin.axis, twin.rows->room()));
+    return ops::map(graph_, [&](X exists, X x) { return select(exists, x, filler); }, mask, twin.data);
+  }
+
+  /// The first places along an axis. A sort whose other results they do not need is cut short.
+  Value* with_room(Value* data, int axis, const Expr& room) {
+    if (data->shape()[axis] == room) return data;
+    const Shape shape = with_axis(data->shape(), axis, room);
+    const Node* node = data->producer;
+    if (axis == 0 && node != nullptr && always(less(room, data->shape()[0]))) {
+      if (node->is(ops::kGather) && ops::axis_of(*node) == 0 && node->inputs[1]->rank() == 1)
+        return ops::gather(graph_, node->inputs[0], with_room(node->inputs[1], 0, room), 0);
+      if (node->is(ops::kElementwise) && is_cast(*node))
+        return ops::elementwise(graph_, {with_room(node->inputs[0], 0, room)}, ops::function_of(*node));
+      if (node->is(ops::kTopK) && data->rank() == 1)
+        return ops::top_k(graph_, node->inputs[0], 0, room, node->attributes.get<int64_t>("largest") != 0);
+    }
+    return ops::indexed(graph_, shape, [&](Reader& at, const Index& i) { return at.padded(data, i); });
+  }
+
+  /// The slice that trims the padded result of a search, or of a suppression, to its count.
+  Twin selection(const Node& node) {
+    const Value* padded = origin_of(node.inputs[0]);
+    const Expr& count = node.output()->shape()[0];
+    const ops::Slicing slicing = ops::Slicing::of(node);
+    if (padded->producer == nullptr || count.op() != Op::Symbol || !counts_.contains(count->name) ||
+        slicing.starts[0] != 0 || slicing.steps[0] != 1 || node.output()->dtype() != DType::Int64)
+      return {};
+    const Node& finder = *padded->producer;
+    const Value* read = origin_of(counts_.at(count->name));
+    if (finder.is(ops::kSuppressOverlaps) && counts_boxes(read, padded)) return suppression(finder, count);
+    if (!finder.is(ops::kTruePositions) || read != finder.outputs[1]) return {};
+    const Twin flags = spread(twin_of(finder.inputs[0]), finder.inputs[0]->shape()[0]);
+    if (flags.data == nullptr || flags.data->shape()[0]->range.max > kMostRows) return {};
+    Value* mask = flags.rows == nullptr ? flags.data : ops::map(graph_, std::bit_and(), flags.rows->mask, flags.data);
+    return {iota(mask->shape()[0]), 0, add_rows(count, mask, false), true, if_gapped(flags.rows), true};
+  }
+
+  Twin suppression(const Node& node, const Expr& count) {
+    Twins in;
+    for (const Value* input : node.inputs) in.push_back(twin_of(input));
+    const Shape& given = node.inputs[1]->shape();
+    if (std::ranges::count(in, nullptr, &Twin::data) != 0 || given[0] != 1 || given[1] != 1 ||
+        in[0].rows != in[1].rows || (in[1].is_counted() && in[1].rows == nullptr))
+      return {};
+    // No more boxes are kept than there are, so a limit need not say so.
+    const int64_t bound = node.attributes.get<int64_t>("bound");
+    if (const auto most = ops::known_elements(*node.inputs[2]);
+        most && (most->front() == min(bound, given[2]) || most->front() == min(given[2], bound)))
+      in[2].data = graph_.add_constant(tensor_of_integers(DType::Int64, {}, {&bound, 1}));
+    const Values operands{in[0].data, filled(in[1], std::nan("")), in[2].data, in[3].data, in[4].data};
+    Value* kept = graph_.add_node(ops::kSuppressOverlaps, operands, node.attributes)->output();
+    kept = ops::reshape(graph_, kept, {kept->shape()[2]});
+    const Rows* rows = add_rows(count, ops::map(graph_, [](X box) { return less_equal(0, box); }, kept), true);
+    prefixes_.emplace(count, rows);
+    return {ops::map(graph_, [](X box) { return max(box, 0); }, kept), 0, rows, true, if_gapped(in[1].rows)};
+  }
+
+  Twin reshape(const Node& node, Twin twin, int axis) {
+    const Shape& from = node.inputs[0]->shape();
+    const Shape& to = node.output()->shape();
+    if (axis < 0 || !twin.is_counted() || from[twin.axis] != to[axis] ||
+        product(std::span(from).first(twin.axis)) != product(std::span(to).first(axis)))
+      return {};
+    twin.data = ops::reshape(graph_, twin.data, with_axis(to, axis, twin.data->shape()[twin.axis]));
+    twin.axis = axis;
+    return twin;
+  }
+
+  Twin gather(const Node& node, Twin source, const Twin& places) {
+    if (ops::axis_of(node) != 0 || source.axis > 0 || places.axis != 0 || !places.are_places ||
+        places.data->rank() != 1 || places.into != if_gapped(source.rows))
+      return {};
+    if (source.is_counted() && source.rows == nullptr) return source;
+    source.data = places.is_iota ? with_room(source.data, 0, places.rows->room())
+                                 : ops::gather(graph_, source.data, places.data, 0);
+    return {source.data, 0, places.rows, source.are_places, source.into};
+  }
+
+  Twin elementwise(const Node& node, const Twins& in, int axis) {
+    bool may_fail = false;
+    visit(ops::function_of(node), [&](X part) { may_fail |= part.op() == Op::Require; });
+    if (may_fail || axis < 0 || mentions_counts(node)) return {};
+    const Rows* rows = nullptr;
+    Values operands;
+    for (size_t i = 0; i < in.size(); ++i) {
+      const Shape& shape = node.inputs[i]->shape();
+      const int own = axis - (node.output()->rank() - node.inputs[i]->rank());
+      if (in[i].is_counted() ? in[i].axis != own || shape[own] != node.output()->shape()[axis]
+                             : own >= 0 && shape[own] != 1)
+        return {};
+      if (rows == nullptr) rows = in[i].rows;
+      if (in[i].rows != nullptr && in[i].rows != rows) return {};
+      operands.push_back(in[i].data);
+    }
+    return {ops::elementwise(graph_, operands, ops::function_of(node)), axis, rows};
+  }
+
+  Twin sizes(const Node& node) {
+    const std::optional<std::vector<Expr>> elements = ops::known_elements(*node.output());
+    bool lost = !elements || elements->empty();
+    if (lost) return {};
+    Value* data = ops::indexed(graph_, node.output()->shape(), [&](Reader& at, const Index& i) {
+      Expr chosen = as_data(at, elements->front(), lost);
+      for (size_t k = 1; k < elements->size(); ++k)
+        chosen = select(equal(flatten(i, node.output()->shape()), k), as_data(at, (*elements)[k], lost), chosen);
+      return chosen;
+    });
+    return {lost ? nullptr : data};
+  }
+
+  Twin generate(const Node& node, int axis) {
+    const Expr& function = node.attributes.get<Expr>("function");
+    const Shape& shape = node.output()->shape();
+    if (axis < 0) return {};
+    if (function.is_constant()) return {ops::generate(graph_, with_axis(shape, axis, 1), function), axis};
+    if (shape.size() != 1 || function != cast(function.dtype(), Expr::argument(0, DType::Int64))) return {};
+    const Rows* rows = prefix(shape[0]);
+    return rows != nullptr ? Twin{iota(rows->room(), function.dtype()), 0, rows, true, nullptr, true} : Twin();
+  }
+
+  Twin slice(const Node& node, Twin twin, int axis) {
+    ops::Slicing slicing = ops::Slicing::of(node);
+    if (axis < 0 || (twin.is_counted() && twin.axis != axis) || slicing.starts[axis] != 0 || slicing.steps[axis] != 1 ||
+        counted_axis(slicing.starts) != -1)
+      return {};
+    const Expr& count = node.output()->shape()[axis];
+    if (count != node.inputs[0]->shape()[axis] && (twin.rows != nullptr || !twin.is_counted())) {
+      const Rows* rows = prefix(count);
+      if (rows == nullptr || !twin.is_dense()) return {};
+      twin = {with_room(twin.data, axis, rows->room()), axis, rows};
+    }
+    slicing.sizes[axis] = twin.data->shape()[axis];
+    return twin.with(ops::slice(graph_, twin.data, slicing.starts, slicing.steps, slicing.sizes));
+  }
+
+  Twin concat(const Node& node, Twins in, int axis) {
+    const int along = static_cast<int>(ops::axis_of(node));
+    if (axis < 0) return in.size() == 2 && in[1].is_counted() ? completed(node, in[0], in[1], along) : Twin();
+    Values parts;
+    Values masks;
+    for (size_t i = 0; i < in.size(); ++i) {
+      in[i] = spread(in[i], node.inputs[i]->shape()[axis]);
+      if (in[i].rows == nullptr || in[i].axis != axis || (along != axis && in[i].rows != in[0].rows)) return {};
+      parts.push_back(in[i].data);
+      masks.push_back(in[i].rows->mask);
+    }
+    Value* whole = ops::concat(graph_, parts, along);
+    if (along != axis) return in[0].with(whole);
+    const Rows*& rows = joined_[masks];
+    if (rows == nullptr) rows = add_rows(node.output()->shape()[axis], ops::concat(graph_, masks, 0), false);
+    return {whole, axis, rows};
+  }
+
+  /// Rows without gaps, and after them as many equal ones as make a fixed number.
+  Twin completed(const Node& node, const Twin& front, const Twin& filler, int axis) {
+    if (front.axis != axis || front.rows == nullptr || !front.is_dense() || filler.rows != nullptr ||
+        (filler.is_counted() && filler.axis != axis))
+      return {};
+    return {ops::indexed(graph_, node.output()->shape(), [&](Reader& at, const Index& i) {
+      const Expr exists = at.padded(front.rows->mask, {i[axis]});
+      return select(exists, at.padded(front.data, i),
+                    at(filler.data, filler.is_counted() ? with_axis(i, axis, 0) : Index()));
+    })};
+  }
+
+  Twin pad(const Node& node, const Twins& in) {
+    const ops::Padding padding = ops::Padding::of(node);
+    const Shape none(padding.before.size());
+    if (padding.mode != ops::PadMode::Constant || !in[0].is_counted() || padding.before != none ||
+        with_axis(padding.after, in[0].axis, 0) != none)
+      return {};
+    return completed(node, in[0], in[1], in[0].axis);
+  }
+
+  Twin sum(const Node& node, const Twin& twin) {
+    if (ops::reduction_of(node) != ops::Reduction::Sum || twin.rows == nullptr) return {};
+    return {ops::reduce(graph_, filled(twin, 0), ops::Reduction::Sum, ops::axes_of(node))};
+  }
+
+  /// Absent rows get the lowest key, minus infinity. A row that has that key itself gets the next one.
+  Twin sort(const Node& node, const Twin& keys) {
+    if (keys.data->type.rank() != 1 || keys.data->dtype() != DType::Float32 || keys.rows == nullptr ||
+        node.attributes.get<int64_t>("largest") == 0)
+      return {};
+    const Rows* rows = prefix(node.output()->shape()[0]);
+    if (rows == nullptr || !always(less_equal(rows->room(), keys.rows->room()))) return {};
+    Value* finite = ops::map(graph_, [](X key) { return max(key, std::numeric_limits<float>::lowest()); }, keys.data);
+    Value* places = ops::top_k(graph_, filled(keys.with(finite), -HUGE_VAL), 0, rows->room(), true);
+    return {places, 0, rows, true, if_gapped(keys.rows)};
+  }
+
+  Graph graph_;
+  std::unordered_map<const Value*, Twin> twins_;
+  std::map<std::string, const Value*> counts_;  ///< What the source graph reads each symbol from.
+  std::deque<Rows> rows_;
+  std::unordered_map<Expr, const Rows*, ExprHash> rows_by_count_;  ///< Those whose masks decide their counts.
+  std::unordered_map<Expr, const Rows*, ExprHash> prefixes_;
+  std::map<Values, const Rows*> joined_;
+  std::unordered_map<const Rows*, Value*> totals_;
+};
+
+}  // namespace
+
+std::optional<Graph> mask_instead_of_counting(const Graph& graph) {
+  const std::vector<Node*> nodes = graph.nodes();
+  if (std::ranges::none_of(nodes, [](const Node* node) { return node->is(ops::kReadSize); })) return std::nullopt;
+  return Masker().translate(graph);
+}
+
+}  // namespace eaves::builder
