@@ -8,7 +8,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
 PACKAGES := g++ cmake ninja-build libprotozero-dev libflatbuffers-dev flatbuffers-compiler libcli11-dev libfmt-dev \
-  nlohmann-json3-dev libxxhash-dev zlib1g-dev libpng-dev libjpeg-dev libgtest-dev libgmock-dev
+  nlohmann-json3-dev libxxhash-dev zlib1g-dev libpng-dev libjpeg-dev libhwy-dev libgtest-dev libgmock-dev
 PYTHON := .venv/bin/python
 DEMO := build/demo
 

@@ -41,6 +41,7 @@ class Source:
 
     def __init__(self, entry: dict[str, str]) -> None:
         self.path = Path(entry["file"]).resolve()
+        self.suite = self.path.parent if self.path.is_relative_to(ROOT / "tests") else None  # Each is its own program.
         self.flags = ["-w"]
         self.precompiled = ""
         for word, following in pairwise(shlex.split(entry["command"])):
@@ -75,7 +76,8 @@ class Source:
     def goes_with(self, other: Source) -> bool:
         """A guess at whether the two compile as one. A wrong one only costs time."""
         clash = self.private_names & other.names or other.private_names & self.names
-        return (self.flags, self.precompiled) == (other.flags, other.precompiled) and not clash
+        alike = (self.suite, self.flags, self.precompiled) == (other.suite, other.flags, other.precompiled)
+        return alike and not clash
 
     def record(self, settings: str) -> Path:
         key = json.dumps([settings, self.flags, self.texts]).replace(str(ROOT), "")
