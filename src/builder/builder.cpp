@@ -78,6 +78,7 @@ class Planner {
     Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
     plan.symbols = symbols_;
     plan.conditions = std::move(conditions);
+    plan.conditions.insert(plan.conditions.end(), draft.ceilings.begin(), draft.ceilings.end());
     for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
     plan_arenas(plan, reporter_);
     return plan;

@@ -28,6 +28,7 @@ struct Draft {
   // Storage.
   std::unordered_map<const Value*, View> views;
   std::vector<Buffer> buffers;
+  std::vector<SizeCondition> ceilings;       ///< The most that buffers hold of sizes whose ranges are not known.
   std::unordered_set<const Node*> stepless;  ///< Their results are in place once their operands are, or are empty.
 
   const Backend& backend_of(const Node& node) const { return *backends[device.at(&node)]; }

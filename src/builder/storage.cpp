@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/math.h"
+#include "base/text.h"
 #include "builder/layouts.h"
 #include "builder/strides.h"
 #include "plan/footprint.h"
@@ -48,10 +49,21 @@ class Storage {
                     layout_for(value));
   }
 
+  int64_t room_for(const Expr& size) {
+    if (const auto found = room_.find(size); found != room_.end()) return found->second;
+    const int64_t most = room_[size] = largest(size);
+    if (size->range.max >= kMaxSize && most < size->range.max) {
+      draft_.ceilings.push_back(
+          {less_equal(size, most),
+           text("a size exceeds the {} foreseen for it, which narrower ranges would avoid", most)});
+    }
+    return most;
+  }
+
   void allocate(const Value& value, Buffer::Kind kind = Buffer::Kind::Activation) {
     const View& view = draft_.views[&value] = own_view(value);
     Shape at_most;
-    for (const Expr& size : value.shape()) at_most.emplace_back(largest(size));
+    for (const Expr& size : value.shape()) at_most.emplace_back(room_for(size));
     const Layout layout = layout_for(value);
     const Footprint extent = Footprint::of(View::of(0, view.dtype, at_most, layout), {});
     draft_.buffers.push_back({.kind = kind,
@@ -159,6 +171,7 @@ class Storage {
 
   Draft& draft_;
   std::unordered_map<const Value*, Layout> layouts_;
+  std::unordered_map<Expr, int64_t, ExprHash> room_;
   std::unordered_map<const Value*, std::vector<Value*>> conversions_;
 };
 

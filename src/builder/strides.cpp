@@ -1,6 +1,7 @@
 #include "builder/strides.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 
@@ -53,14 +54,15 @@ class PlainLoads final : public Operands {
   DType dtype_;
 };
 
-/// Tries every value of each symbol, or only the ends of its range.
-int64_t search_largest(const Expr& size, std::span<const Expr> symbols, bool every_value, Bindings& sizes) {
+/// Tries up to `tries` values of each symbol, evenly spread from one end of its range to the other.
+int64_t search_largest(const Expr& size, std::span<const Expr> symbols, int64_t tries, Bindings& sizes) {
   if (symbols.empty()) return evaluate(size, sizes);
   const Interval range = symbols[0]->range;
   int64_t most = 0;
-  for (int64_t value = range.min; value <= range.max; value += every_value ? 1 : range.max - range.min) {
-    sizes[symbols[0]->name] = value;
-    most = std::max(most, search_largest(size, symbols.subspan(1), every_value, sizes));
+  const int64_t gaps = std::min(tries - 1, range.max - range.min);
+  for (int64_t step = 0; step <= gaps; ++step) {
+    sizes[symbols[0]->name] = range.min + (range.max - range.min) * step / gaps;
+    most = std::max(most, search_largest(size, symbols.subspan(1), tries, sizes));
   }
   return most;
 }
@@ -96,7 +98,8 @@ Layout layout_of(const View& view, const Bindings& sizes) {
 }
 
 int64_t largest(const Expr& size) {
-  constexpr double kMostTries = 1 << 16;
+  constexpr int64_t kMostTries = 1 << 16;
+  constexpr double kSampleSize = 1 << 12;
   std::vector<Expr> symbols;
   double combinations = 1;
   visit(size, [&](const Expr& part) {
@@ -107,10 +110,12 @@ int64_t largest(const Expr& size) {
 
   // Range analysis is safe but may be loose. It is exact for nearly all sizes, which grow with their symbols.
   Bindings sizes;
-  const int64_t at_ends = search_largest(size, symbols, false, sizes);
+  const int64_t at_ends = search_largest(size, symbols, 2, sizes);
   if (at_ends == size->range.max) return at_ends;
-  if (combinations <= kMostTries) return search_largest(size, symbols, true, sizes);
-  return size->range.max < kMaxSize ? size->range.max : at_ends;
+  if (combinations <= kMostTries) return search_largest(size, symbols, kMostTries, sizes);
+  if (size->range.max < kMaxSize) return size->range.max;
+  const auto tries = static_cast<int64_t>(std::pow(kSampleSize, 1 / static_cast<double>(symbols.size())));
+  return search_largest(size, symbols, std::max<int64_t>(tries, 2), sizes);
 }
 
 }  // namespace eaves::builder

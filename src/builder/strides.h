@@ -16,7 +16,8 @@ std::optional<View> view_of_operand(const Node& node, size_t operand, const View
 /// The order in which a view's axes lie, without its padding.
 Layout layout_of(const View& view, const Bindings& sizes);
 
-/// The largest value that a size takes within the ranges of its symbols.
+/// The largest value that a size takes within the ranges of its symbols. If range analysis finds no bound, as for
+/// one computed in floats, and the symbols have too many values to try, it is only the largest of a sample.
 int64_t largest(const Expr& size);
 
 }  // namespace eaves::builder

@@ -1,0 +1,56 @@
+"""Ways in which exported models are put together that the benchmark networks lack."""
+
+import numpy as np
+import onnx
+import pytest
+
+from conftest import run_onnxruntime
+
+
+def parse(graph):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
+
+
+ON_THE_RIDGE = {"a": np.ones(200, np.float32), "b": np.ones(200, np.float32)}
+RIDGE_FLAGS = ("--dim", "h=1,150,400", "--dim", "w=1,100,400", "--effort", "0")
+
+
+def ridge(width):
+    """Its result has few elements at the corners of the ranges, and 100 where h is within `width` of w / 2 + 100."""
+    return parse(f"""g (float[h] a, float[w] b) => (float[n] y)
+                     <float half = {{0.5}}, float one = {{1}}, float top = {{100}}, float width = {{{width}}}> {{
+        h = Shape(a)
+        w = Shape(b)
+        real_h = Cast<to = 1>(h)
+        real_w = Cast<to = 1>(w)
+        half_w = Mul(real_w, half)
+        gap = Sub(real_h, half_w)
+        miss = Sub(gap, top)
+        distance = Abs(miss)
+        widths = Div(distance, width)
+        divisor = Max(widths, one)
+        real_n = Div(top, divisor)
+        n = Cast<to = 7>(real_n)
+        sum = ReduceSum(a)
+        y = Expand(sum, n)
+    }}""")
+
+
+def test_a_size_computed_in_floats_may_peak_inside_the_ranges(eaves):
+    outputs = eaves.run(eaves.build(ridge(20), *RIDGE_FLAGS), ON_THE_RIDGE)
+    np.testing.assert_array_equal(outputs["y"], run_onnxruntime(ridge(20), ON_THE_RIDGE)["y"], strict=True)
+
+
+def test_a_peak_too_narrow_to_foresee_is_refused_and_overflows_nothing(eaves):
+    assert "a size exceeds the" in eaves.refusal(eaves.build(ridge(0.01), *RIDGE_FLAGS), ON_THE_RIDGE)
+
+
+@pytest.mark.nvrtc
+def test_a_sum_of_two_products_of_which_one_reads_a_view(eaves):
+    model = parse("""g (float[8,8] x, float[64] flat, float[8,8] w) => (float[8,8] y) <int64[2] square = {8, 8}> {
+        view = Reshape(flat, square)
+        a = MatMul(x, w)
+        b = MatMul(view, w)
+        y = Add(a, b)
+    }""")
+    assert "2 launches" in eaves.command("build", model, "-o", "e", "--target", "sm_90", "--precision", "fp32").stdout
