@@ -8,7 +8,7 @@ from bundle import Bundle, Free
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 
-@pytest.mark.parametrize("time", [3, Free("time", 11)], ids=["unrolled", "looping"])
+@pytest.mark.parametrize("time", [3, Free("time", 11)], ids=["fixed", "free"])
 def test_recurrent_layers(eaves, time):
     bundle = Bundle(14)
     x = bundle.input(time, 3, 4)
