@@ -101,7 +101,11 @@ Expr Expr::verbatim(ExprNode node) {
   const uint64_t kind = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.dtype) << 8 |
                         static_cast<uint64_t>(node.combiner) << 16 | static_cast<uint64_t>(node.slot) << 32;
   node.hash = hash_combine(hash_combine(kind, node.integer), std::bit_cast<uint64_t>(node.real));
-  if (node.op == Op::Symbol) node.hash = hash_combine(node.hash, hash_bytes(std::as_bytes(std::span(node.name))));
+  if (node.op == Op::Symbol) {
+    // Steps reuse names for variables of other ranges, and equality sees the operands only through their hashes.
+    node.hash = hash_combine(node.hash, hash_bytes(std::as_bytes(std::span(node.name))));
+    node.hash = hash_combine(hash_combine(node.hash, node.range.min), node.range.max);
+  }
   for (const Expr& operand : node.operands) node.hash = hash_combine(node.hash, operand->hash);
   return Expr(std::make_shared<const ExprNode>(std::move(node)));
 }
