@@ -1,6 +1,6 @@
 include(GNUInstallDirs)
 
-eaves_component(api USES eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cuda)
+eaves_component(api USES eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cpu eaves_cuda)
 
 # libeaves.so takes whole the two components that define public names, and from the others what those need.
 add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_base>)

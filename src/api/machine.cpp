@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/reference/reference.h"
 #include "base/fail.h"
@@ -45,15 +46,18 @@ Machine Machine::open(const DeviceChoice& choice, const Reporter& reporter) {
   using Kind = DeviceChoice::Kind;
   if (choice.kind == Kind::Auto || choice.kind == Kind::Cuda) {
     const std::optional<std::string> why = cuda::why_unavailable();
-    if (!why) return {text("cuda:{}", choice.ordinal.value_or(0)), cuda::open_device(choice.ordinal), nullptr};
+    if (!why) {
+      const std::shared_ptr<Device> gpu = cuda::open_device(choice.ordinal);
+      return {text("cuda:{}", cuda::ordinal_of(*gpu)), gpu, nullptr};
+    }
     if (choice.kind == Kind::Cuda)
       fail(ErrorKind::Resource,
            "no GPU can be used: {}; run on the CPU with --device cpu, or build for another machine with --target",
            *why);
-    reporter.notice(text("using the reference back end, which is slow, because no GPU can be used: {}", *why));
+    reporter.notice(text("using the CPU, because no GPU can be used: {}", *why));
   }
-  if (choice.kind == Kind::Cpu) reporter.notice("the CPU is served by the reference back end, which is slow");
-  return {"reference", reference_device(), nullptr};
+  if (choice.kind == Kind::Reference) return {"reference", reference_device(), nullptr};
+  return of(cpu::backend_for(cpu::open_device(cpu::instruction_set_named(environment("EAVES_CPU_ISA")))));
 }
 
 Machine Machine::of(const std::shared_ptr<Backend>& backend) {
@@ -77,7 +81,7 @@ const MachinePlans* Machine::best_fit(std::span<const MachinePlans> cache) const
 }
 
 std::vector<std::shared_ptr<Backend>> Machine::backends() const {
-  if (!is_described() && first_->is_host()) return {backend_ ? backend_ : reference_backend()};
+  if (info().backend == "reference") return {backend_ ? backend_ : reference_backend()};
   return {backend_ ? backend_ : cuda::backend_for(first_), reference_backend()};
 }
 
@@ -91,7 +95,7 @@ const std::shared_ptr<Device>& Machine::first_device() const {
 }
 
 Devices Machine::devices() const {
-  if (first_device()->is_host()) return {first_};
+  if (first_device()->info().backend == "reference") return {first_};
   return {first_, reference_device()};
 }
 

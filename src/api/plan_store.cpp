@@ -90,7 +90,8 @@ void PlanStore::build_ahead(const Entry& first) {
 }
 
 PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bindings& sizes) const {
-  PlanOptions options{.precision = contents_.recipe.precision,
+  // A CPU gains nothing from narrower floats.
+  PlanOptions options{.precision = machine_.info().backend == "cpu" ? Precision::Fp32 : contents_.recipe.precision,
                       .effort = contents_.recipe.effort,
                       .cache_folder = cache_folder_,
                       .tactics_from = precedent_for(profile, stage, sizes)};

@@ -1,0 +1,55 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/tactics/tactics.h"
+#include "base/fail.h"
+
+namespace eaves::cpu {
+namespace {
+
+/// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
+constexpr int kKernelsVersion = 1;
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(std::shared_ptr<Device> device) : device_(std::move(device)) {
+    const Kernels& kernels = *instruction_set_named(info().architecture).kernels;
+    for (const auto make : {map_tactic, convolution_tactic, window_tactic, chain_tactic, product_tactic})
+      tactics_.push_back(make(kernels));
+  }
+
+  const DeviceInfo& info() const override { return device_->info(); }
+  std::shared_ptr<Device> device() const override { return device_; }
+
+  /// The reference has loops for the other contractions, which beat their expressions.
+  bool accepts(const Node& node) const override {
+    if (node.has(Trait::Contraction)) return LayerGeometry::of(node) || is_float_product(node);
+    return node.primitive->element != nullptr;
+  }
+  bool takes_any_view() const override { return true; }
+
+  /// A layer's vectors run along its channels.
+  LayoutWishes wishes(const Node& node, Multiply /*multiply*/) const override {
+    const std::optional<LayerGeometry> layer = LayerGeometry::of(node);
+    if (!layer) return {};
+    const auto layout = is_float_product(node) ? Layout::row_major : Layout::channels_last;
+    return {.inputs = {layout(layer->input->rank(), 1)}, .output = layout(node.output()->rank(), 1)};
+  }
+
+  std::span<const std::unique_ptr<Tactic>> tactics() const override { return tactics_; }
+  bool is_tuned() const override { return true; }
+
+  std::string compiler_fingerprint() const override { return text("{} {}", info().architecture, kKernelsVersion); }
+  Tensor compile(const std::string& /*source*/) const override { broken("CPU kernels have no source"); }
+
+ private:
+  std::shared_ptr<Device> device_;
+  std::vector<std::unique_ptr<Tactic>> tactics_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device) {
+  return std::make_shared<CpuBackend>(std::move(device));
+}
+
+}  // namespace eaves::cpu

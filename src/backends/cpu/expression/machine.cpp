@@ -1,0 +1,253 @@
+#include "backends/cpu/expression/machine.h"
+
+#include <algorithm>
+
+#include "backends/cpu/expression/scalars.h"
+#include "backends/cpu/scratch.h"
+#include "base/math.h"
+
+namespace eaves::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+
+constexpr int64_t kMostRows = 64;
+
+/// The registers of one thread, and the block that they hold.
+class Machine {
+ public:
+  Machine(const Program& program, const Call& call, int64_t most_rows, int64_t most_columns)
+      : program_(program),
+        call_(call),
+        row_size_(most_rows),
+        size_(round_up(most_rows * most_columns, kMostLanes) + kMostLanes) {
+    thread_local Scratch float_memory;
+    thread_local Scratch scalar_memory;
+    const auto [rows, floats, wides] = program.registers;
+    const int64_t axes = std::ssize(program.extents) - 1;
+    floats_ = float_memory.reserve(floats * size_);
+    rows_ = scalar_memory.reserve<Scalar>(rows * row_size_ + wides * size_ + 2 * axes);
+    wides_ = rows_ + rows * row_size_;
+    extents_ = {wides_ + wides * size_, static_cast<size_t>(axes)};
+    index_ = extents_.data() + axes;
+    for (int64_t axis = 0; axis < axes; ++axis) extents_[axis].integer = evaluate(program.extents[axis], call.sizes);
+  }
+
+  void run(const Rectangle& strip, const float* argument, int64_t argument_pitch) {
+    block_ = strip;
+    block_.rows = std::min(row_size_, strip.rows);
+    argument_pitch_ = argument_pitch;
+    execute(program_.once);
+    seek(strip.first_row);
+    for (int64_t done = 0; done < strip.rows; done += block_.rows) {
+      block_.rows = std::min(row_size_, strip.rows - done);
+      argument_ = argument + done * argument_pitch;
+      count_rows();
+      execute(program_.each_block);
+      store();
+    }
+  }
+
+ private:
+  float* floats(const Register& which) const { return floats_ + which.number * size_; }
+  Scalar* scalars(const Register& which) const {
+    return which.form == Form::Row ? rows_ + which.number * row_size_ : wides_ + which.number * size_;
+  }
+  int64_t count_of(const Register& which) const { return block_.rows * (which.form == Form::Row ? 1 : block_.columns); }
+
+  void seek(int64_t row) {
+    for (size_t axis = extents_.size(); axis-- > 0; row /= extents_[axis].integer)
+      index_[axis].integer = row % extents_[axis].integer;
+  }
+
+  /// Sets the rows' variables, and moves on to the next block.
+  void count_rows() {
+    for (int64_t row = 0; row < block_.rows; ++row) {
+      for (size_t axis = 0; axis < extents_.size(); ++axis) rows_[axis * row_size_ + row] = index_[axis];
+      for (size_t axis = extents_.size(); axis-- > 0 && ++index_[axis].integer == extents_[axis].integer;)
+        index_[axis].integer = 0;
+    }
+  }
+
+  void execute(const std::vector<Instruction>& code) {
+    for (const Instruction& instruction : code) execute(instruction);
+  }
+
+  void execute(const Instruction& instruction) {
+    const auto& [kind, expr, result, operands, function, identity, body] = instruction;
+    const int64_t count = count_of(result);
+    switch (kind) {
+      case Kind::Size:
+        std::fill_n(scalars(result), count, expr.is_constant() ? identity : Scalar{evaluate(expr, call_.sizes)});
+        return;
+      case Kind::Column:
+        for (int64_t i = 0; i < count; ++i) scalars(result)[i].integer = block_.first_column + i % block_.columns;
+        return;
+      case Kind::Argument:
+        return call_.kernels.copy_rows(floats(result), block_.columns, argument_, argument_pitch_, block_.rows,
+                                       block_.columns);
+      case Kind::Convert: return convert(operands[0], result);
+      case Kind::Scalars:
+        return compute(expr.op(), operands[0].dtype, result.dtype,
+                       {scalars(operands[0]), scalars(operands[operands.size() / 2]), scalars(operands.back())},
+                       scalars(result), count);
+      case Kind::Vectors:
+        return function(floats(operands[0]), floats(operands[operands.size() / 2]), floats(operands.back()),
+                        floats(result), count);
+      case Kind::Gather: return gather(instruction);
+      case Kind::Stream: return stream(instruction);
+      case Kind::Fold: return fold(instruction);
+      case Kind::Loop: return loop(instruction);
+      case Kind::Require: {
+        const std::span conditions(scalars(operands[0]), count_of(operands[0]));
+        if (std::ranges::find(conditions, 0, &Scalar::integer) != conditions.end()) call_.fault = true;
+      }
+    }
+  }
+
+  void convert(const Register& from, const Register& to) const {
+    const bool is_real = is_float(from.dtype);
+    const auto narrow = [&](Scalar value) {
+      return is_real ? static_cast<float>(value.real) : static_cast<float>(value.integer);
+    };
+    const int64_t columns = block_.columns;
+    if (from.form == Form::Row) {
+      for (int64_t row = 0; row < block_.rows; ++row)
+        if (to.form == Form::Float)
+          call_.kernels.spread(narrow(scalars(from)[row]), floats(to) + row * columns, columns);
+        else
+          std::fill_n(scalars(to) + row * columns, columns, scalars(from)[row]);
+    } else if (to.form == Form::Float) {
+      std::transform(scalars(from), scalars(from) + count_of(from), floats(to), narrow);
+    } else {
+      std::transform(floats(from), floats(from) + count_of(from), scalars(to),
+                     [&](float value) { return is_real ? Scalar{.real = value} : Scalar{.integer = value != 0}; });
+    }
+  }
+
+  void gather(const Instruction& load) const {
+    const std::byte* data = call_.inputs[load.expr->slot];
+    const Scalar* guards = scalars(load.operands[0]);
+    const Scalar* positions = scalars(load.operands[1]);
+    const int64_t count = count_of(load.result);
+    if (load.result.form == Form::Float) {
+      float* out = floats(load.result);
+      for (int64_t i = 0; i < count; ++i)
+        out[i] = guards[i].integer != 0 ? reinterpret_cast<const float*>(data)[positions[i].integer] : 0;
+      return;
+    }
+    Scalar* out = scalars(load.result);
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = {};
+      if (guards[i].integer != 0) read_scalars(load.result.dtype, data, positions[i].integer, 0, out + i, 1);
+    }
+  }
+
+  void stream(const Instruction& load) const {
+    const std::byte* data = call_.inputs[load.expr->slot];
+    const int64_t columns = block_.columns;
+    for (int64_t row = 0; row < block_.rows; ++row) {
+      const bool is_wanted = scalars(load.operands[0])[row].integer != 0;
+      const int64_t step = scalars(load.operands[2])[row].integer;
+      const int64_t first = is_wanted ? scalars(load.operands[1])[row].integer + block_.first_column * step : 0;
+      if (load.result.form == Form::Wide) {
+        Scalar* out = scalars(load.result) + row * columns;
+        if (is_wanted)
+          read_scalars(load.result.dtype, data, first, step, out, columns);
+        else
+          std::fill_n(out, columns, Scalar{});
+      } else if (float* out = floats(load.result) + row * columns; is_wanted) {
+        copy_run(out, 1, reinterpret_cast<const float*>(data) + first, step);
+      } else {
+        call_.kernels.spread(0, out, columns);
+      }
+    }
+  }
+
+  void copy_run(float* to, int64_t to_step, const float* from, int64_t from_step) const {
+    if (to_step == 1 && from_step == 1) return call_.kernels.copy_rows(to, 0, from, 0, 1, block_.columns);
+    for (int64_t i = 0, count = block_.columns; i < count; ++i) to[i * to_step] = from[i * from_step];
+  }
+
+  void fold(const Instruction& reduce) const {
+    const Register& terms = reduce.operands[0];
+    const Op combiner = reduce.expr->combiner;
+    for (int64_t row = 0; row < block_.rows; ++row) {
+      Scalar& total = scalars(reduce.result)[row] = reduce.identity;
+      const int64_t first = row * block_.columns;
+      if (terms.form == Form::Float) {
+        total.real =
+            call_.kernels.fold(combiner, static_cast<float>(total.real), floats(terms) + first, block_.columns);
+        continue;
+      }
+      for (int64_t i = 0; i < block_.columns; ++i)
+        accumulate(combiner, terms.dtype, scalars(terms) + first + i, &total, 1);
+      round_totals(terms.dtype, &total, 1);
+    }
+  }
+
+  void loop(const Instruction& reduce) {
+    const Register& result = reduce.result;
+    const Register& term = reduce.operands[2];
+    const int64_t count = count_of(result);
+    if (result.form == Form::Float)
+      call_.kernels.spread(static_cast<float>(reduce.identity.real), floats(result), count);
+    else
+      std::fill_n(scalars(result), count, reduce.identity);
+
+    for (int64_t turn = 0, turns = scalars(reduce.operands[1])->integer; turn < turns; ++turn) {
+      std::fill_n(scalars(reduce.operands[0]), block_.rows, Scalar{turn});
+      execute(reduce.body);
+      if (result.form == Form::Float)
+        reduce.function(floats(term), floats(result), nullptr, floats(result), count);
+      else if (term.form == Form::Float)
+        call_.kernels.add_widened(floats(term), &scalars(result)->real, count);
+      else
+        accumulate(reduce.expr->combiner, term.dtype, scalars(term), scalars(result), count);
+    }
+    if (result.form != Form::Float) round_totals(result.dtype, scalars(result), count);
+  }
+
+  void store() const {
+    const Register& value = program_.value;
+    const int64_t columns = value.form == Form::Row ? 1 : block_.columns;
+    for (int64_t row = 0; row < block_.rows; ++row) {
+      const int64_t step = scalars(program_.step)[row].integer;
+      const int64_t first = scalars(program_.position)[row].integer + block_.first_column * step;
+      if (value.form == Form::Float)
+        copy_run(reinterpret_cast<float*>(call_.output) + first, step, floats(value) + row * columns, 1);
+      else
+        write_scalars(value.dtype, call_.output, first, step, scalars(value) + row * columns, columns);
+    }
+  }
+
+  const Program& program_;
+  const Call& call_;
+  int64_t row_size_;  ///< Of a register in Row form...
+  int64_t size_;      ///< ...and in the others.
+  float* floats_;
+  Scalar* rows_;
+  Scalar* wides_;
+  std::span<Scalar> extents_;  ///< Of the rows' axes.
+  Scalar* index_;              ///< The next row's.
+  Rectangle block_{};
+  const float* argument_ = nullptr;
+  int64_t argument_pitch_ = 0;
+};
+
+}  // namespace
+
+void run(const Program& program, const Call& call, const Rectangle& part, const float* argument,
+         int64_t argument_pitch) {
+  const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements);
+  const int64_t rows = std::clamp<int64_t>(kBlockElements / std::max<int64_t>(columns, 1), 1, kMostRows);
+  Machine machine(program, call, rows, columns);
+  int64_t done = 0;
+  do {
+    machine.run({part.first_row, part.rows, part.first_column + done, std::min(columns, part.columns - done)},
+                argument != nullptr ? argument + done : nullptr, argument_pitch);
+    done += columns;
+  } while (done < part.columns);
+}
+
+}  // namespace eaves::cpu

@@ -1,0 +1,215 @@
+#include "backends/cpu/expression/program.h"
+
+#include <bit>
+#include <unordered_map>
+
+#include "base/fail.h"
+
+namespace eaves::cpu {
+namespace {
+
+using Kind = Instruction::Kind;
+
+Scalar scalar_of(const Expr& constant) {
+  return is_float(constant.dtype()) ? Scalar{.real = constant->real} : Scalar{.integer = constant->integer};
+}
+
+class Compiler {
+ public:
+  Compiler(const Formula& formula, const Kernels& kernels) : formula_(formula), kernels_(kernels), scopes_(2) {}
+
+  Program compile() && {
+    for (const Expr& variable : std::span(formula_.variables).first(formula_.variables.size() - 1))
+      scopes_[kBlockScope].emitted.emplace(variable.is_constant() ? Expr::symbol("%none") : variable,
+                                           Result{allocate(Form::Row, DType::Int64), 1U << kBlockScope});
+    const std::optional<Stride> stride = stride_of(formula_.position);
+    ensure(stride.has_value(), "a result lies in a view");
+    program_.position = emit(stride->start).where;
+    program_.step = emit(stride->step).where;
+    const Result value = emit(formula_.value);
+    // A row has a single result if all that runs along it is folded.
+    const Form form = value.where.dtype == DType::Float32 ? Form::Float : Form::Wide;
+    program_.value = (stride->step == 0 && value.where.form == Form::Row ? value : as(form, value)).where;
+
+    program_.once = std::move(scopes_[0].code);
+    program_.each_block = std::move(scopes_[kBlockScope].code);
+    program_.extents = formula_.extents;
+    program_.whole_rows = formula_.whole_rows;
+    return std::move(program_);
+  }
+
+ private:
+  static constexpr int kBlockScope = 1;
+
+  struct Result {
+    Register where;
+    uint64_t scopes;  ///< Bit i: it depends on the variables of scope i.
+  };
+
+  /// Code that runs once, for each block, or for each term of a reduction.
+  struct Scope {
+    std::vector<Instruction> code;
+    std::unordered_map<Expr, Result, ExprHash> emitted;
+    std::map<std::tuple<Form, int, Form>, Result> converted;
+  };
+
+  struct Stride {
+    Expr start, step;
+  };
+
+  const Expr& column() const { return formula_.variables.back(); }
+  bool mentions_column(const Expr& expr) const { return !column().is_constant() && mentions(expr, column()->name); }
+
+  std::optional<Stride> stride_of(const Expr& position) const {
+    if (!mentions_column(position)) return Stride{position, 0};
+    if (position->reads_data) return stride_of_sum(position);
+    const Expr start = substitute(position, {{column()->name, 0}});
+    const Expr step = substitute(position, {{column()->name, 1}}) - start;
+    return start + step * column() == position ? std::optional(Stride{start, step}) : std::nullopt;
+  }
+
+  /// Sums that read data have no canonical form to compare.
+  std::optional<Stride> stride_of_sum(const Expr& position) const {
+    if (position.op() != Op::Add) return std::nullopt;
+    const std::optional<Stride> a = stride_of(position.operand(0));
+    const std::optional<Stride> b = stride_of(position.operand(1));
+    return a && b ? std::optional(Stride{a->start + b->start, a->step + b->step}) : std::nullopt;
+  }
+
+  Register allocate(Form form, DType dtype) { return {form, program_.registers[static_cast<size_t>(form)]++, dtype}; }
+
+  Scope& scope_for(uint64_t scopes) { return scopes_[std::bit_width(scopes | 1) - 1]; }
+
+  /// Appends an instruction to the outermost scope that it can be in.
+  Result place(Instruction instruction, Form form, const std::vector<Result>& operands, uint64_t scopes = 0) {
+    for (const Result& operand : operands) {
+      instruction.operands.push_back(operand.where);
+      scopes |= operand.scopes;
+    }
+    instruction.result = allocate(form, instruction.result ? instruction.result.dtype : instruction.expr.dtype());
+    return {scope_for(scopes).code.emplace_back(std::move(instruction)).result, scopes};
+  }
+
+  Result as(Form form, const Result& value) {
+    if (value.where.form == form) return value;
+    const std::tuple key(value.where.form, value.where.number, form);
+    if (const auto& known = scope_for(value.scopes).converted; known.contains(key)) return known.at(key);
+    const Result converted = place({.kind = Kind::Convert, .result = value.where}, form, {value});
+    return scope_for(value.scopes).converted[key] = converted;
+  }
+
+  Result emit(const Expr& expr) {
+    for (const Scope& scope : scopes_)
+      if (const auto known = scope.emitted.find(expr); known != scope.emitted.end()) return known->second;
+    const Result result = emit_anew(expr);
+    scope_for(result.scopes).emitted.emplace(expr, result);
+    return result;
+  }
+
+  Result emit_anew(const Expr& expr) {
+    switch (expr.op()) {
+      case Op::Constant: return place({.kind = Kind::Size, .expr = expr, .identity = scalar_of(expr)}, Form::Row, {});
+      case Op::Symbol:
+        return expr == column() ? place({Kind::Column, expr}, Form::Wide, {})
+                                : place({Kind::Size, expr}, Form::Row, {});
+      case Op::Argument: return place({Kind::Argument, expr}, Form::Float, {}, 1U << kBlockScope);
+      case Op::Load: return emit_load(expr);
+      case Op::Reduce: return emit_reduce(expr);
+      case Op::Require: {
+        const Result condition = emit(expr.operand(0));
+        place({Kind::Require, expr}, Form::Row, {is_row(condition) ? condition : as(Form::Wide, condition)});
+        return emit(expr.operand(1));
+      }
+      case Op::Pow:
+        if (const Expr& power = expr.operand(1); power.is_constant() && (power->real == 2 || power->real == 3)) {
+          const Expr square = expr.operand(0) * expr.operand(0);
+          if (expr.dtype() == DType::Float32) return emit(power->real == 2 ? square : square * expr.operand(0));
+        }
+        [[fallthrough]];
+      default: return emit_operation(expr);
+    }
+  }
+
+  static bool is_row(const Result& result) { return result.where.form == Form::Row; }
+
+  Result emit_operation(const Expr& expr) {
+    std::vector<Result> operands;
+    for (const Expr& operand : expr->operands) operands.push_back(emit(operand));
+    if (std::ranges::all_of(operands, is_row)) return place({Kind::Scalars, expr}, Form::Row, operands);
+
+    const bool is_on_floats = expr->operands.back().dtype() == DType::Float32;
+    const VectorFunction function = is_on_floats ? kernels_.function_for(expr.op()) : nullptr;
+    const Form form = function != nullptr ? Form::Float : Form::Wide;
+    for (Result& operand : operands) operand = as(form, operand);
+    return place({.kind = function != nullptr ? Kind::Vectors : Kind::Scalars, .expr = expr, .function = function},
+                 form, operands);
+  }
+
+  Result emit_load(const Expr& load) {
+    const Result guard = emit(load.operand(0));
+    const Form form = load.dtype() == DType::Float32 ? Form::Float : Form::Wide;
+    if (const std::optional<Stride> stride = stride_of(load.operand(1)); stride && is_row(guard)) {
+      const Result start = emit(stride->start);
+      if (is_row(start) && stride->step == 0) return place({Kind::Gather, load}, Form::Row, {guard, start});
+      if (is_row(start)) return place({Kind::Stream, load}, form, {guard, start, emit(stride->step)});
+    }
+    return place({Kind::Gather, load}, form, {as(Form::Wide, guard), as(Form::Wide, emit(load.operand(1)))});
+  }
+
+  Result emit_reduce(const Expr& reduce) {
+    const Expr& variable = reduce.operand(0);
+    const Expr& body = reduce.operand(2);
+    const bool is_on_floats = reduce.dtype() == DType::Float32;
+    Instruction instruction{.expr = reduce, .identity = scalar_of(identity_of(reduce->combiner, reduce.dtype()))};
+
+    // Of nested loops the innermost is folded, since it runs along the axis that varies fastest.
+    if (formula_.whole_rows && reduce.operand(1) == formula_.extents.back() && body.op() != Op::Reduce &&
+        !mentions_column(body)) {
+      const Result terms = emit(substitute(body, {{variable->name, column()}}));
+      instruction.kind = Kind::Fold;
+      return place(std::move(instruction), Form::Row, {as(is_on_floats ? Form::Float : Form::Wide, terms)});
+    }
+
+    ensure(scopes_.size() < 64, "reductions nest at most 62 deep");
+    const Result extent = emit(reduce.operand(1));
+    const uint64_t own_scope = uint64_t{1} << scopes_.size();
+    const Result counter{allocate(Form::Row, DType::Int64), own_scope};
+    scopes_.emplace_back().emitted.emplace(variable, counter);
+    Result term = emit(body);
+    if (!is_on_floats && !is_row(term)) term = as(Form::Wide, term);
+    instruction.kind = Kind::Loop;
+    instruction.body = std::move(scopes_.back().code);
+    scopes_.pop_back();
+
+    // Sums are taken in double, and so are Wide.
+    Form form = term.where.form;
+    if (form == Form::Float && reduce->combiner == Op::Add) form = Form::Wide;
+    if (form == Form::Float) instruction.function = kernels_.function_for(reduce->combiner);
+    term.scopes &= ~own_scope;
+    return place(std::move(instruction), form, {{counter.where, 0}, extent, term});
+  }
+
+  const Formula& formula_;
+  const Kernels& kernels_;
+  std::vector<Scope> scopes_;
+  Program program_;
+};
+
+}  // namespace
+
+Formula Formula::read(const Attributes& parameters) {
+  return {parameters.get<Expr>("value"), parameters.get<Expr>("position"), parameters.get<Shape>("variables"),
+          parameters.get<Shape>("extents"), parameters.get<int64_t>("whole_rows") != 0};
+}
+
+void Formula::write(Attributes& parameters) const {
+  parameters.set("value", value);
+  parameters.set("position", position);
+  parameters.set("variables", variables);
+  parameters.set("extents", extents);
+  parameters.set("whole_rows", int64_t{whole_rows});
+}
+
+Program compile(const Formula& formula, const Kernels& kernels) { return Compiler(formula, kernels).compile(); }
+
+}  // namespace eaves::cpu

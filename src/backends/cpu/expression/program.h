@@ -1,0 +1,80 @@
+// An expression as instructions that each work on a block of elements: some rows of a tensor, by a run of columns.
+//
+// The columns are one axis, and the rows all others. What does not depend on the column is computed once a row, and
+// that is most arithmetic on indices. What depends on no row is computed once for all blocks of the same columns.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+#include "ir/attributes.h"
+#include "ir/scalar.h"
+
+namespace eaves::cpu {
+
+/// What to compute, as a step stores it.
+struct Formula {
+  /// Its Load of slot i reads the step's input i at a single index, which counts elements from the view's start. Its
+  /// Argument is a float32 that a kernel has computed for this element.
+  Expr value;
+  /// Where it goes, counted likewise.
+  Expr position;
+  /// The rows' axes, and last the columns'. Axes of size 1 have the constant 0.
+  Index variables;
+  Shape extents;
+  /// Whether blocks hold whole rows, so that a reduction as long as a row can run along the columns.
+  bool whole_rows = false;
+
+  static Formula read(const Attributes& parameters);
+  void write(Attributes& parameters) const;
+};
+
+/// How a register holds its values.
+enum class Form : uint8_t {
+  Row,    ///< A Scalar for each row.
+  Float,  ///< A float for each element. Bool is 0 or 1.
+  Wide,   ///< A Scalar for each element.
+};
+
+struct Register {
+  Form form = Form::Row;
+  int number = -1;  ///< Among those of its form.
+  DType dtype = DType::Int64;
+
+  explicit operator bool() const { return number >= 0; }
+};
+
+struct Instruction {
+  enum class Kind : uint8_t {
+    Size,      ///< `expr`, which is a constant or a size.
+    Column,    ///< The columns' variable.
+    Argument,  ///< What the kernel computed.
+    Convert,   ///< To another form.
+    Scalars,   ///< Any operation, an element at a time.
+    Vectors,   ///< `function`.
+    Gather,    ///< (guard, position), both of the result's form, or Wide for a Float.
+    Stream,    ///< (guard, position of column 0, step): a load whose operands are all in Row form.
+    Fold,      ///< (terms): a reduction along the columns.
+    Loop,      ///< (variable, extent, term): a reduction that runs `body` for each term.
+    Require,   ///< (condition)
+  };
+
+  Kind kind;
+  Expr expr;  ///< What it comes from: its operation, slot or combiner.
+  Register result;
+  std::vector<Register> operands;
+  VectorFunction function = nullptr;
+  Scalar identity{};
+  std::vector<Instruction> body;
+};
+
+struct Program {
+  /// Row register i is the rows' variable i.
+  std::vector<Instruction> once, each_block;
+  std::array<int, 3> registers{};  ///< By form.
+  Register value, position, step;
+  Shape extents;
+  bool whole_rows = false;
+};
+
+Program compile(const Formula& formula, const Kernels& kernels);
+
+}  // namespace eaves::cpu

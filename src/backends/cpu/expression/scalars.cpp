@@ -1,0 +1,64 @@
+#include "backends/cpu/expression/scalars.h"
+
+#include "base/elements.h"
+
+namespace eaves::cpu {
+
+void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands, Scalar* out, int64_t count) {
+  const auto [a, middle, b] = operands;
+  const auto each = [&](const auto& formula) {
+    for (int64_t i = 0; i < count; ++i) out[i] = formula(i);
+  };
+  if (op == Op::Select) return each([&](int64_t i) { return a[i].integer != 0 ? middle[i] : b[i]; });
+  if (op == Op::Cast) return each([&](int64_t i) { return convert(from, to, a[i]); });
+
+  // Arithmetic on indices is most of the work here.
+  const auto on_integers = [&](const auto& formula) {
+    each([&](int64_t i) { return Scalar{static_cast<int64_t>(formula(a[i].integer, b[i].integer))}; });
+  };
+  if (op == Op::And) return on_integers(std::bit_and());
+  if (from == DType::Int64) {
+    switch (op) {
+      case Op::Add: return on_integers(std::plus<uint64_t>());
+      case Op::Mul: return on_integers(std::multiplies<uint64_t>());
+      case Op::Less: return on_integers(std::less());
+      case Op::LessEqual: return on_integers(std::less_equal());
+      case Op::Min: return on_integers(std::ranges::min);
+      case Op::Max: return on_integers(std::ranges::max);
+      default: break;
+    }
+  }
+  each([&](int64_t i) { return apply(op, from, a[i], b[i]); });
+}
+
+void accumulate(Op combiner, DType dtype, const Scalar* terms, Scalar* totals, int64_t count) {
+  if (combiner == Op::Add && is_float(dtype)) {
+    for (int64_t i = 0; i < count; ++i) totals[i].real += terms[i].real;
+    return;
+  }
+  const DType working = is_float(dtype) ? DType::Float64 : dtype;
+  compute(combiner, working, working, {totals, terms, terms}, totals, count);
+}
+
+void round_totals(DType dtype, Scalar* totals, int64_t count) {
+  if (dtype == DType::Float32)
+    for (int64_t i = 0; i < count; ++i) totals[i].real = static_cast<float>(totals[i].real);
+  else if (is_float(dtype))
+    for (int64_t i = 0; i < count; ++i) totals[i].real = round_to(dtype, totals[i].real);
+}
+
+void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t step, Scalar* out, int64_t count) {
+  if (is_float(dtype))
+    for (int64_t i = 0; i < count; ++i) out[i].real = read_real(dtype, data, first + i * step);
+  else
+    for (int64_t i = 0; i < count; ++i) out[i].integer = read_integer(dtype, data, first + i * step);
+}
+
+void write_scalars(DType dtype, std::byte* data, int64_t first, int64_t step, const Scalar* values, int64_t count) {
+  if (is_float(dtype))
+    for (int64_t i = 0; i < count; ++i) write_real(dtype, data, first + i * step, values[i].real);
+  else
+    for (int64_t i = 0; i < count; ++i) write_integer(dtype, data, first + i * step, values[i].integer);
+}
+
+}  // namespace eaves::cpu

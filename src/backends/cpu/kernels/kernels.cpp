@@ -1,0 +1,32 @@
+// Compiled once for each instruction set. Nothing here may call an inline function from outside Highway, such as
+// std::min: the linker would keep one copy of it for all callers, perhaps one that their processor cannot run.
+#include "backends/cpu/kernels/copy.h"
+#include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/kernels/product.h"
+#include "backends/cpu/kernels/window.h"
+#include "backends/cpu/kernels/winograd.h"
+
+#ifndef EAVES_KERNELS
+#define EAVES_KERNELS kBaselineKernels
+#endif
+
+namespace eaves::cpu {
+
+using namespace HWY_NAMESPACE;
+
+constinit const Kernels EAVES_KERNELS{.lanes = kLanes,
+                                      .panel = kPanel,
+                                      .multiply = multiply,
+                                      .winograd2 = {winograd_input<2>, winograd_output<2>},
+                                      .winograd4 = {winograd_input<4>, winograd_output<4>},
+                                      .depthwise = depthwise,
+                                      .max_pool = slide<Combine::Maximum>,
+                                      .average_pool = slide<Combine::Average>,
+                                      .function_for = function_for,
+                                      .fold = fold,
+                                      .add_widened = add_widened,
+                                      .spread = spread,
+                                      .copy_rows = copy_rows,
+                                      .gather_rows = gather_rows};
+
+}  // namespace eaves::cpu

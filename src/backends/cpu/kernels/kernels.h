@@ -1,0 +1,114 @@
+// The innermost loops, compiled once for each instruction set. All data is float32, and pitches count elements.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "ir/expr.h"
+
+namespace eaves::cpu {
+
+/// The most floats in a vector of any instruction set.
+inline constexpr int64_t kMostLanes = 16;
+/// The rows of a product that stay in registers together.
+inline constexpr int64_t kTileRows = 6;
+/// The pixels that a square depthwise filter computes together.
+inline constexpr int64_t kDepthwisePixels = 7;
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// Where sums go, each as clamp(sum + bias + residual). Its rows are pixels, and its columns channels.
+struct Target {
+  float* data;
+  int64_t pitch;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  int64_t residual_pitch = 0;
+  float low = -kInfinity;
+  float high = kInfinity;
+};
+
+struct Product {
+  const float* a;
+  int64_t a_pitch;
+  const float* b;  ///< As [panel][depth][Kernels::panel], and zero past the last column.
+  int64_t rows, columns, depth;
+  Target out;
+  /// What to fetch towards the end: the next rows of A, or else what follows B in memory.
+  bool keeps_b = false;
+};
+
+/// A line of outputs of a window that slides over each channel by itself.
+struct WindowLine {
+  const float* const* in;  ///< Pixel 0 of each input line under the window. Lines of padding are left out.
+  int64_t lines;
+  int64_t width, pixel_pitch;
+  int64_t filter, stride, dilation;
+  int64_t first_x;  ///< Under the first output's first tap; negative in the padding.
+  int64_t pixels, channels;
+  Target out;
+
+  const float* weights = nullptr;  ///< As [line][tap][channel].
+  const float* zeros = nullptr;    ///< A pixel of padding.
+
+  /// An average divides by these lines times its taps from `counted_first` to before `counted_end`.
+  int64_t counted_lines = 0, counted_first = 0, counted_end = 0;
+};
+
+/// Winograd's F(m x m, 3 x 3) evaluates at 0, infinity, 1 and -1 for m = 2. For m = 4 the pairs are these two, which
+/// lose a third as much precision as the usual 1 and 2.
+inline constexpr double kNearPoint = 2.0 / 3;
+inline constexpr double kFarPoint = 3.0 / 2;
+
+/// A tile of (m + 2)^2 pixels, to be transformed. It has a vector of channels at least.
+struct WinogradInput {
+  const float* const* pixels;
+  int64_t channels;
+  int64_t ahead;  ///< From these pixels to some that a later tile needs.
+  float* out;
+  int64_t position_pitch;
+};
+
+/// A tile of products, padded to whole vectors, which become `lines` x `pixels` outputs.
+struct WinogradOutput {
+  const float* in;
+  int64_t position_pitch;
+  int64_t lines, pixels, channels;
+  Target out;
+  int64_t line_rows;  ///< The target's rows from one line to the next.
+};
+
+struct WinogradKernels {
+  void (*input)(const WinogradInput& tile);
+  void (*output)(const WinogradOutput& tile);
+};
+
+/// Applies an operation to arrays that are padded to whole vectors. Bool is 0 or 1. Spare operands are not read.
+using VectorFunction = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
+
+struct Kernels {
+  int64_t lanes;
+  int64_t panel;  ///< The columns of a product that stay in registers together.
+
+  void (*multiply)(const Product& product);
+  WinogradKernels winograd2, winograd4;
+
+  void (*depthwise)(const WindowLine& line);
+  void (*max_pool)(const WindowLine& line);
+  void (*average_pool)(const WindowLine& line);
+
+  /// Null for an operation that has no vector form.
+  VectorFunction (*function_for)(Op op);
+  /// Combines an array's elements by Add, Mul, Min or Max, with `identity` for a start.
+  float (*fold)(Op combiner, float identity, const float* values, int64_t count);
+  void (*add_widened)(const float* terms, double* totals, int64_t count);
+  /// Sets `count` elements, and may go on to the end of a vector.
+  void (*spread)(float value, float* out, int64_t count);
+  void (*copy_rows)(float* to, int64_t to_pitch, const float* from, int64_t from_pitch, int64_t rows, int64_t count);
+  /// The same from rows whose elements lie `step` apart, as those of a transposed matrix do.
+  void (*gather_rows)(float* to, int64_t to_pitch, const float* from, int64_t from_pitch, int64_t step, int64_t rows,
+                      int64_t count);
+};
+
+extern const Kernels kBaselineKernels, kAvx2Kernels, kAvx512Kernels;
+
+}  // namespace eaves::cpu

@@ -1,0 +1,37 @@
+#include "backends/cpu/operations/partition.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+
+namespace eaves::cpu {
+
+Partition::Partition(int64_t products, int64_t rows, int64_t columns, int64_t depth, Copies copies,
+                     const Kernels& kernels)
+    : rows_(rows), columns_(columns), panel_(kernels.panel) {
+  const int64_t tiles = ceil_div(rows, kTileRows);
+  const int64_t panels = ceil_div(columns, panel_);
+  const double operations = 2.0 * static_cast<double>(products * rows * columns) * static_cast<double>(depth);
+  const int64_t wanted = ceil_div(tasks_for(operations), products);
+  const int64_t threads = std::min(wanted, ceil_div(thread_count(), products));
+
+  // Each block of rows passes over all of B, and needs few rows to pay for that only if B is at hand.
+  const bool is_b_cheap = copies != Copies::B && columns * depth <= kCachedFloats;
+  row_parts_ = ceil_div(tiles, is_b_cheap ? 8 : copies == Copies::B ? 48 : 17);
+  column_parts_ = 1;
+  // Whichever operand is not cut is read by all threads, so it had better be the smaller.
+  if (rows >= columns)
+    row_parts_ = std::min(tiles, round_up(std::max(row_parts_, is_b_cheap ? wanted : threads), threads));
+  else
+    column_parts_ = std::min(panels, copies == Copies::A ? threads : round_up(ceil_div(wanted, row_parts_), threads));
+  if (count() < threads) column_parts_ = std::min(panels, ceil_div(threads, row_parts_));
+  if (count() < threads) row_parts_ = std::min(tiles, ceil_div(threads, column_parts_));
+}
+
+Rectangle Partition::operator[](int64_t task) const {
+  const Share down = Share::of(task % row_parts_, row_parts_, rows_, kTileRows);
+  const Share across = Share::of(task / row_parts_, column_parts_, columns_, panel_);
+  return {down.first, down.count, across.first, across.count};
+}
+
+}  // namespace eaves::cpu

@@ -1,0 +1,67 @@
+#include "backends/cpu/operations/sink.h"
+
+#include <algorithm>
+
+#include "backends/cpu/scratch.h"
+
+namespace eaves::cpu {
+
+PlainEpilogue PlainEpilogue::read(const Attributes& parameters) {
+  return {parameters.get<Expr>("pitch"), parameters.get<int64_t>("residual"), parameters.get<Expr>("residual_pitch"),
+          parameters.get<double>("low"), parameters.get<double>("high")};
+}
+
+void PlainEpilogue::write(Attributes& parameters) const {
+  parameters.set("pitch", pitch);
+  parameters.set("residual", residual);
+  parameters.set("residual_pitch", residual_pitch);
+  parameters.set("low", low);
+  parameters.set("high", high);
+}
+
+Sink::Sink(const Step& step, const Kernels& kernels) : bias_(step.parameters.get<int64_t>("bias")) {
+  if (step.parameters.find("pitch") != nullptr)
+    plain_ = PlainEpilogue::read(step.parameters);
+  else
+    program_ = compile(Formula::read(step.parameters), kernels);
+}
+
+void Sink::bind(const Call& call) {
+  call_ = &call;
+  whole_ = {.data = reinterpret_cast<float*>(call.output),
+            .pitch = evaluate(plain_.pitch, call.sizes),
+            .bias = call.floats(bias_),
+            .residual = call.floats(plain_.residual),
+            .residual_pitch = evaluate(plain_.residual_pitch, call.sizes),
+            .low = static_cast<float>(plain_.low),
+            .high = static_cast<float>(plain_.high)};
+}
+
+void Sink::multiply(const Rectangle& part, const float* a, int64_t a_pitch, const float* b, int64_t depth) const {
+  // Few enough for the sums to stay in the second cache, between blocks of the depth and until the epilogue.
+  constexpr int64_t kMostColumns = 192;
+  const bool keeps_b = part.columns * depth <= kCachedFloats;
+  for (int64_t done = 0; done < part.columns; done += kMostColumns) {
+    const int64_t columns = std::min(kMostColumns, part.columns - done);
+    write({part.first_row, part.rows, part.first_column + done, columns}, [&](const Target& target) {
+      const FlushDenormals flushing;
+      call_->kernels.multiply({a, a_pitch, b + done * depth, part.rows, columns, depth, target, keeps_b});
+    });
+  }
+}
+
+Target Sink::target_for(const Rectangle& part) const { return part_of(whole_, part.first_row, part.first_column); }
+
+Target Sink::stage_for(const Rectangle& part, int64_t lines) const {
+  thread_local Scratch stage;
+  return {stage.reserve(lines * part.rows * part.columns), part.columns, part_of(whole_, 0, part.first_column).bias};
+}
+
+Target part_of(Target target, int64_t row, int64_t column) {
+  target.data += row * target.pitch + column;
+  if (target.bias != nullptr) target.bias += column;
+  if (target.residual != nullptr) target.residual += row * target.residual_pitch + column;
+  return target;
+}
+
+}  // namespace eaves::cpu

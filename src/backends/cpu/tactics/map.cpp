@@ -1,0 +1,168 @@
+#include <algorithm>
+
+#include "backends/cpu/tactics/cost.h"
+#include "backends/cpu/tactics/step_writer.h"
+#include "backends/cpu/tactics/tactics.h"
+#include "ops/reduce.h"
+#include "plan/fusion.h"
+
+namespace eaves::cpu {
+namespace {
+
+/// A whole row of each register must stay in the second cache.
+constexpr int64_t kLongestRow = 16384;
+constexpr size_t kMostNodes = 24;
+
+/// The axis along which a node reduces last, if whole rows of it fit into a block.
+std::optional<int64_t> row_axis_of(const Node& node) {
+  if (!node.is(ops::kReduce) || ops::axes_of(node).empty()) return std::nullopt;
+  const int64_t axis = ops::axes_of(node).back();
+  const Expr& length = node.inputs[0]->shape()[axis];
+  return length != 1 && length->range.max <= kLongestRow ? std::optional(axis) : std::nullopt;
+}
+
+/// Ever larger groups that end in `last`, of elementwise nodes and reductions along one axis of one shape. Each row of
+/// that shape then passes through all of them at once, as in a softmax or a layer norm.
+std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
+  const Shape& shape = last.output()->shape();
+  Nodes nodes{&last};
+  std::optional<int64_t> axis;
+  const auto can_join = [&](const Value& value) {
+    const Node* node = value.producer;
+    const auto holds = [&](const Node* other) { return std::ranges::find(nodes, other) != nodes.end(); };
+    if (!site.is_open(node) || holds(node) || site.graph->is_output(&value) || !std::ranges::all_of(value.users, holds))
+      return false;
+    if (node->has(Trait::Elementwise)) return value.rank() == last.output()->rank();
+    const std::optional<int64_t> own = row_axis_of(*node);
+    return own && axis.value_or(*own) == own && ops::axes_of(*node).size() == 1 && node->inputs[0]->shape() == shape;
+  };
+
+  std::vector<Nodes> groups;
+  while (last.has(Trait::Elementwise) && nodes.size() < kMostNodes) {
+    const Node* latest = nullptr;
+    for (const Node* node : nodes)
+      for (const Value* input : node->inputs)
+        if (can_join(*input) && (latest == nullptr || site.open_nodes.at(input->producer) > site.open_nodes.at(latest)))
+          latest = input->producer;
+    if (latest == nullptr) break;
+    nodes.push_back(latest);
+    if (!axis) axis = row_axis_of(*latest);
+    if (axis) groups.push_back(nodes);
+  }
+  return groups;
+}
+
+/// The reduction along whose last axis the columns run, or null if they run along the result.
+const Node* folded_in(const Match& match, const Site& site) {
+  const auto found = std::ranges::find_if(match.nodes, [](const Node* node) { return row_axis_of(*node).has_value(); });
+  if (found == match.nodes.end()) return nullptr;
+  const Node& node = **found;
+  if (&node != match.nodes.back()) return &node;
+  const bool is_contiguous =
+      node.inputs[0]->constant || site.view(node.inputs[0]).strides[row_axis_of(node).value()] == 1;
+  return is_contiguous || product(node.output()->shape()) == 1 ? &node : nullptr;
+}
+
+/// Makes one axis of the last two for as long as the formula stays the same, so that rows are long.
+void lengthen_rows(Formula& formula) {
+  Index& variables = formula.variables;
+  Shape& extents = formula.extents;
+  while (variables.size() > 1) {
+    const Expr outer = variables.end()[-2];
+    const Expr inner = variables.back();
+    const Expr extent = extents.end()[-2] * extents.back();
+    const Expr joint = Expr::index(inner->name + "+", extent);
+    const Substitution join{{outer->name, 0}, {inner->name, joint}};
+    const Substitution part{{joint->name, outer * extents.back() + inner}};
+    const Expr value = substitute(formula.value, join);
+    const Expr position = substitute(formula.position, join);
+    if (substitute(value, part) != formula.value || substitute(position, part) != formula.position) return;
+    variables.pop_back();
+    extents.pop_back();
+    std::tie(formula.value, formula.position, variables.back(), extents.back()) =
+        std::tie(value, position, joint, extent);
+  }
+}
+
+/// A few columns are not worth a row's overhead: the axes around them then serve better, although they are strided.
+void avoid_short_rows(Formula& formula, const Site& site) {
+  constexpr double kShortRow = 8;
+  const auto length = [&](const Formula& each) { return optimal(each.extents.back(), site); };
+  Formula turned = formula;
+  for (size_t turn = 1; turn < turned.extents.size() && length(formula) < kShortRow; ++turn) {
+    for (Shape* list : {&turned.variables, &turned.extents}) std::rotate(list->begin(), list->end() - 1, list->end());
+    lengthen_rows(turned);
+    if (length(turned) > length(formula)) formula = turned;
+  }
+}
+
+/// About how many elements the match reads.
+Expr work_of(const Match& match) {
+  const Node& last = *match.nodes.back();
+  return last.has(Trait::Reduction) && last.primitive->flops != nullptr ? last.primitive->flops(last)
+                                                                        : product(last.output()->shape());
+}
+
+Kernel generate(const Match& match, const Site& site) {
+  const Shape& shape = match.outputs[0]->shape();
+  const Index index = index_variables("%i", shape);
+  StepWriter writer("map", match, site);
+  Formula formula = writer.formula_at(index);
+
+  // The result is written in the order in which it is stored.
+  const Node* folded = folded_in(match, site);
+  const int64_t row_axis = folded != nullptr ? row_axis_of(*folded).value() : -1;
+  const Dims strides = evaluate(site.view(match.outputs[0]).strides, site.optimal_sizes);
+  Dims order = Layout::row_major(static_cast<int>(shape.size())).order;
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
+  for (const int64_t axis : order) {
+    if (index[axis].is_constant() || axis == row_axis) continue;
+    formula.variables.push_back(index[axis]);
+    formula.extents.push_back(shape[axis]);
+  }
+
+  if (folded != nullptr) {
+    formula.whole_rows = true;
+    formula.extents.push_back(folded->inputs[0]->shape()[row_axis]);
+    formula.variables.push_back(index_variables("%i", folded->inputs[0]->shape())[row_axis]);
+  } else if (formula.variables.empty()) {
+    formula.variables = {0};
+    formula.extents = {1};
+  } else {
+    lengthen_rows(formula);
+    avoid_short_rows(formula, site);
+  }
+  writer.set(formula);
+  writer.set("elements", work_of(match));
+  return writer.finish();
+}
+
+class MapTactic final : public CpuTactic {
+ public:
+  explicit MapTactic(const Kernels& kernels) : CpuTactic("map", kernels) {}
+
+  std::vector<Match> match(const Node& anchor, const Site& site) const override {
+    if (anchor.has(Trait::Contraction)) return {};
+    if (const std::optional<LayerGeometry> layer = LayerGeometry::of(anchor); layer && is_window(*layer, site))
+      return {};
+    std::vector<Match> matches;
+    for (Nodes& nodes : prologues_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
+    for (Nodes& nodes : row_groups_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
+    return matches;
+  }
+
+  std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
+    // What loading, storing and interpreting an element costs, in multiply-adds.
+    constexpr double kElementCost = 8;
+    return {
+        {folded_in(match, site) != nullptr ? "whole rows" : "blocks",
+         overhead_us(match, site, kernels()) + arithmetic_us(kElementCost * optimal(work_of(match), site), kernels()),
+         [match, &site] { return generate(match, site); }}};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Tactic> map_tactic(const Kernels& kernels) { return std::make_unique<MapTactic>(kernels); }
+
+}  // namespace eaves::cpu

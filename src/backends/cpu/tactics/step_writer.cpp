@@ -1,0 +1,162 @@
+#include "backends/cpu/tactics/step_writer.h"
+
+#include <algorithm>
+
+#include "backends/cpu/operations/geometry.h"
+#include "backends/cpu/operations/sink.h"
+#include "backends/cpu/tactics/filters.h"
+#include "base/elements.h"
+#include "ops/compose.h"
+#include "ops/matmul.h"
+#include "ops/window.h"
+
+namespace eaves::cpu {
+namespace {
+
+/// The pitch, if `position` is that of a matrix with contiguous rows, whose rows and columns are the formula's.
+std::optional<Expr> even_pitch(const Expr& position, const Formula& formula) {
+  if (position->reads_data) return std::nullopt;
+  const Index pixel(formula.variables.begin(), formula.variables.end() - 1);
+  const Expr row = flatten(pixel, {formula.extents.begin(), formula.extents.end() - 1});
+  Substitution second_row;
+  for (const Expr& variable : formula.variables)
+    if (!variable.is_constant()) second_row[variable->name] = 0;
+  const auto innermost = std::find_if_not(pixel.rbegin(), pixel.rend(), std::mem_fn(&Expr::is_constant));
+  if (innermost != pixel.rend()) second_row[(*innermost)->name] = 1;
+  const Expr pitch = substitute(position, second_row);
+  return row * pitch + formula.variables.back() == position ? std::optional(pitch) : std::nullopt;
+}
+
+/// If `value` is `op` of something and an operand that `is_wanted`, returns that and leaves the other in `value`.
+template <class Predicate>
+std::optional<Expr> peel(Expr& value, Op op, const Predicate& is_wanted) {
+  for (size_t side = 0; value.op() == op && side < 2; ++side) {
+    const Expr operand = value.operand(side);
+    if (!is_wanted(operand)) continue;
+    value = Expr(value.operand(1 - side));
+    return operand;
+  }
+  return std::nullopt;
+}
+
+std::optional<PlainEpilogue> as_plain(const Formula& formula) {
+  const std::optional<Expr> pitch = even_pitch(formula.position, formula);
+  Expr value = formula.value;
+  if (!pitch || value.dtype() != DType::Float32) return std::nullopt;
+  PlainEpilogue plain{.pitch = *pitch};
+  std::tie(plain.low, plain.high) = peel_clamp(value);
+  const auto is_residual = [&](const Expr& operand) {
+    return operand.op() == Op::Load && always(operand.operand(0)) && even_pitch(operand.operand(1), formula);
+  };
+  if (const auto residual = peel(value, Op::Add, is_residual)) {
+    plain.residual = (*residual)->slot;
+    plain.residual_pitch = even_pitch(residual->operand(1), formula).value();
+  }
+  return value.op() == Op::Argument ? std::optional(plain) : std::nullopt;
+}
+
+}  // namespace
+
+StepWriter::StepWriter(std::string operation, const Match& match, const Site& site) : match_(match), site_(site) {
+  set("operation", std::move(operation));
+}
+
+int64_t StepWriter::add(const Value& value) {
+  if (value.constant)
+    add(PackedConstant{{&value}, "dense", [&value] { return value.constant->aligned(); }});
+  else
+    kernel_.inputs.emplace_back(&value);
+  return slots_[&value] = std::ssize(kernel_.inputs) - 1;
+}
+
+int64_t StepWriter::add(PackedConstant constant) {
+  kernel_.inputs.emplace_back(std::move(constant));
+  return std::ssize(kernel_.inputs) - 1;
+}
+
+View StepWriter::view_of(const Value& value) const {
+  return value.constant ? View::of(0, value.dtype(), value.shape(), Layout::row_major(value.rank()))
+                        : site_.view(&value);
+}
+
+Formula StepWriter::formula_at(const Index& index, const Node* computed) {
+  const auto boundary = [&](const Value& value, const Index& at, const Expr& guard) -> std::optional<Expr> {
+    if (computed != nullptr && value.producer == computed)
+      return cast(value.dtype(), Expr::argument(0, DType::Float32));
+    if (match_.covers(value.producer)) return std::nullopt;
+    const View view = view_of(value);
+    const auto slot = static_cast<int>(slots_.contains(&value) ? slots_.at(&value) : add(value));
+    return cast(value.dtype(), Expr::load(slot, view.dtype, std::array{dot(at, view.strides)}, guard));
+  };
+  const View output = view_of(*match_.outputs[0]);
+  return {.value = cast(output.dtype, ops::compose(*match_.outputs[0], index, boundary)),
+          .position = dot(index, output.strides)};
+}
+
+void StepWriter::set_geometry(std::string name, const LayerGeometry& layer) {
+  const bool is_stored = !match_.covers(layer.input->producer);
+  const View input =
+      is_stored ? view_of(*layer.input)
+                : View::of(0, DType::Float32, layer.input->shape(), Layout::channels_last(layer.input->rank()));
+  const auto axis = [&](const LayerGeometry::Axis& given, size_t back) {
+    GeometryOf<Expr>::Axis result{
+        given.in, given.out, given.filter, given.stride, given.dilation, given.pad_before, input.strides.end()[-back]};
+    const ops::Pooling pooling = layer.node->is(ops::kPool) ? ops::Pooling::of(*layer.node) : ops::Pooling();
+    if (pooling.counted_before.size() >= back) result.counted_before = pooling.counted_before.end()[-back];
+    if (pooling.counted_after.size() >= back) result.counted_after = pooling.counted_after.end()[-back];
+    return result;
+  };
+  GeometryOf<Expr> geometry{layer.images,      input.strides[0],   axis(layer.y, 2), axis(layer.x, 1),
+                            layer.in_channels, layer.out_channels, layer.groups};
+  if (layer.node->is(ops::kMatMul)) geometry.x.pitch = row_pitch_of(input).value();
+  Shape fields;
+  geometry.for_each_field([&](const Expr& field) { fields.push_back(field); });
+  set(std::move(name), std::move(fields));
+}
+
+void StepWriter::add_window(const LayerGeometry& layer) {
+  set_geometry("window", layer);
+  set("kind", window_kind(layer));
+  set("window_weights", layer.weights != nullptr ? add(depthwise_filters(layer)) : -1);
+}
+
+int64_t StepWriter::add_bias(const Node& anchor) {
+  if (anchor.inputs.size() < 3) return -1;
+  const Value& bias = *anchor.inputs[2];
+  return bias.constant ? add(PackedConstant{{&bias}, "float32", [&bias] { return floats_of(bias); }}) : add(bias);
+}
+
+void StepWriter::add_epilogue(const Node& anchor) {
+  set("bias", add_bias(anchor));
+  const Shape& shape = anchor.output()->shape();
+  const Index index = index_variables("%i", shape);
+  Formula formula = formula_at(index, &anchor);
+  const int rank = anchor.output()->rank();
+  for (const int64_t axis : (anchor.is(ops::kMatMul) ? Layout::row_major(rank) : Layout::channels_last(rank)).order) {
+    formula.variables.push_back(index[axis]);
+    formula.extents.push_back(shape[axis]);
+  }
+  if (const std::optional<PlainEpilogue> plain = as_plain(formula))
+    plain->write(kernel_.parameters);
+  else
+    set(formula);
+}
+
+std::pair<double, double> peel_clamp(Expr& value) {
+  const auto is_bound = [](const Expr& operand) { return operand.is_constant() && !std::isnan(operand->real); };
+  const std::optional<Expr> high = peel(value, Op::Min, is_bound);
+  const std::optional<Expr> low = peel(value, Op::Max, is_bound);
+  return {low ? (*low)->real : -kInfinity, high ? (*high)->real : kInfinity};
+}
+
+std::string window_kind(const LayerGeometry& layer) {
+  if (layer.weights != nullptr) return "depthwise";
+  return takes_maximum(layer) ? "maximum" : "average";
+}
+
+std::optional<Expr> row_pitch_of(const View& view) {
+  const Index index = index_variables("%i", view.shape);
+  return even_pitch(dot(index, view.strides), {.variables = index, .extents = view.shape});
+}
+
+}  // namespace eaves::cpu

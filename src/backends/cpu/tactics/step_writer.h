@@ -1,0 +1,54 @@
+#pragma once
+
+#include "backends/cpu/expression/program.h"
+#include "plan/backend.h"
+#include "plan/layer_geometry.h"
+
+namespace eaves::cpu {
+
+/// Gathers the inputs and parameters of a match's step.
+class StepWriter {
+ public:
+  StepWriter(std::string operation, const Match& match, const Site& site);
+
+  /// These append an input, and return its slot. A constant is stored dense.
+  int64_t add(const Value& value);
+  int64_t add(PackedConstant constant);
+  void set(std::string name, Attribute value) { kernel_.parameters.set(std::move(name), std::move(value)); }
+
+  /// How the step sees one of the match's inputs or its output.
+  View view_of(const Value& value) const;
+
+  /// The match's result at `index`, and where it goes. The result of `computed`, if there is one, is the Argument.
+  Formula formula_at(const Index& index, const Node* computed = nullptr);
+  void set(const Formula& formula) { formula.write(kernel_.parameters); }
+
+  /// An input that the step itself computes is taken to be dense, with its channels last.
+  void set_geometry(std::string name, const LayerGeometry& layer);
+  /// Describes a layer for a Slider.
+  void add_window(const LayerGeometry& layer);
+  /// Returns the slot of a node's bias, or -1.
+  int64_t add_bias(const Node& anchor);
+  /// Describes for a Sink all that follows the sums of `anchor`: its bias, the later nodes and the store.
+  void add_epilogue(const Node& anchor);
+
+  Kernel finish() { return std::move(kernel_); }
+
+ private:
+  const Match& match_;
+  const Site& site_;
+  Kernel kernel_;
+  std::unordered_map<const Value*, int64_t> slots_;
+};
+
+/// The pitch, if a view is a matrix with contiguous rows once all axes but its last are flattened.
+std::optional<Expr> row_pitch_of(const View& view);
+
+/// Takes a lower and then an upper constant bound off a float expression, and returns them; infinite where there is
+/// none.
+std::pair<double, double> peel_clamp(Expr& value);
+
+/// "depthwise", "maximum" or "average".
+std::string window_kind(const LayerGeometry& layer);
+
+}  // namespace eaves::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backends/cpu/kernels/kernels.h"
+#include "plan/backend.h"
+#include "plan/layer_geometry.h"
+
+namespace eaves::cpu {
+
+class CpuTactic : public Tactic {
+ public:
+  CpuTactic(std::string_view name, const Kernels& kernels) : name_(name), kernels_(kernels) {}
+
+  std::string_view name() const final { return name_; }
+
+ protected:
+  const Kernels& kernels() const { return kernels_; }
+
+ private:
+  std::string_view name_;
+  const Kernels& kernels_;
+};
+
+/// Any nodes that have expressions, fused: the fallback, and also softmax and the normalisations.
+std::unique_ptr<Tactic> map_tactic(const Kernels& kernels);
+/// Convolutions, and products with a constant matrix: direct, or by Winograd's method.
+std::unique_ptr<Tactic> convolution_tactic(const Kernels& kernels);
+/// Depthwise convolutions and pools.
+std::unique_ptr<Tactic> window_tactic(const Kernels& kernels);
+/// A window with the convolution before it or the 1x1 convolution after it, or both, a line at a time.
+std::unique_ptr<Tactic> chain_tactic(const Kernels& kernels);
+/// The other matrix products.
+std::unique_ptr<Tactic> product_tactic(const Kernels& kernels);
+
+/// Whether the window tactic takes a layer.
+bool is_window(const LayerGeometry& layer, const Site& site);
+/// Whether it is a matrix product that can be computed in float32.
+bool is_float_product(const Node& node);
+
+}  // namespace eaves::cpu

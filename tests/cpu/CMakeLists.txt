@@ -1,0 +1,1 @@
+eaves_test(cpu USES eaves_builder eaves_runtime eaves_cpu eaves_reference eaves_test_support)

@@ -1,0 +1,107 @@
+// What docs/cpu.md promises: fusion, the accuracy of functions, and what becomes of unusual numbers.
+#include <cfloat>
+#include <cmath>
+
+#include "base/elements.h"
+#include "base/expect_error.h"
+#include "cpu/fixture.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+
+namespace eaves {
+namespace {
+
+using Fusion = CpuTest;
+
+TEST_F(Fusion, MakesOneStepOfASoftmaxAndWhatFeedsIt) {
+  Value* scores = g.add(g.input({4, 20, 50}), g.input({1, 1, 50}));
+  EXPECT_EQ(check(ops::softmax(g, scores, 2)), "whole rows");
+}
+
+TEST_F(Fusion, MakesOneStepOfALayerNorm) {
+  Value* x = g.input({2, 9, 100});
+  Value* centred = ops::map(g, std::minus(), x, ops::reduce(g, x, ops::Reduction::Mean, {2}));
+  Value* variance = ops::reduce(g, g.multiply(centred, centred), ops::Reduction::Mean, {2});
+  Value* factor = ops::map(g, [](const Expr& v) { return 1 / unary(Op::Sqrt, v + 1e-5); }, variance);
+  EXPECT_EQ(check(g.multiply(g.multiply(centred, factor), g.weights({100}))), "whole rows");
+}
+
+TEST_F(Fusion, GivesALayerItsResidualAndActivation) {
+  Value* x = ops::transpose(g, g.input({1, 24, 24, 64}), {0, 3, 1, 2});
+  Value* y = g.relu(g.add(g.conv(g.relu(g.conv(x, 64)), 64, square(1)), x));
+  EXPECT_EQ(check(ops::transpose(g, y, {0, 2, 3, 1})), "winograd 4x4, direct");
+}
+
+using Numbers = CpuTest;
+
+TEST_F(Numbers, FunctionsKeepTheirStatedErrors) {
+  std::vector<double> points{0, NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
+  for (double x = 1e-30; x < 200; x *= x < 1e-3 ? 1.5 : 1.0005) points.insert(points.end(), {x, -x});
+  const Tensor input = floats({std::ssize(points)}, points);
+  points = reals_of(input);
+
+  for (const auto& [op, bound] : {std::pair(Op::Exp, 2e-7), {Op::Sigmoid, 3e-7}, {Op::Tanh, 4e-7}, {Op::Erf, 5e-7}}) {
+    Sketch graph;
+    graph.output(
+        ops::elementwise(graph, {graph.input({std::ssize(points)})}, unary(op, Expr::argument(0, DType::Float32))));
+    for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+      const std::vector<double> results = reals_of(run(plan_for(set, graph), {input})[0]);
+      for (size_t i = 0; i < points.size(); ++i) {
+        const double exact = apply_real(op, points[i], 0);
+        const bool is_same = std::isnan(exact) ? std::isnan(results[i]) : results[i] == round_to(DType::Float32, exact);
+        ASSERT_TRUE(is_same || std::abs(results[i] - exact) <= bound * std::abs(exact) + FLT_MIN)
+            << set.name << ": " << to_string(op) << " of " << points[i] << " is off by " << results[i] / exact - 1;
+      }
+    }
+  }
+}
+
+TEST_F(Numbers, NanAndInfinityReachWhatTheyReachInTheReference) {
+  Value* x = g.input({1, 20, 12, 12});
+  for (Value* y :
+       {g.relu(g.conv(x, 20, square(3, 2, 1))), g.relu(g.conv(x, 20, square(3, 1, 1), 20)),
+        ops::pool(g, x, square(3, 2, 1), {}), ops::softmax(g, x, 3), ops::reduce(g, x, ops::Reduction::Min, {2})})
+    g.output(y);
+  Tensors inputs = random_inputs(g);
+  for (const auto& [at, value] : {std::pair(0, NAN), {700, INFINITY}, {2879, -INFINITY}})
+    inputs[0].mutable_data<float>()[at] = value;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets())
+    EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs))) << set.name;
+}
+
+TEST_F(Numbers, OnlyLayersFlushDenormals) {
+  Value* x = g.input({1, 1});
+  g.output(ops::matmul(g, x, g.add_constant(floats({1, 1}, {3}))));
+  g.output(g.add(x, x));
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    const Tensors results = run(plan_for(set, g), {floats({1, 1}, {0x1p-140})});
+    EXPECT_EQ(reals_of(results[0])[0], 0);
+    EXPECT_EQ(reals_of(results[1])[0], 0x1p-139);
+  }
+}
+
+TEST_F(Numbers, HalvesAreMultipliedAsFloats) {
+  const auto half = [&](const Dims& shape) { return g.add_constant(random_tensor(DType::Float16, shape, 1, 0.2)); };
+  Value* x = g.relu(
+      ops::conv(g, g.input({1, 10, 9, 9}, DType::Float16), half({12, 10, 3, 3}), half({12}), square(3, 1, 1), 1));
+  check(ops::matmul(g, x, ops::pool(g, x, square(3, 1, 1), {})), 3e-3);
+}
+
+using Refusals = CpuTest;
+
+TEST_F(Refusals, AnIndexOutOfRangeFailsTheRun) {
+  g.output(ops::gather(g, g.weights({5, 30}), g.input({2}, DType::Int64), 0));
+  const Plan plan = plan_for(cpu::instruction_set_named(""), g);
+  const Tensors valid{integers({2}, {4, -5})};
+  EXPECT_TRUE(are_close(run(plan, valid), ops::evaluate(g, valid), 0));
+  EXPECT_ERROR(run(plan, {integers({2}, {0, int64_t{1} << 40})}), BadInput, "out of range");
+}
+
+TEST_F(Refusals, AnUnknownInstructionSetListsTheOthers) {
+  EXPECT_ERROR(cpu::instruction_set_named("mmx"), Usage, std::string(cpu::usable_instruction_sets().back().name));
+}
+
+}  // namespace
+}  // namespace eaves

@@ -1,0 +1,139 @@
+// Seeded layers of odd shapes, which reach the edges of every kernel.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "cpu/fixture.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+
+namespace eaves {
+namespace {
+
+class Sweep : public CpuTest, public testing::WithParamInterface<int> {
+ protected:
+  int64_t between(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
+  int64_t one_of(const Dims& choices) { return choices[between(0, std::ssize(choices) - 1)]; }
+
+  /// `filter` and `stride` are 0 for any.
+  ops::Window any_window(int64_t filter = 0, int64_t stride = 0) {
+    const auto each = [](const auto& draw) { return Dims{draw(), draw()}; };
+    const Dims size = each([&] { return filter > 0 ? filter : between(1, 4); });
+    const auto pads = [&] { return Shape{between(0, size[0] - 1), between(0, size[1] - 1)}; };
+    return {size, each([&] { return stride > 0 ? stride : one_of({1, 1, 2, 3}); }),
+            each([&] { return filter > 0 ? 1 : one_of({1, 1, 2}); }), pads(), pads()};
+  }
+
+  Value* any_image(int64_t channels) {
+    const Expr batch = GetParam() % 4 == 1 ? free_size({"N", 1, 2, 3}) : between(1, 2);
+    const Expr width = GetParam() % 8 == 2 ? free_size({"W", 7, 9, 20}) : between(7, 22);
+    return g.input({batch, channels, between(7, 15), width});
+  }
+
+  /// Results that are stored channels first or last, and epilogues that are plain or not.
+  Value* any_ending(Value* x) {
+    const auto channels_last = [&](Value* y) { return ops::transpose(g, y, {0, 2, 3, 1}); };
+    const auto swish = [](const Expr& a) { return a * unary(Op::Sigmoid, a); };
+    const auto halved = [&](Value* y) { return ops::pool(g, y, {{1, 1}, {1, 2}, {1, 1}, {0, 0}, {0, 0}}, {}); };
+    switch (between(0, 3)) {
+      case 0: return x;
+      case 1: return channels_last(relu6(x));
+      case 2: return halved(ops::map(g, swish, x));
+      default: return halved(g.relu(g.add(x, ops::pool(g, g.input(x->shape()), square(1), {}))));
+    }
+  }
+
+  Value* relu6(Value* x) {
+    return ops::map(g, [](const Expr& a) { return clamp(a, 0, 0.6); }, x);
+  }
+
+ private:
+  std::mt19937_64 random_{static_cast<uint64_t>(GetParam())};
+};
+
+using Convolutions = Sweep;
+TEST_P(Convolutions, MatchTheReference) {
+  const int64_t groups = one_of({1, 1, 2, 3});
+  Value* x = any_image(groups * one_of({between(1, 4), between(5, 70 / groups)}));
+  check(
+      any_ending(g.conv(x, groups * between(1, 80 / groups), GetParam() % 3 == 0 ? square(1) : any_window(), groups)));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Convolutions, testing::Range(0, 16));
+
+using Winograd = Sweep;
+TEST_P(Winograd, MatchesTheReference) {
+  check(
+      any_ending(g.conv(any_image(between(16, 40)), one_of({1, between(2, 64), between(65, 140)}), any_window(3, 1))));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Winograd, testing::Range(0, 10));
+
+using Windows = Sweep;
+TEST_P(Windows, MatchTheReference) {
+  const int64_t channels = one_of({between(1, 8), between(16, 90), between(16, 90)});
+  Value* x = any_image(channels);
+  const ops::Window window = GetParam() < 6 ? any_window(3 + GetParam() / 2 * 2, 1 + GetParam() % 2) : any_window();
+  const auto pooled = [&](const ops::Pooling& pooling) { return any_ending(ops::pool(g, x, window, pooling)); };
+  switch (GetParam() < 6 ? 0 : GetParam() % 4) {
+    case 0: check(any_ending(g.conv(x, channels, window, channels))); break;
+    case 1: check(pooled({ops::Pooling::Kind::Max})); break;
+    case 2: check(pooled({ops::Pooling::Kind::Average})); break;
+    default: check(pooled({ops::Pooling::Kind::Average, window.pads_before, {0, window.pads_after[1]}}));
+  }
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Windows, testing::Range(0, 18));
+
+using Chains = Sweep;
+TEST_P(Chains, MatchTheReference) {
+  const int64_t channels = between(9, 70);
+  Value* x =
+      g.input({GetParam() % 2 == 0 ? free_size({"N", 1, 2, 3}) : 1, between(2, 9), between(9, 16), between(50, 60)});
+  x = g.conv(x, channels, GetParam() % 2 == 0 ? square(1) : square(3, 2, 1));
+  if (GetParam() % 3 != 0) x = relu6(x);
+  const ops::Window window = GetParam() < 2 ? any_window(3, 1 + GetParam()) : any_window();
+  x = GetParam() % 4 == 3 ? ops::pool(g, x, window, {}) : g.relu(g.conv(x, channels, window, channels));
+  EXPECT_THAT(check(any_ending(g.conv(x, between(1, 40), square(1)))), testing::HasSubstr(" + 1x1"));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Chains, testing::Range(0, 6));
+
+using Products = Sweep;
+TEST_P(Products, MatchTheReference) {
+  const int64_t depth = one_of({between(1, 9), between(10, 200), between(800, 1400)});
+  const int64_t columns = between(1, 210);
+  const bool transposed = GetParam() % 2 == 0;
+  Dims matrix = transposed ? Dims{columns, depth} : Dims{depth, columns};
+  Value* a = g.input({2, 3, GetParam() % 3 == 1 ? free_size({"S", 0, 5, 9}) : between(1, 14), depth});
+  if (GetParam() >= 8) a = ops::transpose(g, a, {1, 0, 2, 3});
+  if (GetParam() % 4 >= 2) matrix.insert(matrix.begin(), a->shape()[1].value());
+  Value* b = GetParam() % 4 >= 2 ? g.input(to_shape(matrix)) : g.weights(matrix);
+  Value* product = ops::matmul(g, a, b, g.weights({columns}), transposed);
+  check(GetParam() % 3 == 0 ? ops::transpose(g, product, {0, 2, 1, 3})
+                            : g.relu(g.add(product, g.input(product->shape()))));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Range(0, 12));
+
+using Reductions = Sweep;
+TEST_P(Reductions, MatchTheReference) {
+  Value* x =
+      g.input({between(1, 3), between(2, 40), GetParam() % 3 == 0 ? free_size({"S", 1, 9, 70}) : between(2, 900)});
+  const int64_t axis = 1 + GetParam() / 5 % 2;
+  switch (GetParam() % 5) {
+    case 0: check(ops::softmax(g, g.relu(x), axis, axis == 1)); break;
+    case 1: check(ops::reduce(g, g.relu(x), ops::Reduction::Mean, {axis})); break;
+    case 2: check(ops::reduce(g, x, ops::Reduction::Max, {0, axis})); break;
+    case 3: check(ops::reduce(g, x, ops::Reduction::Sum, {0, 1, 2})); break;
+    default: check(ops::arg_reduce(g, x, ops::Reduction::Min, axis, false));
+  }
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 10));
+
+using Networks = Sweep;
+TEST_P(Networks, MatchTheReference) {
+  free_size({"N", 1, 2, 3});
+  check(random_graph(GetParam()));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Networks, testing::Range(0, 10));
+
+}  // namespace
+}  // namespace eaves
