@@ -9,6 +9,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 
 namespace eaves {
 namespace {
@@ -32,6 +33,14 @@ TEST_F(Fusion, GivesALayerItsResidualAndActivation) {
   Value* x = ops::transpose(g, g.input({1, 24, 24, 64}), {0, 3, 1, 2});
   Value* y = g.relu(g.add(g.conv(g.relu(g.conv(x, 64)), 64, square(1)), x));
   EXPECT_EQ(check(ops::transpose(g, y, {0, 2, 3, 1})), "winograd 4x4, direct");
+}
+
+TEST_F(Fusion, ReadsThroughConcatenationsAndResizes) {
+  Value* joined = ops::concat(g, {g.input({2, 5, 1}), g.input({2, 5, 37}), g.input({2, 5, 900})}, 2);
+  g.output(g.relu(g.add(joined, g.weights({938}))));
+  const Expr place = Expr::argument(0, DType::Int64);
+  const Expr between = cast(DType::Float32, place) * 0.3;
+  check(ops::resize(g, g.input({3, 7, 9}), {ops::Resizing::Filter::Linear, {3, 22, 31}, {place, between, between}}));
 }
 
 using Numbers = CpuTest;

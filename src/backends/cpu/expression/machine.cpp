@@ -96,6 +96,7 @@ class Machine {
                         floats(result), count);
       case Kind::Gather: return gather(instruction);
       case Kind::Stream: return stream(instruction);
+      case Kind::Lookup: return look_up(instruction);
       case Kind::Fold: return fold(instruction);
       case Kind::Loop: return loop(instruction);
       case Kind::Require: {
@@ -161,6 +162,15 @@ class Machine {
       } else {
         call_.kernels.spread(0, out, columns);
       }
+    }
+  }
+
+  void look_up(const Instruction& load) const {
+    const Scalar* offsets = scalars(load.operands[1]);
+    float* out = floats(load.result);
+    for (int64_t row = 0, columns = block_.columns; row < block_.rows; ++row, out += columns) {
+      const float* start = call_.floats(load.expr->slot) + scalars(load.operands[0])[row].integer;
+      for (int64_t i = 0; i < columns; ++i) out[i] = start[offsets[i].integer];
     }
   }
 

@@ -153,6 +153,12 @@ class Compiler {
       if (is_row(start) && stride->step == 0) return place({Kind::Gather, load}, Form::Row, {guard, start});
       if (is_row(start)) return place({Kind::Stream, load}, form, {guard, start, emit(stride->step)});
     }
+    if (const Expr& position = load.operand(1);
+        always(load.operand(0)) && form == Form::Float && !position->reads_data) {
+      const Expr start = substitute(position, {{column()->name, 0}});
+      if (const Result offsets = emit(position - start); offsets.scopes == 0)
+        return place({Kind::Lookup, load}, form, {emit(start), as(Form::Wide, offsets)});
+    }
     return place({Kind::Gather, load}, form, {as(Form::Wide, guard), as(Form::Wide, emit(load.operand(1)))});
   }
 

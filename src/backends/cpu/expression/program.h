@@ -52,6 +52,7 @@ struct Instruction {
     Vectors,   ///< `function`.
     Gather,    ///< (guard, position), both of the result's form, or Wide for a Float.
     Stream,    ///< (guard, position of column 0, step): a load whose operands are all in Row form.
+    Lookup,    ///< (position of column 0, offsets from there): a load of floats at places that all rows share.
     Fold,      ///< (terms): a reduction along the columns.
     Loop,      ///< (variable, extent, term): a reduction that runs `body` for each term.
     Require,   ///< (condition)

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "backends/cpu/operations/operation.h"
 #include "base/math.h"
@@ -6,34 +8,81 @@
 namespace eaves::cpu {
 namespace {
 
+/// The columns at which a comparison of the column alone changes its answer, as at the seams of a concatenation.
+std::set<int64_t> seams_of(const Formula& formula) {
+  const Expr& column = formula.variables.back();
+  const int64_t columns = formula.extents.back().constant().value_or(0);
+  std::set<int64_t> seams;
+  if (formula.whole_rows || columns < 2) return seams;
+  visit(formula.value, [&](const Expr& part) {
+    if ((part.op() != Op::Less && part.op() != Op::LessEqual) || part->reads_data) return;
+    const auto answer_at = [&](int64_t at) { return substitute(part, {{column->name, at}}); };
+    const Expr first = answer_at(0);
+    if (first.is_constant() && answer_at(columns - 1) == !first)
+      seams.insert(*std::ranges::partition_point(std::views::iota(int64_t{0}, columns),
+                                                 [&](int64_t at) { return answer_at(at) == first; }));
+  });
+  return seams;
+}
+
 class Map final : public Operation {
  public:
-  Map(const Step& step, const Kernels& kernels)
-      : program_(compile(Formula::read(step.parameters), kernels)),
-        rows_(product(std::span(program_.extents).first(program_.extents.size() - 1))),
-        work_(step.parameters.get<Expr>("elements")) {}
+  Map(const Step& step, const Kernels& kernels) : work_(step.parameters.get<Expr>("elements")) {
+    const Formula formula = Formula::read(step.parameters);
+    rows_ = product(std::span(formula.extents).first(formula.extents.size() - 1));
+    columns_ = formula.extents.back();
+    whole_rows_ = formula.whole_rows;
+
+    std::set<int64_t> ends = seams_of(formula);
+    if (ends.empty()) {
+      pieces_.push_back({0, std::numeric_limits<int64_t>::max(), compile(formula, kernels)});
+      return;
+    }
+    // Between two seams the column's range decides the comparisons, and only one operand is left to load.
+    ends.insert(columns_.value());
+    for (const int64_t end : ends) {
+      const int64_t first = pieces_.empty() ? 0 : pieces_.back().end;
+      const std::string& name = formula.variables.back()->name;
+      Formula piece = formula;
+      piece.variables.back() = Expr::symbol(name, {first, end - 1});
+      for (Expr* part : {&piece.value, &piece.position}) *part = substitute(*part, {{name, piece.variables.back()}});
+      pieces_.push_back({first, end, compile(piece, kernels)});
+    }
+  }
 
   void run(const Call& call) override {
     // An element takes about as long to move as this many operations of a product.
     constexpr double kElementCost = 32;
     const int64_t rows = evaluate(rows_, call.sizes);
-    const int64_t columns = evaluate(program_.extents.back(), call.sizes);
+    const int64_t columns = evaluate(columns_, call.sizes);
     const int64_t tasks = tasks_for(kElementCost * static_cast<double>(evaluate(work_, call.sizes)));
     // A few long rows may be interleaved in memory, so one thread had better write them all.
-    const bool is_flat = !program_.whole_rows && rows < kMostLanes && columns >= tasks * kBlockElements;
+    const bool is_flat = !whole_rows_ && rows < kMostLanes && columns >= tasks * kBlockElements;
     const int64_t row_parts = is_flat ? 1 : std::min(tasks, rows);
-    const int64_t column_parts = program_.whole_rows ? 1 : std::min(tasks / row_parts, ceil_div(columns, kMostLanes));
+    const int64_t column_parts = whole_rows_ ? 1 : std::min(tasks / row_parts, ceil_div(columns, kMostLanes));
+
     run_tasks(row_parts * column_parts, [&](int64_t task) {
       const Share down = Share::of(task / column_parts, row_parts, rows);
       const Share across = Share::of(task % column_parts, column_parts, columns, kMostLanes);
-      cpu::run(program_, call, {down.first, down.count, across.first, across.count});
+      for (const Piece& piece : pieces_) {
+        const int64_t first = std::max(piece.first, across.first);
+        const int64_t count = std::min(piece.end, across.end()) - first;
+        if (count > 0 || whole_rows_) cpu::run(piece.program, call, {down.first, down.count, first, count});
+      }
     });
   }
 
  private:
-  Program program_;
-  Expr rows_;
+  /// Some of the columns.
+  struct Piece {
+    int64_t first, end;
+    Program program;
+  };
+
+  std::vector<Piece> pieces_;
+  Expr rows_, columns_;
   Expr work_;
+  bool whole_rows_;
 };
 
 }  // namespace
