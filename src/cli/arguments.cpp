@@ -68,7 +68,7 @@ class Parser {
   CLI::App& add_command(Command which, const char* name, const char* summary) {
     CLI::App& command = *app_.add_subcommand(name, summary);
     command.callback([this, which] { arguments_.command = which; });
-    add(command, "MODEL", arguments_.source, "", "An ONNX model or an engine")->required();
+    add(command, "MODEL", arguments_.source, "", "An ONNX, TensorFlow or UFF model, or an engine")->required();
     command.add_flag("-v,--verbose", arguments_.verbose, "Log the builder's decisions, and list the plan's steps");
     return command;
   }

@@ -116,7 +116,9 @@ std::string describe(const TensorInfo& tensor) {
 
 const TensorInfo* find_input(const std::vector<TensorInfo>& inputs, std::string_view name) {
   const auto found = std::ranges::find(inputs, name, &TensorInfo::name);
-  return found == inputs.end() ? nullptr : &*found;
+  if (found != inputs.end()) return &*found;
+  // TensorFlow's name for a node's first result.
+  return name.ends_with(":0") ? find_input(inputs, name.substr(0, name.size() - 2)) : nullptr;
 }
 
 const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string_view name, std::string_view origin) {

@@ -35,6 +35,9 @@ bool merge_duplicates(Graph& graph);
 /// Computes copies of one chain of nodes that end in a concatenation, such as a detector's classes, as one batch.
 bool merge_chains(Graph& graph);
 
+/// In a detector, makes one node of the arithmetic that takes boxes apart into columns and joins them again.
+bool fuse_columns(Graph& graph);
+
 /// Lets convolutions and pools do the padding in front of them, where the result is the same.
 bool fold_padding(Graph& graph);
 

@@ -34,6 +34,7 @@ constexpr std::array kPasses = {
 /// These hide what the others look for, and so wait until those have settled.
 constexpr std::array kLatePasses = {
     Pass{"merge_chains", passes::merge_chains},
+    Pass{"fuse_columns", passes::fuse_columns},
     Pass{"split_phases", passes::split_phases},
     Pass{"flatten_patches", passes::flatten_patches},
 };

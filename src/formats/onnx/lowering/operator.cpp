@@ -12,10 +12,10 @@ std::span<const Operator> all_operators() {
                               einsum_operators,           indexing_operators,     linear_operators,
                               linear_attention_operators, loss_operators,         math_operators,
                               movement_operators,         ngram_operators,        normalization_operators,
-                              ordering_operators,         pooling_operators,      quantization_operators,
-                              random_operators,           recurrent_operators,    reduction_operators,
-                              reshaping_operators,        resize_operators,       sampling_operators,
-                              sequence_operators,         signal_operators})
+                              ordering_operators,         plugin_operators,       pooling_operators,
+                              quantization_operators,     random_operators,       recurrent_operators,
+                              reduction_operators,        reshaping_operators,    resize_operators,
+                              sampling_operators,         sequence_operators,     signal_operators})
       std::ranges::move(family(), std::back_inserter(all));
     std::ranges::sort(all, {}, [](const Operator& entry) { return std::pair(entry.name, entry.since); });
     return all;

@@ -49,6 +49,7 @@ std::vector<Operator> movement_operators();
 std::vector<Operator> ngram_operators();
 std::vector<Operator> normalization_operators();
 std::vector<Operator> ordering_operators();
+std::vector<Operator> plugin_operators();
 std::vector<Operator> pooling_operators();
 std::vector<Operator> quantization_operators();
 std::vector<Operator> random_operators();

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "base/hash.h"
+#include "formats/common/formulas.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/scope.h"
@@ -15,9 +16,6 @@
 namespace eaves::onnx {
 namespace {
 
-Expr word(uint64_t bits) { return Expr::integer(DType::UInt64, static_cast<int64_t>(bits)); }
-Expr shifted_right(const Expr& x, int bits) { return x / word(uint64_t{1} << bits); }
-
 /// A node's stream of numbers, which its "seed" chooses, or else its place in the model.
 class Stream {
  public:
@@ -28,13 +26,7 @@ class Stream {
       fail(ErrorKind::Unsupported, "it would draw the same numbers in each iteration of its loop");
   }
 
-  /// From 0 to below 1, in steps of 2^-24. This is Steele, Lea and Flood's SplitMix64.
-  Expr uniform(const Expr& position) const {
-    Expr z = cast(DType::UInt64, position) * word(0x9e3779b97f4a7c15) + word(seed_);
-    z = binary(Op::Xor, z, shifted_right(z, 30)) * word(0xbf58476d1ce4e5b9);
-    z = binary(Op::Xor, z, shifted_right(z, 27)) * word(0x94d049bb133111eb);
-    return cast(DType::Float32, shifted_right(z, 40)) * 0x1p-24;
-  }
+  Expr uniform(const Expr& position) const { return formulas::uniform(seed_, position); }
 
   /// Box and Muller's transform.
   Expr normal(const Expr& position) const {

@@ -140,8 +140,8 @@ size_t Operator::position_of(std::string_view result) const {
 const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Operator> all;
-    for (const auto family :
-         {arithmetic_operators, image_operators, indexing_operators, layer_operators, list_operators, shape_operators})
+    for (const auto family : {arithmetic_operators, detection_operators, image_operators, indexing_operators,
+                              layer_operators, list_operators, shape_operators})
       for (const Operator& entry : family())
         for (const std::string_view word : words_of(entry.names)) all.emplace(word, entry);
     return all;

@@ -81,6 +81,7 @@ struct Operator {
 
 // One family to a file in operators/.
 std::vector<Operator> arithmetic_operators();
+std::vector<Operator> detection_operators();
 std::vector<Operator> image_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();

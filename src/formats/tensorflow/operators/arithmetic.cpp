@@ -1,6 +1,7 @@
 // Elementwise functions, reductions and matrix products.
 #include <cmath>
 
+#include "base/hash.h"
 #include "formats/common/formulas.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "ops/bit_cast.h"
@@ -207,6 +208,15 @@ Results lower_matmul(const Call& call) {
   return {ops::matmul(call.graph(), a, call.input(1, 2), nullptr, call.flag("transpose_b") || call.flag("adj_y"))};
 }
 
+/// Dropout that a placeholder turns off leaves this in a frozen graph. Every run draws the same numbers.
+Results lower_random_uniform(const Call& call) {
+  if (call.dtype("dtype") != DType::Float32) fail(ErrorKind::Unsupported, "it can only draw float32");
+  const Shape shape = call.sizes(0);
+  const uint64_t seed = hash_combine(call.integer("seed2", 0), call.graph().nodes().size());
+  return {ops::indexed(call.graph(), shape,
+                       [&](Reader& /*at*/, const Index& i) { return uniform(seed, flatten(i, shape)); })};
+}
+
 Results lower_bit_cast(const Call& call) {
   if (bit_width(call.dtype("type")) != bit_width(call.input(0)->dtype()))
     fail(ErrorKind::Unsupported, "its types must have one width");
@@ -279,6 +289,7 @@ std::vector<Operator> arithmetic_operators() {
       {"NotEqual", each([](X a, X b) { return !equal(a, b); })},
       {"Pow", each(power)},
       {"Prod", reducing(Reduction::Product)},
+      {"RandomUniform", lower_random_uniform},
       {"Relu", each([](X x) { return max(x, 0); })},
       {"Relu6",
        [](const Call& call) {

@@ -21,7 +21,7 @@ Expr scale_of(const Call& call, const Expr& in, const Expr& out) {
 
 Expr coordinate_of(const Call& call, Filter filter, const Expr& in, const Expr& out) {
   constexpr double kCubicSteps = 1024;  // TensorFlow looks its weights up in a table.
-  const Expr index = Expr::argument(0, DType::Int64);
+  Expr index = Expr::argument(0, DType::Int64);
   if (in == out) return index;
   const double centre = call.flag("half_pixel_centers") ? 0.5 : 0;
   const Expr position = (as_float(index) + centre) * scale_of(call, in, out);

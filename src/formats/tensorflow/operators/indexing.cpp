@@ -1,4 +1,6 @@
 // Operators that find positions, or go by them.
+#include <cmath>
+
 #include "formats/tensorflow/lowering/call.h"
 #include "ops/ordering.h"
 #include "ops/reduce.h"
@@ -212,7 +214,7 @@ Results lower_in_top_k(const Call& call) {
       ops::indexed_reduce(graph, targets->shape(), Op::Add, {classes}, [&](Reader& at, const Index& i, const Index& k) {
         const Expr target = as_index(at(targets, i));
         const Expr score = at(scores, {i[0], k[0]});
-        const Expr is_sound = in_bounds(target, classes) & equal(score - score, 0);
+        const Expr is_sound = in_bounds(target, classes) & less(unary(Op::Abs, score), HUGE_VAL);
         return select(is_sound, as_index(less(at.padded(scores, {i[0], target}), score)), kMaxSize);
       });
   Value* k = call.count() > 2 ? call.scalar(2, DType::Int64) : scalar_of(graph, call.integer("k"));
