@@ -6,10 +6,12 @@ The module itself can be given to `onnx.backend.test.BackendTest`.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import onnx
 from onnx import helper
 from onnx.backend import base
@@ -19,21 +21,74 @@ from ._engine import Engine
 from .errors import BadInputError, ResourceError, UsageError
 
 
+def _declare(name: str, array: npt.NDArray[Any]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+
+
+def _items(name: str, sequence: Sequence[Any] | None) -> dict[str, npt.NDArray[Any]]:
+    return {f"{name}[{position}]": np.asarray(item) for position, item in enumerate(sequence or ())}
+
+
+def _with_tensor_inputs(model: onnx.ModelProto, containers: Mapping[str, Sequence[Any] | None]) -> onnx.ModelProto:
+    """A copy that takes the items of these sequences and empty optionals, and puts them together itself."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for declared in [declared for declared in copy.graph.input if declared.name in containers]:
+        container = containers[declared.name]
+        items = _items(declared.name, container)
+        operator = "Optional" if container is None else "SequenceConstruct" if items else "SequenceEmpty"
+        copy.graph.node.insert(0, helper.make_node(operator, list(items), [declared.name]))
+        copy.graph.input.remove(declared)
+        copy.graph.input.extend(_declare(name, item) for name, item in items.items())
+    return copy
+
+
+def _gather(declared: onnx.ValueInfoProto, results: Mapping[str, Any]) -> Any:
+    """An array, a list for a sequence, or None for an empty optional."""
+    if declared.name in results:
+        return results[declared.name]
+    names = itertools.takewhile(results.__contains__, (f"{declared.name}[{i}]" for i in itertools.count()))
+    return [results[name] for name in names] or (None if declared.type.HasField("optional_type") else [])
+
+
 class BackendRep(base.BackendRep):
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._outputs = base.namedtupledict("Outputs", [output.name for output in engine.outputs])
+    """An engine takes only tensors. So for sequences and optionals, one is built for each arrangement that it meets."""
+
+    def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
+        initialized = {tensor.name for tensor in model.graph.initializer}
+        inputs = [declared for declared in model.graph.input if declared.name not in initialized]
+        self._model, self._options = model, options
+        self._names = [declared.name for declared in inputs]
+        self._containers = {declared.name for declared in inputs if not declared.type.HasField("tensor_type")}
+        self._outputs = base.namedtupledict("Outputs", [declared.name for declared in model.graph.output])
+        self._engines: dict[str, Engine] = {}
+        self.engine = None if self._containers else self._engine_for({})
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict by name, a list in order, or one array. The result can be indexed by position or name."""
         if not isinstance(inputs, Mapping):
-            arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            names = [tensor.name for tensor in self.engine.inputs]
-            if len(arrays) != len(names):
-                raise BadInputError(f"{len(arrays)} inputs are given, but the model's are {names}")
-            inputs = dict(zip(names, arrays, strict=True))
-        results = self.engine.run(inputs)
-        return self._outputs(*(results[output.name] for output in self.engine.outputs))
+            values = inputs if isinstance(inputs, list | tuple) else [inputs]
+            if len(values) != len(self._names):
+                raise BadInputError(f"{len(values)} inputs are given, but the model's are {self._names}")
+            inputs = dict(zip(self._names, values, strict=True))
+        arrays, containers = {}, {}
+        for name, value in inputs.items():
+            if name in self._containers and isinstance(value, list | tuple | None):
+                containers[name] = value
+                arrays.update(_items(name, value))
+            else:
+                arrays[name] = value
+        results = self._engine_for(containers).run(arrays)
+        return self._outputs(*(_gather(declared, results) for declared in self._model.graph.output))
+
+    def _engine_for(self, containers: Mapping[str, Sequence[Any] | None]) -> Engine:
+        arrangement = repr(
+            {name: items and [np.shape(item) for item in items] for name, items in sorted(containers.items())}
+        )
+        if arrangement not in self._engines:
+            model = _with_tensor_inputs(self._model, containers) if containers else self._model
+            self._engines[arrangement] = build(model, **self._options)
+        return self._engines[arrangement]
 
 
 class Backend(base.Backend):
@@ -44,7 +99,7 @@ class Backend(base.Backend):
             raise UsageError(f"unknown device {device!r}; the choices are CPU, CUDA and CUDA:N")
         options = {name: value for name, value in kwargs.items() if name in (build.__kwdefaults__ or {})}
         options.setdefault("precision", "fp32")
-        return BackendRep(build(model, device=device.lower(), **options))
+        return BackendRep(model, {"device": device.lower(), **options})
 
     @classmethod
     def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[Any, ...]:
@@ -63,10 +118,7 @@ class Backend(base.Backend):
         if not isinstance(inputs, Mapping):
             inputs = dict(zip(filter(None, node.input), inputs, strict=True))
         arrays = {name: np.asarray(value) for name, value in inputs.items()}
-        declared = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in arrays.items()
-        ]
+        declared = [_declare(name, array) for name, array in arrays.items()]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         opsets = {node.domain: 1, "": kwargs.get("opset_version", onnx.defs.onnx_opset_version())}
         model = helper.make_model(

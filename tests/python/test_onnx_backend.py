@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -24,6 +25,21 @@ def test_a_node_runs_alone_without_its_optional_inputs():
     node = helper.make_node("Clip", ["x", "", "high"], ["y"])
     (y,) = onnx_backend.run_node(node, [rows(2), np.float32(0.1)], ONNX_DEVICE, opset_version=13)
     np.testing.assert_array_equal(y, np.minimum(rows(2), np.float32(0.1)), strict=True)
+
+
+def test_sequences_come_and_go_as_lists():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 18]>
+        g (seq(float[N]) items, float[2] x, optional(float[2]) maybe) => (seq(float[N]) longer, bool is_given) {
+            doubled = Add(x, x)
+            longer = SequenceInsert(items, doubled)
+            is_given = OptionalHasElement(maybe)
+        }""")
+    prepared = onnx_backend.prepare(model, ONNX_DEVICE, effort=0)
+    x = np.float32([1, 2])
+    for items, maybe in (([np.float32([3]), np.float32([4, 5, 6])], None), ([np.float32([7])], x)):
+        longer, is_given = prepared.run([items, x, maybe])
+        assert [item.tolist() for item in longer] == [item.tolist() for item in (*items, 2 * x)]
+        assert is_given == (maybe is not None)
 
 
 def test_devices():
