@@ -52,7 +52,7 @@ class Storage {
   int64_t room_for(const Expr& size) {
     if (const auto found = room_.find(size); found != room_.end()) return found->second;
     const int64_t most = room_[size] = largest(size);
-    if (size->range.max >= kMaxSize && most < size->range.max) {
+    if (most < size->range.max && !has_tight_range(size)) {
       draft_.ceilings.push_back(
           {less_equal(size, most),
            text("a size exceeds the {} foreseen for it, which narrower ranges would avoid", most)});

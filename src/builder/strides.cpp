@@ -97,6 +97,12 @@ Layout layout_of(const View& view, const Bindings& sizes) {
   return layout;
 }
 
+bool has_tight_range(const Expr& size) {
+  bool uses_floats = false;
+  visit(size, [&](const Expr& part) { uses_floats |= is_float(part.dtype()); });
+  return size->range.max < kMaxSize && !uses_floats;
+}
+
 int64_t largest(const Expr& size) {
   constexpr int64_t kMostTries = 1 << 16;
   constexpr double kSampleSize = 1 << 12;
@@ -113,7 +119,7 @@ int64_t largest(const Expr& size) {
   const int64_t at_ends = search_largest(size, symbols, 2, sizes);
   if (at_ends == size->range.max) return at_ends;
   if (combinations <= kMostTries) return search_largest(size, symbols, kMostTries, sizes);
-  if (size->range.max < kMaxSize) return size->range.max;
+  if (has_tight_range(size)) return size->range.max;
   const auto tries = static_cast<int64_t>(std::pow(kSampleSize, 1 / static_cast<double>(symbols.size())));
   return search_largest(size, symbols, std::max<int64_t>(tries, 2), sizes);
 }

@@ -16,8 +16,11 @@ std::optional<View> view_of_operand(const Node& node, size_t operand, const View
 /// The order in which a view's axes lie, without its padding.
 Layout layout_of(const View& view, const Bindings& sizes);
 
-/// The largest value that a size takes within the ranges of its symbols. If range analysis finds no bound, as for
-/// one computed in floats, and the symbols have too many values to try, it is only the largest of a sample.
+/// Whether a size's range is close enough to allocate by. That of a size times a scale which depends on it is not.
+bool has_tight_range(const Expr& size);
+
+/// The largest value that a size takes within the ranges of its symbols. If its own range is not tight, and they have
+/// too many values to try, it is only the largest of a sample.
 int64_t largest(const Expr& size);
 
 }  // namespace eaves::builder

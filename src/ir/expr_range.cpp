@@ -1,6 +1,7 @@
 #include "ir/expr_range.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/math.h"
 #include "ir/scalar.h"
@@ -51,6 +52,68 @@ Interval binary_range(const ExprNode& node, Interval a, Interval b) {
   }
 }
 
+struct RealInterval {
+  double min;
+  double max;
+};
+
+/// Rounding keeps order, so an operation that is monotone in each operand has its extremes at their ends.
+std::optional<RealInterval> at_corners(Op op, DType dtype, RealInterval a, RealInterval b) {
+  const auto at = [&](double x, double y) { return apply(op, dtype, {.real = x}, {.real = y}).real; };
+  const auto corners = {at(a.min, b.min), at(a.min, b.max), at(a.max, b.min), at(a.max, b.max)};
+  if (!std::ranges::all_of(corners, [](double corner) { return std::isfinite(corner); })) return std::nullopt;
+  return RealInterval{std::min(corners), std::max(corners)};
+}
+
+/// Floats store no range, so this searches down to the integers, through at most `budget` operations.
+std::optional<RealInterval> real_range(const Expr& real, int& budget) {
+  if (--budget < 0) return std::nullopt;
+  switch (real.op()) {
+    case Op::Constant:
+      return std::isfinite(real->real) ? std::optional(RealInterval{real->real, real->real}) : std::nullopt;
+    case Op::Cast: {
+      const Expr& source = real.operand(0);
+      if (real.dtype() != DType::Float32 && real.dtype() != DType::Float64) return std::nullopt;
+      const auto converted = [&](Scalar end) { return convert(source.dtype(), real.dtype(), end).real; };
+      if (source.dtype() == DType::UInt64) return std::nullopt;
+      if (!is_float(source.dtype()))
+        return RealInterval{converted({.integer = source->range.min}), converted({.integer = source->range.max})};
+      const std::optional<RealInterval> a = real_range(source, budget);
+      return a ? std::optional(RealInterval{converted({.real = a->min}), converted({.real = a->max})}) : std::nullopt;
+    }
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round: {
+      const std::optional<RealInterval> a = real_range(real.operand(0), budget);
+      return a ? at_corners(real.op(), real.dtype(), *a, *a) : std::nullopt;
+    }
+    case Op::Add:
+    case Op::Sub:
+    case Op::Mul:
+    case Op::Div:
+    case Op::Min:
+    case Op::Max: {
+      const std::optional<RealInterval> a = real_range(real.operand(0), budget);
+      const std::optional<RealInterval> b = real_range(real.operand(1), budget);
+      if (!a || !b || (real.op() == Op::Div && b->min <= 0 && b->max >= 0)) return std::nullopt;
+      return at_corners(real.op(), real.dtype(), *a, *b);
+    }
+    default: return std::nullopt;
+  }
+}
+
+/// Bounds a size that a model computes in floats. What varies from element to element gets none: a kernel computes
+/// that, and may round otherwise than the host.
+Interval truncated_range(const Expr& real) {
+  constexpr double kLargest = 0x1p62;
+  int budget = 128;
+  const std::optional<RealInterval> range = real->reads_data ? std::nullopt : real_range(real, budget);
+  if (!range || range->min < -kLargest || range->max > kLargest) return kUnknown;
+  bool varies = false;
+  visit(real, [&](const Expr& part) { varies |= part.op() == Op::Symbol && part->name.starts_with('%'); });
+  return varies ? kUnknown : Interval{static_cast<int64_t>(range->min), static_cast<int64_t>(range->max)};
+}
+
 Interval unwrapped_range(const ExprNode& node) {
   const auto operand = [&](size_t position) { return node.operands[position]->range; };
   switch (node.op) {
@@ -58,7 +121,7 @@ Interval unwrapped_range(const ExprNode& node) {
     case Op::Symbol: return node.range;
     case Op::Require: return operand(1);
     case Op::Select: return {std::min(operand(1).min, operand(2).min), std::max(operand(1).max, operand(2).max)};
-    case Op::Cast: return operand(0);
+    case Op::Cast: return is_float(node.operands[0].dtype()) ? truncated_range(node.operands[0]) : operand(0);
     case Op::Abs: {
       const Interval a = operand(0);
       return hull(node, {0, std::max(-Wide{a.min}, Wide{a.max})});

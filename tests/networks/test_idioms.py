@@ -54,3 +54,22 @@ def test_a_sum_of_two_products_of_which_one_reads_a_view(eaves):
         y = Add(a, b)
     }""")
     assert "2 launches" in eaves.command("build", model, "-o", "e", "--target", "sm_90", "--precision", "fp32").stdout
+
+
+@pytest.mark.nvrtc
+def test_an_image_resized_by_a_free_scale_reaches_the_tensor_cores(eaves):
+    model = parse("""g (float[1,64,h,w] x) => (float[1,64,a,b] y) <float side = {64}, int64[2] outer = {1, 64}> {
+        sides = Shape<start = 2>(x)
+        real = Cast<to = 1>(sides)
+        shorter = ReduceMin(real)
+        scale = Div(side, shorter)
+        scaled = Mul(real, scale)
+        inner = Cast<to = 7>(scaled)
+        sizes = Concat<axis = 0>(outer, inner)
+        resized = Resize(x, , , sizes)
+        y = Conv(resized, weights)
+    }""")
+    weights = np.random.default_rng(0).standard_normal((64, 64, 3, 3), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    flags = ("--dim", "h=30,60,400", "--dim", "w=30,80,400", "--precision", "fp16", "--effort", "0", "--verbose")
+    assert "wgmma" in eaves.command("build", model, "-o", "e", "--target", "sm_90", *flags).stderr
