@@ -56,9 +56,10 @@ class MmaProductTactic final : public GpuTactic {
     for (const Tiling& tiling : kTilings) {
       const Product::Tile tile = tiling.tile(multiply);
       // Cycles of one processor: to stage and to multiply a step, and to finish a tile.
-      const auto step =
-          static_cast<double>(tiling.depth_bytes * (tile.rows + tile.columns + tile.rows * tile.columns / 80)) / 40;
-      const auto finish = static_cast<double>(tile.rows * tile.columns) / 12;
+      const auto area = static_cast<double>(tile.rows * tile.columns);
+      const double step =
+          static_cast<double>(tiling.depth_bytes) * (static_cast<double>(tile.rows + tile.columns) + area / 80) / 40;
+      const double finish = area / 12;
       const double steps = optimal(ceil_div(product->depth(), tile.depth), site);
       const double waves = std::ceil(optimal(product->blocks(tile), site) / gpu().processors);
       const double cycles = steps * std::max(waves * step, kLoadCycles + step / 2) + waves * finish + kLoadCycles;

@@ -46,7 +46,7 @@ class TiledProductTactic final : public GpuTactic {
     for (const Tiling& tiling : kTilings) {
       const auto [rows, columns, depth] = tiling.tile;
       // A step spends some twenty instructions on each element that it stages.
-      const auto step_instructions = static_cast<double>(depth * (rows * columns * 5 / 4 + 20 * (rows + columns)));
+      const double step_instructions = 1.25 * static_cast<double>(depth * (rows * columns + 16 * (rows + columns)));
       const double steps = optimal(ceil_div(product->depth(), depth) + 1, site);
       const double waves = std::ceil(optimal(product->blocks(tiling.tile), site) / gpu().processors);
       const double cycles = steps * std::max(waves * step_instructions / 100, 800.0);
