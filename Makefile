@@ -35,6 +35,7 @@ test: python .venv/test.installed
 	cmake --build build --parallel $(JOBS)
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile
+	EAVES_TEST_DEVICE=cpu $(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile tests/onnx
 
 # clang-tidy reads the generated headers, and mypy the packages that the scripts import.
 lint: all .venv/demo.installed .venv/test.installed .venv/lint.installed

@@ -130,7 +130,7 @@ class Api : public OnEachDevice, protected Options {
   const std::string device_ = GetParam();
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Api, testing::Values("reference", "cuda"), OnEachDevice::name);
+INSTANTIATE_TEST_SUITE_P(On, Api, testing::Values("reference", "cpu", "cuda"), OnEachDevice::name);
 
 TEST_P(Api, ALoadedEngineRepeatsTheBuiltOneBitForBit) {
   const Engine built = build(ConvModel::bytes(), building(device_));

@@ -1,6 +1,7 @@
 """The benchmark networks, shrunken: right on every device, and fused as expected for a GPU."""
 
 import functools
+import platform
 import re
 from collections import Counter
 
@@ -40,6 +41,25 @@ def assert_same_bits(first, second):
 def test_reference(eaves, name):
     inputs = request_for(name, 2)
     assert_agrees(eaves.run(network(name), inputs, "--device", "reference"), name, inputs, "fp32")
+
+
+@pytest.mark.parametrize("name", DISTINCT)
+def test_cpu(eaves, name):
+    inputs = request_for(name, 2)
+    engine = eaves.build(network(name), "--device", "cpu", "--dim", "N=1,1,2", "--effort", "0")
+    outputs = eaves.run(engine, inputs, "--device", "cpu", "--threads", "1")
+    assert_agrees(outputs, name, inputs, "fp32")
+    assert_same_bits(eaves.run(engine, inputs, "--device", "cpu", "--threads", "5"), outputs)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a processor with several instruction sets")
+def test_an_engine_is_planned_again_for_another_instruction_set(eaves, monkeypatch):
+    inputs = request_for("fcn", 1)
+    monkeypatch.delenv("EAVES_CPU_ISA", raising=False)
+    engine = eaves.build(network("fcn"), "--device", "cpu", "--effort", "0")
+    monkeypatch.setenv("EAVES_CPU_ISA", "baseline")
+    assert "--replan" in eaves.refusal(engine, inputs, "--device", "cpu", "--replan", "never")
+    assert_agrees(eaves.run(engine, inputs, "--device", "cpu"), "fcn", inputs, "fp32")
 
 
 def test_one_engine_serves_a_range_of_batches(eaves):
