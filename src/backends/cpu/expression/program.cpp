@@ -1,5 +1,6 @@
 #include "backends/cpu/expression/program.h"
 
+#include <algorithm>
 #include <bit>
 #include <unordered_map>
 

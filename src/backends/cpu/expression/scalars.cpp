@@ -1,5 +1,7 @@
 #include "backends/cpu/expression/scalars.h"
 
+#include <algorithm>
+
 #include "base/elements.h"
 
 namespace eaves::cpu {

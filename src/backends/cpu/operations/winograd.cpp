@@ -124,13 +124,10 @@ class Winograd final : public Operation {
     const int64_t weights = convolution.positions() * g.in_channels * g.out_channels;
     const int64_t threads = std::min(thread_count(), tasks_for(2.0 * static_cast<double>(weights * tiles)));
 
-    // Each batch passes over all the weights, so the further away those are, the more tiles it needs.
-    const int64_t most_tiles = kTileRows * (weights <= 1 << 16   ? 2
-                                            : weights <= 1 << 20 ? 4
-                                            : weights <= 1 << 22 ? 9
-                                                                 : 18);
-    const int64_t batches = ceil_div(tiles, most_tiles);
-    if (batches >= 2 * threads || convolution.blocks() < threads)
+    const int64_t batches = ceil_div(tiles, most_tiles_for(weights));
+    const bool has_tiles_for_all =
+        weights <= kSharedWeights ? tiles >= 2 * kTileRows * threads : batches >= 2 * threads;
+    if (has_tiles_for_all || convolution.blocks() < threads)
       return run_apart(convolution, std::min(round_up(batches, threads), ceil_div(tiles, kTileRows)));
     const int64_t rounds = ceil_div(batches, threads);
     for (int64_t round = 0; round < rounds; ++round)
@@ -138,6 +135,16 @@ class Winograd final : public Operation {
   }
 
  private:
+  /// So many floats can be read by every thread, from the last cache.
+  static constexpr int64_t kSharedWeights = 1 << 20;
+
+  /// Each batch passes over all the weights, so the further away those are, the more tiles it needs.
+  static int64_t most_tiles_for(int64_t weights) {
+    if (weights <= 2 * kCachedFloats) return 2 * kTileRows;
+    if (weights <= kSharedWeights) return 4 * kTileRows;
+    return (weights <= 4 * kSharedWeights ? 9 : 18) * kTileRows;
+  }
+
   /// Each thread takes whole batches.
   static void run_apart(const Convolution& convolution, int64_t batches) {
     run_tasks(batches, [&](int64_t task) {

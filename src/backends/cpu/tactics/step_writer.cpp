@@ -1,6 +1,7 @@
 #include "backends/cpu/tactics/step_writer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/operations/geometry.h"
 #include "backends/cpu/operations/sink.h"
@@ -31,7 +32,7 @@ std::optional<Expr> even_pitch(const Expr& position, const Formula& formula) {
 template <class Predicate>
 std::optional<Expr> peel(Expr& value, Op op, const Predicate& is_wanted) {
   for (size_t side = 0; value.op() == op && side < 2; ++side) {
-    const Expr operand = value.operand(side);
+    Expr operand = value.operand(side);
     if (!is_wanted(operand)) continue;
     value = Expr(value.operand(1 - side));
     return operand;
