@@ -23,8 +23,8 @@ PRECISIONS = ["fp32", "fp16"] if DEVICE.startswith("cuda") else ["fp32"]
 
 # These rank boxes or round durations. A small error can change such a choice, and the whole answer with it.
 MAKE_CHOICES = {"mask_rcnn", "piper"}
-# These magnify float32's rounding: ONNX Runtime with its optimisations differs from itself by 2e-4 and 4e-4.
-LEAST_BOUNDS = {"piper": 5e-4, "yunet_n_dynamic": 5e-4}
+# These magnify float32's rounding, and miss its bound. ONNX Runtime with its optimisations is this far from itself.
+ORACLE_SPREADS = {"piper": 2.0e-4, "yunet_n_dynamic": 3.6e-4}
 
 pytestmark = pytest.mark.skipif(not FOLDER, reason="$EAVES_MODELS is not set; see docs/development.md")
 
@@ -78,5 +78,7 @@ def test_model(eaves, name, precision):
         f"model {name} {precision}: errors {', '.join(f'{error:.1e}' for error in errors)}; {len(devices)} steps,",
         f"{len(devices) - devices.count('cuda')} on the host; built in {built - start:.1f} s",
     )
+    if ERROR_BOUNDS[precision] < max(errors) <= ORACLE_SPREADS.get(name, 0):
+        pytest.xfail(f"{max(errors):.1e} misses the bound, but lies within the oracle's own spread")
     if precision == "fp32" or name not in MAKE_CHOICES:
-        assert max(errors) <= max(ERROR_BOUNDS[precision], LEAST_BOUNDS.get(name, 0))
+        assert max(errors) <= ERROR_BOUNDS[precision]
