@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/vectors.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 inline void spread(float value, float* out, int64_t count) {
@@ -56,3 +57,4 @@ inline void gather_rows(float* to, int64_t to_pitch, const float* from, int64_t 
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

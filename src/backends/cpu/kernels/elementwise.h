@@ -5,6 +5,7 @@
 // After Highway itself.
 #include <hwy/contrib/math/math-inl.h>
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 HWY_INLINE Vector keeping_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
@@ -132,3 +133,4 @@ inline void add_widened(const float* terms, double* totals, int64_t count) {
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

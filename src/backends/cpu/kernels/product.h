@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/vectors.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 /// As many as leave registers for a row of the panel: AVX2 has 16 of them, and AVX-512 and NEON 32.
@@ -160,3 +161,4 @@ inline void multiply(const Product& product) {
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -10,6 +10,7 @@
 /// Arrays of vectors become registers only if the loops over them disappear.
 #define EAVES_UNROLLED _Pragma("GCC unroll 16")
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -71,3 +72,4 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

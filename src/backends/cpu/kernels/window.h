@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/vectors.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 enum class Combine { Weighted, Maximum, Average };
@@ -131,3 +132,4 @@ inline void depthwise(const WindowLine& line) {
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

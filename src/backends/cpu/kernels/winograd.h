@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/vectors.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 /// Row p holds the coefficients of the polynomial whose roots are all finite points but p.
@@ -104,3 +105,4 @@ void winograd_output(const WinogradOutput& tile) {
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
