@@ -70,6 +70,14 @@ const Value* origin_of(const Value* value) {
   return value;
 }
 
+/// A sort's positions before they were narrowed, which would take a launch of its own.
+Value* uncast(Value* indices) {
+  const Node* node = indices->producer;
+  if (node == nullptr || !node->is(ops::kElementwise) || !is_cast(*node)) return indices;
+  const Node* source = node->inputs[0]->producer;
+  return source != nullptr && source->is(ops::kTopK) ? node->inputs[0] : indices;
+}
+
 /// Whether `count` is how many of a suppression's results are boxes.
 bool counts_boxes(const Value* count, const Value* kept) {
   const Node* total = count->producer;
@@ -136,6 +144,7 @@ class Masker {
       operands.push_back(twin.data);
     }
     if (mentions_counts(node)) return false;
+    if (node.is(ops::kGather)) operands[1] = uncast(operands[1]);
     std::vector<Graph> regions;
     for (const Graph& region : node.regions) regions.push_back(region.clone());
     const Node* twin = graph_.add_node(*node.primitive, operands, node.attributes, std::move(regions));
@@ -184,13 +193,20 @@ class Masker {
     return ops::generate(graph_, {room}, cast(dtype, Expr::argument(0, DType::Int64)));
   }
 
+  /// A test is repeated, so that the mask need not be stored for the sake of its count.
+  Value* as_ones(Value* mask) {
+    if (const Node* test = mask->producer; test != nullptr && test->is(ops::kElementwise))
+      return ops::elementwise(graph_, test->inputs, cast(DType::Int64, ops::function_of(*test)));
+    return ops::map(graph_, [](X flag) { return cast(DType::Int64, flag); }, mask);
+  }
+
   /// A size in terms of loads. Sets `lost` if some count is beyond reach.
   Expr as_data(Reader& at, const Expr& size, bool& lost) {
     if (!is_counted(size)) return size;
     if (const auto found = rows_by_count_.find(size); found != rows_by_count_.end()) {
       Value*& total = totals_[found->second];
       if (total == nullptr) {
-        Value* ones = ops::map(graph_, [](X flag) { return cast(DType::Int64, flag); }, found->second->mask);
+        Value* ones = as_ones(found->second->mask);
         total = ops::reshape(graph_, ops::reduce(graph_, ones, ops::Reduction::Sum, {0}), {});
       }
       return at(total, {});
@@ -239,8 +255,6 @@ class Masker {
     if (axis == 0 && node != nullptr && always(less(room, data->shape()[0]))) {
       if (node->is(ops::kGather) && ops::axis_of(*node) == 0 && node->inputs[1]->rank() == 1)
         return ops::gather(graph_, node->inputs[0], with_room(node->inputs[1], 0, room), 0);
-      if (node->is(ops::kElementwise) && is_cast(*node))
-        return ops::elementwise(graph_, {with_room(node->inputs[0], 0, room)}, ops::function_of(*node));
       if (node->is(ops::kTopK) && data->rank() == 1)
         return ops::top_k(graph_, node->inputs[0], 0, room, node->attributes.get<int64_t>("largest") != 0);
     }
@@ -302,7 +316,7 @@ class Masker {
       return {};
     if (source.is_counted() && source.rows == nullptr) return source;
     source.data = places.is_iota ? with_room(source.data, 0, places.rows->room())
-                                 : ops::gather(graph_, source.data, places.data, 0);
+                                 : ops::gather(graph_, source.data, uncast(places.data), 0);
     return {source.data, 0, places.rows, source.are_places, source.into};
   }
 

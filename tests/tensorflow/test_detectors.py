@@ -1,5 +1,7 @@
 """Post-processing as the Object Detection API writes it, against NumPy."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -148,3 +150,12 @@ def test_batched_nms_takes_only_the_best_candidates(eaves):
     rules = {"topK": 4, "keepTopK": TOTAL, "scoreThreshold": 0.5, "iouThreshold": 0.3}
     actual = run_plugin(eaves, "BatchedNMS_TRT", inputs, onnx.TensorProto.FLOAT, **rules)
     assert_rows(*actual, detect(boxes, scores * (scores >= np.sort(scores, 0)[-4]), True, TOTAL))
+
+
+@pytest.mark.nvrtc
+def test_a_detector_stays_on_the_gpu(eaves):
+    path = detector(30, clips_first=True).save(eaves.folder)
+    done = eaves.command("build", path, "-o", "detector.engine", "--target", "sm_90", "--effort", "0", "-v")
+    devices = re.findall(r"^ *\d+  (\w+)", done.stdout + done.stderr, re.MULTILINE)
+    assert set(devices) == {"cuda"}
+    assert len(devices) <= 25

@@ -37,11 +37,10 @@ Value* as_int64(Graph& graph, Value* integers) {
 /// A region may mention the sizes of the graphs around it, which it does not know yet. So a name tells the graph by its
 /// inputs, and the place within it. It starts with the user's node, for messages.
 std::string new_name(const Graph& graph, const Sources& sources) {
-  const std::vector<Node*> nodes = graph.nodes();
   const std::string inputs =
       join(graph.inputs(), " ", [](const Value* input) { return input->name + to_string(input->type); });
-  return text("{}#{}.{}", sources.empty() ? "" : sources.front()->name, std::ranges::count_if(nodes, is_read),
-              digest(text("{} {}", nodes.size(), inputs)).substr(0, 6));
+  return text("{}#{}.{}", sources.empty() ? "" : sources.front()->name, graph.nodes().size(),
+              digest(inputs).substr(0, 6));
 }
 
 Expr read(Graph& graph, Value* element, Interval range, Attributes attributes) {
