@@ -98,9 +98,15 @@ Engine open_source(const nb::bytes& source, bool is_path, const Open& open) {
 Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& common, std::string_view precision,
                     const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs, int effort,
                     const std::string& tactics_from, const std::string& target,
-                    const std::map<std::string, std::string>& metadata) {
-  const BuildOptions options{
-      common, parse_precision(precision), each(profiles, profile_of), outputs, effort, tactics_from, target, metadata};
+                    const std::map<std::string, std::string>& metadata, const std::string& signature,
+                    const std::vector<std::string>& tags) {
+  BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
+  options.signature = signature;
+  options.tags = tags;
+  options.effort = effort;
+  options.tactics_from = tactics_from;
+  options.target = target;
+  options.metadata = metadata;
   return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
 }
 

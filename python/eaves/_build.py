@@ -52,6 +52,8 @@ def build(
     dims: Dims | None = None,
     profiles: Sequence[Profile] = (),
     outputs: Sequence[str] = (),
+    signature: str | None = None,
+    tags: Sequence[str] = (),
     effort: int = 2,
     tactics_from: Path | None = None,
     target: str | None = None,
@@ -79,6 +81,8 @@ def build(
             os.fspath(tactics_from or ""),
             target or "",
             dict(metadata or {}),
+            signature or "",
+            [tags] if isinstance(tags, str) else tags,
         )
     )
 

@@ -45,6 +45,8 @@ def build(
     tactics_from: str,
     target: str,
     metadata: Mapping[str, str],
+    signature: str,
+    tags: Sequence[str],
     /,
 ) -> Engine: ...
 def load(source: bytes, is_path: bool, common: CommonOptions, replan: str, /) -> Engine: ...
