@@ -13,6 +13,8 @@ namespace {
 bool can_run(const Backend& backend, const Node& node) {
   if (backend.accepts(node)) return true;
   if (node.primitive->decompose == nullptr) return false;
+  // On the host a primitive's own loop costs no transfer, and its parts may be far more work: a sort's are quadratic.
+  if (node.primitive->evaluate != nullptr && backend.device() && backend.device()->is_host()) return false;
   const Graph parts = decomposition_of(node);
   return std::ranges::all_of(parts.nodes(), [&](const Node* part) { return can_run(backend, *part); });
 }

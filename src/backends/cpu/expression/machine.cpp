@@ -190,8 +190,14 @@ class Machine {
             call_.kernels.fold(combiner, static_cast<float>(total.real), floats(terms) + first, block_.columns);
         continue;
       }
-      for (int64_t i = 0; i < block_.columns; ++i)
-        accumulate(combiner, terms.dtype, scalars(terms) + first + i, &total, 1);
+      std::array<Scalar, 32> partial;
+      partial.fill(total);
+      for (int64_t done = 0; done < block_.columns; done += std::ssize(partial))
+        accumulate(combiner, terms.dtype, scalars(terms) + first + done, partial.data(),
+                   std::min(std::ssize(partial), block_.columns - done));
+      for (int64_t half = std::ssize(partial) / 2; half > 0; half /= 2)
+        accumulate(combiner, terms.dtype, partial.data() + half, partial.data(), half);
+      total = partial[0];
       round_totals(terms.dtype, &total, 1);
     }
   }

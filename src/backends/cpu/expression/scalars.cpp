@@ -12,17 +12,18 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
     for (int64_t i = 0; i < count; ++i) out[i] = formula(i);
   };
   if (op == Op::Select) return each([&](int64_t i) { return a[i].integer != 0 ? middle[i] : b[i]; });
+  if (op == Op::Cast && from == DType::Bool && !is_float(to)) return each([&](int64_t i) { return a[i]; });
   if (op == Op::Cast) return each([&](int64_t i) { return convert(from, to, a[i]); });
 
   // Arithmetic on indices is most of the work here.
   const auto on_integers = [&](const auto& formula) {
     each([&](int64_t i) { return Scalar{static_cast<int64_t>(formula(a[i].integer, b[i].integer))}; });
   };
-  if (op == Op::And) return on_integers(std::bit_and());
-  if (from == DType::Int64) {
+  if (!is_float(from) && from != DType::UInt64) {
     switch (op) {
-      case Op::Add: return on_integers(std::plus<uint64_t>());
-      case Op::Mul: return on_integers(std::multiplies<uint64_t>());
+      case Op::And: return on_integers(std::bit_and());
+      case Op::Or: return on_integers(std::bit_or());
+      case Op::Equal: return on_integers(std::equal_to());
       case Op::Less: return on_integers(std::less());
       case Op::LessEqual: return on_integers(std::less_equal());
       case Op::Min: return on_integers(std::ranges::min);
@@ -30,6 +31,8 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
       default: break;
     }
   }
+  if (from == DType::Int64 && op == Op::Add) return on_integers(std::plus<uint64_t>());
+  if (from == DType::Int64 && op == Op::Mul) return on_integers(std::multiplies<uint64_t>());
   each([&](int64_t i) { return apply(op, from, a[i], b[i]); });
 }
 
@@ -38,7 +41,7 @@ void accumulate(Op combiner, DType dtype, const Scalar* terms, Scalar* totals, i
     for (int64_t i = 0; i < count; ++i) totals[i].real += terms[i].real;
     return;
   }
-  const DType working = is_float(dtype) ? DType::Float64 : dtype;
+  const DType working = is_float(dtype) ? DType::Float64 : dtype == DType::UInt64 ? dtype : DType::Int64;
   compute(combiner, working, working, {totals, terms, terms}, totals, count);
 }
 
@@ -47,6 +50,8 @@ void round_totals(DType dtype, Scalar* totals, int64_t count) {
     for (int64_t i = 0; i < count; ++i) totals[i].real = static_cast<float>(totals[i].real);
   else if (is_float(dtype))
     for (int64_t i = 0; i < count; ++i) totals[i].real = round_to(dtype, totals[i].real);
+  else
+    for (int64_t i = 0; i < count; ++i) totals[i].integer = wrap_to(dtype, totals[i].integer);
 }
 
 void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t step, Scalar* out, int64_t count) {

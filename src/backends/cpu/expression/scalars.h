@@ -10,7 +10,7 @@ namespace eaves::cpu {
 /// `from` is the first operand's type. An operation with fewer than three operands has its last one last.
 void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands, Scalar* out, int64_t count);
 
-/// Combines each total with its term. Floats stay in double until round_totals().
+/// Combines each total with its term. Totals stay 64 bits wide until round_totals().
 void accumulate(Op combiner, DType dtype, const Scalar* terms, Scalar* totals, int64_t count);
 void round_totals(DType dtype, Scalar* totals, int64_t count);
 
