@@ -13,6 +13,7 @@ SHARED = ROOT.parent / "shared"
 EXPORTS = SHARED / "tensorflow/exports"
 pytestmark = pytest.mark.skipif(not EXPORTS.exists(), reason=f"{EXPORTS} is absent")
 
+FP32 = ("--precision", "fp32")
 DETECTORS = ["ssd_inception_v2", "ssdlite_mobilenet_v2", "ssdlite_mobilenet_v2_zoo"]
 
 
@@ -39,7 +40,7 @@ def assert_same_detections(actual, path):
 )
 def test_network(eaves, model, name):
     folder = (EXPORTS / model).parent
-    (actual,) = eaves.run(EXPORTS / model, {name: np.load(folder / "input.npy")}).values()
+    (actual,) = eaves.run(EXPORTS / model, {name: np.load(folder / "input.npy")}, *FP32).values()
     assert_close(actual, load_arrays(folder / "outputs.npz")["output"])
 
 
@@ -47,7 +48,9 @@ def test_network(eaves, model, name):
 @pytest.mark.parametrize("name", DETECTORS)
 def test_frozen_detector(eaves, name, batch):
     folder = EXPORTS / name
-    actual = eaves.run(folder / "frozen_inference_graph.pb", {"image_tensor": np.load(folder / f"input{batch}.npy")})
+    actual = eaves.run(
+        folder / "frozen_inference_graph.pb", {"image_tensor": np.load(folder / f"input{batch}.npy")}, *FP32
+    )
     assert_same_detections(actual, folder / f"outputs{batch}.npz")
 
 
@@ -55,7 +58,7 @@ def test_saved_detector(eaves):
     folder = EXPORTS / "ssd_resnet50_fpn"
     with tarfile.open(folder / "saved_model.tar.xz") as archive:
         archive.extractall(eaves.folder, filter="data")
-    actual = eaves.run("saved_model", {"input_tensor": np.load(folder / "input.npy")})
+    actual = eaves.run("saved_model", {"input_tensor": np.load(folder / "input.npy")}, *FP32)
     assert_same_detections(actual, folder / "outputs.npz")
 
 
@@ -73,7 +76,7 @@ def test_half_plus(eaves, model, offset):
 )
 def test_uff_matches_its_frozen_twin(eaves, model, name, shape):
     inputs = {name: np.random.default_rng(0).random(shape, np.float32)}
-    actual, expected = (eaves.run(SHARED / f"uff/{model}.{kind}", inputs) for kind in ("uff", "pb"))
+    actual, expected = (eaves.run(SHARED / f"uff/{model}.{kind}", inputs, *FP32) for kind in ("uff", "pb"))
     assert actual.keys() == expected.keys()
     for output in expected:
         assert_close(actual[output], expected[output])
@@ -82,7 +85,7 @@ def test_uff_matches_its_frozen_twin(eaves, model, name, shape):
 def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
     folder = EXPORTS / "ssdlite_mobilenet_v2_zoo"
     image = {"image_tensor": np.load(folder / "input.npy")}
-    heads = eaves.run(folder / "frozen_inference_graph.pb", image, "--output", "concat", "--output", "concat_1")
+    heads = eaves.run(folder / "frozen_inference_graph.pb", image, "--output", "concat", "--output", "concat_1", *FP32)
     priors = {"minSize_u_float": 0.2, "maxSize_u_float": 0.95, "featureMapShapes_u_ilist": [19, 10, 5, 3, 2, 1]}
     priors |= {"aspectRatios_u_flist": [1.0, 2.0, 0.5, 3.0, 0.3333], "variance_u_flist": [0.1, 0.1, 0.2, 0.2]}
     rules = {"numClasses": 91, "topK": 100, "keepTopK": 100, "confidenceThreshold": 0.3, "nmsThreshold": 0.6}
@@ -94,7 +97,7 @@ def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
         uff_node("out", "MarkOutput", "found"),
     ]
     (eaves.folder / "ssd.uff").write_bytes(uff_file(nodes))
-    rows = eaves.run("ssd.uff", heads)["found"][0, 0]
+    rows = eaves.run("ssd.uff", heads, *FP32)["found"][0, 0]
     expected = load_arrays(folder / "outputs.npz")
     # The plugin clips after suppressing, so it may keep other boxes besides.
     for k in range(int(expected["num_detections"].item())):
@@ -105,7 +108,7 @@ def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
 def test_a_detector_whose_batch_is_free_loops_over_it(eaves):
     folder = EXPORTS / "ssd_inception_v2"
     engine = eaves.build(
-        folder / "frozen_inference_graph.pb", "--shape", "image_tensor=1x97x131x3,1x97x131x3,4x97x131x3"
+        folder / "frozen_inference_graph.pb", "--shape", "image_tensor=1x97x131x3,1x97x131x3,4x97x131x3", *FP32
     )
     actual = eaves.run(engine, {"image_tensor": np.load(folder / "input_batch2.npy")})
     assert_same_detections(actual, folder / "outputs_batch2.npz")
