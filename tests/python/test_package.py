@@ -182,8 +182,12 @@ def test_progress_can_cancel_and_its_exceptions_pass():
         build(progress=lambda *_: False)
     with pytest.raises(ZeroDivisionError):
         build(progress=lambda *_: 1 / 0)
-    with pytest.raises(KeyboardInterrupt):
-        build(progress=lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            build(progress=lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(
