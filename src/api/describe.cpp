@@ -14,10 +14,12 @@ namespace {
 SizeRange range_of(const Expr& size, const Ranges& ranges) {
   Substitution bounded;
   Bindings optimal;
-  for (const auto& [symbol, range] : ranges) {
-    bounded.emplace(symbol, Expr::symbol(symbol, {range.min, range.max}));
-    optimal.emplace(symbol, range.opt);
-  }
+  visit(size, [&](const Expr& part) {
+    if (part.op() != Op::Symbol) return;
+    const SizeRange& range = ranges.at(part->name);
+    bounded.emplace(part->name, Expr::symbol(part->name, {range.min, range.max}));
+    optimal.emplace(part->name, range.opt);
+  });
   const auto possible = [](int64_t value) { return std::clamp<int64_t>(value, 0, kMaxSize); };
   const Interval bounds = substitute(size, bounded)->range;
   return {possible(bounds.min), possible(evaluate(size, optimal)), possible(bounds.max)};
