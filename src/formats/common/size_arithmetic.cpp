@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/compose.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 
 namespace eaves::formats {
 namespace {
@@ -47,6 +49,8 @@ Expr as_size(const Expr& expr) {
       }));
 }
 
+namespace {
+
 std::vector<Expr> read_elements(Graph& graph, Value* value) {
   constexpr int64_t kMostElements = 256;
   if (product(value->shape()).constant().value_or(INT64_MAX) > kMostElements) {
@@ -60,6 +64,20 @@ std::vector<Expr> read_elements(Graph& graph, Value* value) {
   };
   std::vector<Expr> elements = ops::read_integers(graph, ops::map(graph, in_steps, value));
   for (Expr& element : elements) element = cast(value->dtype(), cast(DType::Float64, element) * 0x1p-32);
+  return elements;
+}
+
+}  // namespace
+
+std::vector<Expr> ElementReader::elements_of(Graph& graph, Value* value) {
+  if (product(value->shape()) == 0) return {};
+  if (std::optional<std::vector<Expr>> known = ops::known_elements(*value)) return *std::move(known);
+  if (const auto found = read_.find(value); found != read_.end()) return found->second;
+  if (value->rank() != 1 || value->producer == nullptr || !value->producer->is(ops::kConcat))
+    return read_[value] = read_elements(graph, value);
+  // Often only one entry of a shape depends on data.
+  std::vector<Expr> elements;
+  for (Value* part : value->producer->inputs) std::ranges::move(elements_of(graph, part), std::back_inserter(elements));
   return elements;
 }
 

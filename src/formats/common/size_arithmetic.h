@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "ir/graph.h"
 
 namespace eaves::formats {
@@ -13,9 +15,16 @@ Expr as_size(const Expr& expr);
 /// The Int64 that a floating-point expression of sizes plainly equals, if there is one.
 std::optional<Expr> whole_number(const Expr& real);
 
-/// The elements of a small tensor in terms of symbols that the run binds. Floats are read in steps of 2^-32, which is
-/// exact for the scale of a Resize.
-std::vector<Expr> read_elements(Graph& graph, Value* value);
+/// Gives the elements of small tensors of one graph, and has the run read each tensor once at most.
+class ElementReader {
+ public:
+  /// Those that depend on data are in terms of symbols that the run binds. Floats are read in steps of 2^-32, which is
+  /// exact for the scale of a Resize.
+  std::vector<Expr> elements_of(Graph& graph, Value* value);
+
+ private:
+  std::unordered_map<const Value*, std::vector<Expr>> read_;
+};
 
 /// Whether an integer is such a symbol, and so may be anything, even the -1 that a shape spells "the rest" with.
 inline bool is_read_at_run_time(const Expr& integer) { return integer.op() == Op::Symbol && integer->range.min < 0; }

@@ -50,18 +50,6 @@ const Collection* Scope::collection_of(const Value* value) const {
   return found != shared_->collections.end() ? &found->second : nullptr;
 }
 
-std::vector<Expr> Scope::elements_of(Value* value) {
-  if (product(value->shape()) == 0) return {};
-  if (std::optional<std::vector<Expr>> known = ops::known_elements(*value)) return *std::move(known);
-  if (const auto found = read_.find(value); found != read_.end()) return found->second;
-  if (value->rank() != 1 || value->producer == nullptr || !value->producer->is(ops::kConcat))
-    return read_[value] = read_elements(*graph_, value);
-  // Often only one entry of a shape depends on data.
-  std::vector<Expr> elements;
-  for (Value* part : value->producer->inputs) std::ranges::move(elements_of(part), std::back_inserter(elements));
-  return elements;
-}
-
 Value* Scope::find(const std::string& tensor) const {
   const auto found = tensors_.find(tensor);
   if (found == tensors_.end()) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/refusals.h"
 
 namespace eaves::onnx {
@@ -44,7 +45,7 @@ class Scope {
   const Collection* collection_of(const Value* value) const;
 
   /// The elements of a small tensor. Those that depend on data become symbols, which the run binds.
-  std::vector<Expr> elements_of(Value* value);
+  std::vector<Expr> elements_of(Value* value) { return reader_.elements_of(*graph_, value); }
 
   /// A number that no other caller in this model gets.
   int64_t next_ticket() { return shared_->tickets++; }
@@ -76,7 +77,7 @@ class Scope {
   int depth_ = 0;
   int loops_ = 0;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
-  std::unordered_map<const Value*, std::vector<Expr>> read_;
+  formats::ElementReader reader_;
   std::unordered_map<std::string, std::variant<Blocked, model::Opaque, Value*>> tensors_;
 };
 

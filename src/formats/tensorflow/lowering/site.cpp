@@ -78,18 +78,6 @@ Value* Site::tensor(Value* value) const {
   fail(ErrorKind::Unsupported, "it needs a {}, which eaves does not support", what != nullptr ? *what : "whole list");
 }
 
-std::vector<Expr> Site::elements_of(Value* value) {
-  if (product(value->shape()) == 0) return {};
-  if (std::optional<std::vector<Expr>> known = ops::known_elements(*value)) return *std::move(known);
-  if (const auto found = read_.find(value); found != read_.end()) return found->second;
-  if (value->rank() != 1 || value->producer == nullptr || !value->producer->is(ops::kConcat))
-    return read_[value] = read_elements(*graph_, value);
-  // Often only one entry of a shape depends on data.
-  std::vector<Expr> elements;
-  for (Value* part : value->producer->inputs) std::ranges::move(elements_of(part), std::back_inserter(elements));
-  return elements;
-}
-
 Value* Site::settled(Value* value) {
   if (value == nullptr || value->producer == nullptr || !is_small(value)) return value;
   size_t steps = 0;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "formats/common/idioms.h"
+#include "formats/common/size_arithmetic.h"
 
 namespace eaves::tensorflow {
 
@@ -47,7 +48,7 @@ class Site {
   Value* tensor(Value* value) const;
 
   /// The elements of a small tensor. Those that depend on data become symbols, which the run binds.
-  std::vector<Expr> elements_of(Value* value);
+  std::vector<Expr> elements_of(Value* value) { return reader_.elements_of(*graph_, value); }
 
   /// The same tensor as a constant or in terms of sizes, if it is small and follows from those. Shape arithmetic is
   /// thus done node by node, and whether a value is known shows without a search.
@@ -63,7 +64,7 @@ class Site {
   std::shared_ptr<Others> others_ = std::make_shared<Others>();
   Results arguments_;
   std::unordered_map<const Value*, Value*> captured_;
-  std::unordered_map<const Value*, std::vector<Expr>> read_;
+  formats::ElementReader reader_;
 };
 
 bool is_settled(const Value* value);
