@@ -66,6 +66,8 @@ struct CommonOptions {
   ProgressCallback progress;
 };
 
+inline constexpr int64_t kDefaultWorkspace = int64_t{256} << 20;
+
 struct BuildOptions : CommonOptions {
   Precision precision = Precision::Auto;
   /// Each request runs under the first profile that holds it. Sizes that none sets come from the requests:
@@ -84,6 +86,10 @@ struct BuildOptions : CommonOptions {
   std::string target;
   /// Stored in the engine, beside the model's own.
   std::map<std::string, std::string> metadata;
+  /// The most bytes of scratch memory that one step may use, besides its tensors. Any amount will do, even 0.
+  int64_t workspace = kDefaultWorkspace;
+  /// Leaves out cuDNN and cuBLASLt, whose kernels otherwise compete where they are installed.
+  bool own_kernels = false;
 };
 
 /// What loading does about plans.

@@ -17,6 +17,9 @@ struct PlanOptions {
   /// For tests: compiles every candidate of every match and, given a device, checks each at every output element
   /// against the reference. A candidate that would be dropped is an error.
   bool check_every_candidate = false;
+  int64_t workspace_bytes = kDefaultWorkspace;
+  /// Whether foreign tactics may compete.
+  bool use_libraries = false;
 };
 
 /// Plans a graph as lowered. Each node goes to the first of `backends` that accepts it or its decomposition, and the

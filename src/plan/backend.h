@@ -25,6 +25,8 @@ struct Site {
   /// For each node that needs a step on this back end, its place in the graph's order. A match covers only these:
   /// the rest are on other devices, or are views and in-place concatenations, which need no step.
   std::unordered_map<const Node*, int> open_nodes;
+  /// The most that Kernel::workspace_bytes may be.
+  int64_t workspace_bytes = 0;
 
   const View& view(const Value* value) const { return views.at(value); }
   bool is_open(const Node* node) const { return open_nodes.contains(node); }
@@ -57,6 +59,8 @@ struct Kernel {
   std::string source;
   std::shared_ptr<const Graph> graph;
   Attributes parameters;
+  /// Scratch memory, which holds anything at first. If there is any, it is a last output of the step, of UInt8.
+  int64_t workspace_bytes = 0;
 };
 
 /// One way to compute a match.
@@ -72,6 +76,8 @@ class Tactic {
   virtual ~Tactic() = default;
 
   virtual std::string_view name() const = 0;
+  /// Whether it calls a library that a machine may lack. Its estimates are rough, so only a timing can choose it.
+  virtual bool is_foreign() const { return false; }
 
   /// The subgraphs around `anchor`, an open node, that it can compute. They may overlap any others.
   virtual std::vector<Match> match(const Node& anchor, const Site& site) const = 0;

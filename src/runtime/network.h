@@ -32,6 +32,8 @@ struct Recipe {
   std::vector<std::string> outputs;
   std::map<std::string, std::string> metadata;
   std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
+  int64_t workspace = kDefaultWorkspace;
+  bool own_kernels = false;
 };
 
 /// A plan, and the requests that it serves. A network has one stage, and another after each pause to read sizes.
