@@ -10,6 +10,9 @@ namespace eaves {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
+struct Explanation;  // These two are in eaves/explain.h.
+struct ExplainOptions;
+
 /// Stands for a size that only the run will tell, such as the number of boxes that survive suppression.
 inline constexpr int64_t kSizeFromData = -1;
 
@@ -123,6 +126,10 @@ class EAVES_API Engine {
 
   /// Runs a request on host tensors. The caller owns the results.
   NamedTensors run(const NamedTensors& inputs) const;
+
+  /// Times a request, for about a second, and says why it takes that long. Inputs that are left out are generated.
+  Explanation explain(const NamedTensors& inputs = {}) const;
+  Explanation explain(const NamedTensors& inputs, const ExplainOptions& options) const;
 
   Context create_context() const;
   DeviceBuffer allocate(size_t bytes) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/outline.h"
 #include "api/profiles.h"
 #include "base/fail.h"
 #include "formats/onnx/onnx.h"
@@ -78,6 +79,7 @@ ImportedModel import_model(Model model, const BuildOptions& options, const Repor
   Network network{.axis_names = axis_names_of(model.graph), .model_metadata = model.metadata};
   network.graph = lower(model, profiles, options, reporter);
   network.graph.tidy();
+  network.outline = outline_of(model, network.graph);
   return {std::make_shared<const Network>(std::move(network)), std::move(profiles)};
 }
 

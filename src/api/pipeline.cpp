@@ -11,10 +11,11 @@ int64_t capacity_of(const Plan& plan, const Plan::Port& port) { return plan.buff
 
 }  // namespace
 
-Pipeline::Pipeline(PlanStore& store) : store_(store), device_(*store.machine().first_device()), inbox_(device_) {}
+Pipeline::Pipeline(PlanStore& store, Tracer* tracer)
+    : store_(store), device_(*store.machine().first_device()), tracer_(tracer), inbox_(device_) {}
 
 Execution& Pipeline::execution_of(const PlanStore::Entry& entry) {
-  return executions_.try_emplace(&entry, entry.loaded).first->second;
+  return executions_.try_emplace(&entry, entry.loaded, tracer_).first->second;
 }
 
 void Pipeline::prepare(Bindings input_sizes) {

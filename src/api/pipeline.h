@@ -10,7 +10,7 @@ namespace eaves::api {
 /// activations of each plan that it has met.
 class Pipeline {
  public:
-  explicit Pipeline(PlanStore& store);
+  explicit Pipeline(PlanStore& store, Tracer* tracer = nullptr);
 
   /// Chooses the plan for requests whose inputs have these sizes, and builds it if need be.
   void prepare(Bindings input_sizes);
@@ -45,6 +45,7 @@ class Pipeline {
 
   PlanStore& store_;
   Device& device_;
+  Tracer* tracer_;
   std::map<const PlanStore::Entry*, Execution> executions_;
   std::vector<Execution*> unreported_;  ///< Those that have run since report_faults().
 

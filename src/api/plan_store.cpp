@@ -94,7 +94,8 @@ PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bi
   PlanOptions options{.precision = machine_.info().backend == "cpu" ? Precision::Fp32 : contents_.recipe.precision,
                       .effort = contents_.recipe.effort,
                       .cache_folder = cache_folder_,
-                      .tactics_from = precedent_for(profile, stage, sizes)};
+                      .tactics_from = precedent_for(profile, stage, sizes),
+                      .is_baseline = contents_.recipe.is_baseline};
   for (const auto& [name, range] : profile) options.symbols.push_back({name, range.min, range.opt, range.max});
   return options;
 }

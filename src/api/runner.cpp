@@ -24,13 +24,13 @@ void copy_on_host(std::byte* to, const std::byte* from, int64_t bytes) {
 
 }  // namespace
 
-Runner::Runner(PlanStore& store)
+Runner::Runner(PlanStore& store, Tracer* tracer)
     : store_(store),
       graph_(store.network().graph),
       input_count_(graph_.inputs().size()),
       signature_(graph_),
       device_(*store.machine().first_device()),
-      pipeline_(store),
+      pipeline_(store, tracer),
       shapes_(input_count_ + graph_.outputs().size()),
       bytes_(shapes_.size()),
       addresses_(shapes_.size()),

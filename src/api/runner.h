@@ -10,13 +10,16 @@ namespace eaves::api {
 /// Its ports are the inputs, followed by the outputs.
 class Runner {
  public:
-  explicit Runner(PlanStore& store);
+  explicit Runner(PlanStore& store, Tracer* tracer = nullptr);
 
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream);
   void enqueue_copy(void* to, const void* from, size_t bytes, Stream stream);
   std::vector<TensorView> wait();
   NamedTensors run(const NamedTensors& inputs);
+
+  /// The value of each size symbol in the last request.
+  const Bindings& sizes() const { return pipeline_.sizes(); }
 
  private:
   /// Does nothing if the shapes are the last request's.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "builder/accounts.h"
 #include "builder/arena.h"
 #include "builder/audit.h"
 #include "builder/conditions.h"
@@ -32,11 +33,20 @@ std::vector<SizeSymbol> ranges_for(const Graph& graph, std::span<const SizeSymbo
   return symbols;
 }
 
-Graph specialise(const Graph& graph, std::span<const SizeSymbol> symbols) {
+Rewrites rewrites_for(const PlanOptions& options) {
+  return options.is_baseline ? Rewrites::KeepingNodesApart : Rewrites::All;
+}
+
+bool joins_source_nodes(const Option& option) {
+  const auto source_of = [](const Node* node) { return node->sources.empty() ? nullptr : node->sources.front(); };
+  return std::ranges::adjacent_find(option.match.nodes, std::not_equal_to(), source_of) != option.match.nodes.end();
+}
+
+Graph specialise(const Graph& graph, std::span<const SizeSymbol> symbols, Rewrites rewrites) {
   Substitution ranges;
   for (const SizeSymbol& symbol : symbols) ranges[symbol.name] = Expr::symbol(symbol.name, {symbol.min, symbol.max});
   Graph specialised = graph.clone(ranges);
-  optimize(specialised);
+  optimize(specialised, rewrites);
   return specialised;
 }
 
@@ -63,7 +73,7 @@ class Planner {
     Draft draft{
         .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
     std::vector<SizeCondition> conditions = conditions_of(draft.graph.nodes());
-    place(draft, reporter_);
+    place(draft, rewrites_for(options_), reporter_);
     choose_precision(draft, options_.precision);
     assign_storage(draft);
 
@@ -71,11 +81,14 @@ class Planner {
     for (int device = 0; device < std::ssize(backends_); ++device) sites.push_back(site_of(draft, device));
     std::vector<Option> options;
     for (size_t device = 0; device < sites.size(); ++device) gather_options(*backends_[device], sites[device], options);
+    if (options_.is_baseline) std::erase_if(options, joins_source_nodes);
     if (options_.check_every_candidate) audit(laboratory_, options, reporter_);
     if (options_.tactics_from != nullptr) keep_choices_of(*options_.tactics_from, region, sites, options);
     const std::vector<Winner> winners = select(sites, options, tuner_, options_.effort);
 
     Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
+    write_accounts(plan, winners, options, region);
+    plan.is_baseline = options_.is_baseline;
     plan.symbols = symbols_;
     plan.conditions = std::move(conditions);
     plan.conditions.insert(plan.conditions.end(), draft.ceilings.begin(), draft.ceilings.end());
@@ -112,7 +125,7 @@ Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> ba
 
   reporter.progress("optimising", 0, 1);
   std::vector<SizeSymbol> symbols = builder::ranges_for(graph, options.symbols);
-  Graph specialised = builder::specialise(graph, symbols);
+  Graph specialised = builder::specialise(graph, symbols, builder::rewrites_for(options));
   std::erase_if(symbols, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
   reporter.progress("optimising", 1, 1);
 

@@ -20,6 +20,8 @@ struct PlanOptions {
   int64_t workspace_bytes = kDefaultWorkspace;
   /// Whether foreign tactics may compete.
   bool use_libraries = false;
+  /// For comparison: fuses nothing, and has each source node's kernel launched by itself, as frameworks do.
+  bool is_baseline = false;
 };
 
 /// Plans a graph as lowered. Each node goes to the first of `backends` that accepts it or its decomposition, and the

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "builder/builder.h"
+#include "passes/passes.h"
 
 namespace eaves::builder {
 
@@ -44,7 +45,7 @@ struct Draft {
 };
 
 /// Gives each node a device and each graph output a result of its own, and adds the transfers.
-void place(Draft& draft, const Reporter& reporter);
+void place(Draft& draft, Rewrites rewrites, const Reporter& reporter);
 
 /// Decides how each contraction multiplies, and which values are narrow.
 void choose_precision(Draft& draft, Precision precision);

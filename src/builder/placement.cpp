@@ -122,9 +122,9 @@ void pin_values(Draft& draft) {
 
 }  // namespace
 
-void place(Draft& draft, const Reporter& reporter) {
+void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
   if (decompose_refused(draft)) {
-    optimize(draft.graph);
+    optimize(draft.graph, rewrites);
     decompose_refused(draft);  // A pass may have put the parts together again.
   }
   separate_outputs(draft.graph);

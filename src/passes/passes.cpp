@@ -11,7 +11,10 @@ namespace {
 struct Pass {
   std::string_view name;
   bool (*run)(Graph& graph);
+  bool joins_nodes = false;
 };
+
+constexpr bool kJoinsNodes = true;
 
 // The second and third come before constant folding, which would otherwise transpose weights and expand broadcasts.
 constexpr std::array kPasses = {
@@ -24,17 +27,17 @@ constexpr std::array kPasses = {
     Pass{"drop_identities", passes::drop_identities},
     Pass{"cancel_transposes", passes::cancel_transposes},
     Pass{"merge_duplicates", passes::merge_duplicates},
-    Pass{"fold_padding", passes::fold_padding},
+    Pass{"fold_padding", passes::fold_padding, kJoinsNodes},
     Pass{"reduce_global_pools", passes::reduce_global_pools},
-    Pass{"fold_affine", passes::fold_affine},
-    Pass{"hoist_activations", passes::hoist_activations},
-    Pass{"merge_thin_convolutions", passes::merge_thin_convolutions},
+    Pass{"fold_affine", passes::fold_affine, kJoinsNodes},
+    Pass{"hoist_activations", passes::hoist_activations, kJoinsNodes},
+    Pass{"merge_thin_convolutions", passes::merge_thin_convolutions, kJoinsNodes},
 };
 
 /// These hide what the others look for, and so wait until those have settled.
 constexpr std::array kLatePasses = {
-    Pass{"merge_chains", passes::merge_chains},
-    Pass{"fuse_columns", passes::fuse_columns},
+    Pass{"merge_chains", passes::merge_chains, kJoinsNodes},
+    Pass{"fuse_columns", passes::fuse_columns, kJoinsNodes},
     Pass{"split_phases", passes::split_phases},
     Pass{"flatten_patches", passes::flatten_patches},
 };
@@ -54,20 +57,21 @@ bool run_pass(const Pass& pass, Graph& graph) {
   }
 }
 
-bool run_round(Graph& graph, std::span<const Pass> passes) {
+bool run_round(Graph& graph, std::span<const Pass> passes, Rewrites rewrites) {
   graph.tidy();  // This is all that removing dead code takes.
   bool changed = false;
-  for (const Pass& pass : passes) changed |= run_pass(pass, graph);
+  for (const Pass& pass : passes)
+    if (rewrites == Rewrites::All || !pass.joins_nodes) changed |= run_pass(pass, graph);
   for (Node* node : graph.nodes())
-    for (Graph& region : node->regions) changed |= run_round(region, passes);
+    for (Graph& region : node->regions) changed |= run_round(region, passes, rewrites);
   return changed;
 }
 
 }  // namespace
 
-void optimize(Graph& graph) {
+void optimize(Graph& graph, Rewrites rewrites) {
   for (int round = 0; round < kMostRounds; ++round)
-    if (!run_round(graph, kPasses) && !run_round(graph, kLatePasses)) return;
+    if (!run_round(graph, kPasses, rewrites) && !run_round(graph, kLatePasses, rewrites)) return;
 }
 
 }  // namespace eaves

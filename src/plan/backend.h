@@ -51,6 +51,12 @@ struct PackedConstant {
   std::function<Tensor()> pack;  ///< Thread-safe.
 };
 
+/// How a kernel's products differ from those of its nodes. Its floor follows from this.
+struct Arithmetic {
+  double ratio = 1;       ///< Its multiply-adds for each of theirs: a quarter by Winograd's method with 4x4 tiles.
+  bool is_plain = false;  ///< Whether they are Exact, whatever the site would allow.
+};
+
 /// What a candidate runs. Its step's outputs are the match's.
 struct Kernel {
   /// The step's inputs: values that are not constant, and packed constants.
@@ -61,6 +67,8 @@ struct Kernel {
   Attributes parameters;
   /// Scratch memory, which holds anything at first. If there is any, it is a last output of the step, of UInt8.
   int64_t workspace_bytes = 0;
+  Arithmetic arithmetic;
+  Expr tasks;  ///< The parts of its work that processors take one each. 0 if it spreads over any number.
 };
 
 /// One way to compute a match.

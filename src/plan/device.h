@@ -23,6 +23,12 @@ struct Frame {
   const Bindings& sizes;
 };
 
+/// When a step ran, in microseconds from any origin.
+struct Span {
+  double start_us = 0;
+  double end_us = 0;
+};
+
 /// Consecutive Compute steps of one device, ready to run. It serves one thread at a time.
 class Executable {
  public:
@@ -33,6 +39,12 @@ class Executable {
 
   /// Once the stream has been synchronised, throws if a step reported a fault since the last call.
   virtual void report_faults() {}
+
+  /// Makes the steps of all requests note their spans, without changing how they overlap. It comes before the first
+  /// request. Host devices need neither of these two, since their callers can time them.
+  virtual void start_tracing() {}
+  /// Once the stream has been synchronised: each step's span in the last request. It includes an early start.
+  virtual std::vector<Span> spans(Stream /*stream*/) { return {}; }
 };
 
 /// All functions are thread-safe.

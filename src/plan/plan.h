@@ -59,6 +59,7 @@ struct Step {
   double flops = 0;  ///< These three at the optimal sizes.
   double bytes = 0;
   double time_us = 0;
+  Attributes account;  ///< A Compute step's: see plan/account.h.
 };
 
 /// A free size of the inputs, or one that an earlier stage has read from data.
@@ -92,6 +93,7 @@ struct Plan {
   std::vector<Step> steps;                ///< In an order in which they may run one by one.
   bool checked = true;                    ///< False if it was made for a described target, and so never ran.
   std::vector<SizeCondition> conditions;  ///< No step may run on sizes that break one.
+  bool is_baseline = false;               ///< Whether steps are launched one by one. Such a plan is never stored.
 };
 
 /// Checks, without any device, that indices and views stay in bounds, that each read is ordered after the writes it

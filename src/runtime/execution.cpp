@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "runtime/tracer.h"
 
 namespace eaves {
 
@@ -61,15 +62,18 @@ Activation::Activation(const LoadedPlan::Body& body, Queues& queues, Executables
   const std::vector<Step>& steps = plan_.steps;
   for (size_t first = 0, end = 0; first < steps.size(); first = end) {
     const int device = steps[first].device;
-    while (end < steps.size() && steps[end].kind == Step::Kind::Compute && steps[end].device == device) ++end;
+    const size_t limit = plan_.is_baseline || is_observed_singly(queues_, device) ? first + 1 : steps.size();
+    while (end < limit && steps[end].kind == Step::Kind::Compute && steps[end].device == device) ++end;
     if (end == first) {
       stages_.push_back(stage_for(steps[end++], body.regions[first], executables));
+      observe(stages_.back(), {&steps[first], 1}, nullptr, queues_);
       continue;
     }
     executables.push_back(queues_.device(device).prepare(steps, first, end - first, body.modules));
     stages_.emplace_back([this, device, executable = executables.back().get()](const Bindings& sizes) {
       executable->enqueue({addresses_, sizes}, queues_.turn_to(device));
     });
+    observe(stages_.back(), {&steps[first], end - first}, executables.back().get(), queues_);
   }
 }
 
@@ -164,9 +168,9 @@ void Activation::copy_into(const View& view, Place from, const Bindings& sizes) 
   queues_.copy(place_of(view, sizes), from, byte_size(view.dtype, count));
 }
 
-Execution::Execution(std::shared_ptr<const LoadedPlan> plan)
+Execution::Execution(std::shared_ptr<const LoadedPlan> plan, Tracer* tracer)
     : plan_(std::move(plan)),
-      queues_(plan_->devices()),
+      queues_(plan_->devices(), tracer),
       activation_(std::make_unique<Activation>(plan_->body(), queues_, executables_)) {}
 
 Execution::~Execution() = default;

@@ -9,7 +9,7 @@ class Activation;
 /// The arenas and launch state for running one plan, one request at a time. All of it is made up front.
 class Execution {
  public:
-  explicit Execution(std::shared_ptr<const LoadedPlan> plan);
+  explicit Execution(std::shared_ptr<const LoadedPlan> plan, Tracer* tracer = nullptr);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
   ~Execution();

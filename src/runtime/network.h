@@ -2,6 +2,7 @@
 #pragma once
 
 #include "eaves/options.h"
+#include "ir/outline.h"
 #include "plan/plan.h"
 
 namespace eaves {
@@ -15,6 +16,7 @@ struct Network {
   /// The model's names for the axes of inputs and outputs, by tensor. They outlast the symbols of sizes that are fixed.
   std::map<std::string, std::vector<std::string>> axis_names;
   std::map<std::string, std::string> model_metadata;
+  Outline outline;
 
   /// Empty if the model gives none.
   std::string axis_name(const std::string& tensor, size_t axis) const {
@@ -34,6 +36,7 @@ struct Recipe {
   std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
   int64_t workspace = kDefaultWorkspace;
   bool own_kernels = false;
+  bool is_baseline = false;  ///< As in PlanOptions. It is never stored.
 };
 
 /// A plan, and the requests that it serves. A network has one stage, and another after each pause to read sizes.

@@ -9,7 +9,8 @@ constexpr int64_t kScalarBytes = sizeof(int64_t);
 
 }  // namespace
 
-Queues::Queues(const Devices& devices) : devices_(devices), own_streams_(devices.size()), mailboxes_(devices.size()) {
+Queues::Queues(const Devices& devices, Tracer* tracer)
+    : devices_(devices), tracer_(tracer), own_streams_(devices.size()), mailboxes_(devices.size()) {
   for (size_t i = 1; i < devices.size(); ++i) own_streams_[i] = devices[i]->create_stream();
 }
 

@@ -4,6 +4,8 @@
 
 namespace eaves {
 
+class Tracer;
+
 /// An address on one of a plan's devices.
 struct Place {
   int device = 0;
@@ -14,9 +16,11 @@ struct Place {
 /// it. So a plan that stays on one device never waits.
 class Queues {
  public:
-  explicit Queues(const Devices& devices);
+  explicit Queues(const Devices& devices, Tracer* tracer = nullptr);
 
   Device& device(int index) const { return *devices_[index]; }
+  /// Null unless the work is traced.
+  Tracer* tracer() const { return tracer_; }
 
   /// Starts a request. `stream` is device 0's, and may hold unfinished work.
   void begin(Stream stream);
@@ -25,6 +29,8 @@ class Queues {
 
   /// The stream on which work for `device` follows all earlier work.
   Stream turn_to(int device);
+  /// Waits for all earlier work.
+  void wait() { device(busy_).synchronize(turn_to(busy_)); }
 
   void copy(Place to, Place from, int64_t bytes);
   /// Waits for a scalar.
@@ -36,6 +42,7 @@ class Queues {
   std::byte* mailbox(int device);
 
   const Devices& devices_;
+  Tracer* tracer_;
   std::vector<std::shared_ptr<void>> own_streams_;  ///< By device; none for device 0.
   std::vector<Memory> mailboxes_;                   ///< By device: host memory for a scalar in each direction.
   Stream callers_stream_ = nullptr;

@@ -1,6 +1,7 @@
 // What is fused, and that each family of kernels compiles. None of it needs a GPU.
 #include <gmock/gmock.h>
 
+#include "backends/cuda/kernel_files.h"
 #include "cuda/sketch.h"
 #include "eaves/error.h"
 #include "ops/movement.h"
@@ -102,6 +103,13 @@ TEST_F(Planning, SuppressionStaysOnTheGpu) {
   Value* kept = ops::suppress_overlaps(graph, input({1, 5000, 4}), input({1, 3, 5000}), input({}, DType::Int64),
                                        input({}), input({}));
   EXPECT_THAT(tactics(kept, Precision::Fp32, "sm_75"), ElementsAre("suppress overlaps"));
+}
+
+TEST(Kernels, OpenAScopeSoThatTheyCanBeTraced) {
+  for (const auto& [name, text] : cuda::kernel_files()) {
+    const std::string_view code = text;
+    EXPECT_TRUE(code.find("__global__") == code.npos || code.find("const KernelScope ") != code.npos) << name;
+  }
 }
 
 TEST_F(Planning, AFreeBatchIsAnArgumentOfTheSameKernels) {

@@ -18,8 +18,8 @@ struct TensorMap {
   bool is_im2col() const { return !window_strides.empty(); }
 };
 
-/// A kernel's first parameter is a structure of 8-byte fields: the addresses of the step's inputs and outputs, that of
-/// the status word, and `sizes`. Its second, if any, is the tensor map.
+/// A kernel's first parameter is a structure of 8-byte fields: the addresses of the step's inputs and outputs, those of
+/// the status word and of its stamps, and `sizes`. Its second, if any, is the tensor map.
 struct Launch {
   std::string kernel;
   Expr blocks;

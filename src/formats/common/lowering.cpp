@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/fail.h"
+#include "ops/products.h"
 
 namespace eaves::formats {
 namespace {
@@ -33,7 +34,7 @@ void count_flops(const Graph& graph) {
     for (const Graph& region : node->regions) count_flops(region);
     if (std::ranges::all_of(node->inputs, is_fixed)) {
       foldable.insert(node);
-    } else if (node->primitive->flops != nullptr && !node->sources.empty()) {
+    } else if (ops::sums_products(*node) && !node->sources.empty()) {
       // Lowering made the source mutable, and nobody else has seen it yet.
       Expr& flops = std::const_pointer_cast<SourceNode>(node->sources.front())->flops;
       flops = flops + node->primitive->flops(*node);

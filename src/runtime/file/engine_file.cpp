@@ -33,12 +33,28 @@ Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, 
     const auto tensor = flat.string(entry.first);
     return schema::CreateAxisNames(flat, tensor, flat.strings(entry.second));
   });
-  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata));
+  const auto outline = flat.list(network.outline, [&](const OutlineNode& node) {
+    const auto name = flat.string(node.name);
+    const auto op = flat.string(node.op);
+    return schema::CreateOutlineNode(flat, name, op, flat.CreateVector(node.inputs), node.is_needed);
+  });
+  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline);
+}
+
+Outline read_outline(const List<schema::OutlineNode>* stored) {
+  if (stored == nullptr) return {};
+  Outline outline = read_list(stored, [](const schema::OutlineNode* node) {
+    return OutlineNode{node->name()->str(), node->op()->str(), read_numbers(node->inputs()), node->is_needed()};
+  });
+  for (const OutlineNode& node : outline)
+    for (const uint32_t input : node.inputs) referenced(outline, input);
+  return outline;
 }
 
 Network read_network(const schema::Network& stored, const ContainerReader& container) {
   Network network{.graph = GraphReader(*stored.tables(), container).read(stored.graph()),
-                  .model_metadata = read_metadata(stored.metadata())};
+                  .model_metadata = read_metadata(stored.metadata()),
+                  .outline = read_outline(stored.outline())};
   for (const schema::AxisNames* axes : *stored.axis_names())
     network.axis_names[axes->tensor()->str()] = read_strings(axes->names());
   return network;

@@ -65,9 +65,10 @@ class PlanWriter {
     const auto candidate = flat_.string(step.candidate);
     const auto choice_key = flat_.string(step.choice_key);
     const auto source_nodes = flat_.strings(step.source_nodes);
+    const auto account = graphs_.write(step.account);
     return schema::CreateStep(flat_, static_cast<uint8_t>(step.kind), step.device, after, inputs, outputs, step.code,
                               graph, parameters, regions, tactic, candidate, choice_key, source_nodes, step.flops,
-                              step.bytes, step.time_us);
+                              step.bytes, step.time_us, account);
   }
 
   Offset<schema::Plan> write(const Plan& plan) {
@@ -157,7 +158,8 @@ class PlanReader {
             .source_nodes = read_strings(step->source_nodes()),
             .flops = step->flops(),
             .bytes = step->bytes(),
-            .time_us = step->time_us()};
+            .time_us = step->time_us(),
+            .account = graphs_.read(step->account())};
   }
 
   GraphReader graphs_;

@@ -18,7 +18,10 @@ Kernel generate(const Match& match, const Site& site, int64_t tile, const Kernel
   writer.add(tile == 1 ? direct_filters(layer, kernels) : winograd_filters(layer, tile, kernels));
   writer.set("tile", tile);
   writer.add_epilogue(*layer.node);
-  return writer.finish();
+  Kernel kernel = writer.finish();
+  if (tile > 1)
+    kernel.arithmetic.ratio = static_cast<double>((tile + 2) * (tile + 2)) / static_cast<double>(9 * tile * tile);
+  return kernel;
 }
 
 class ConvolutionTactic final : public CpuTactic {

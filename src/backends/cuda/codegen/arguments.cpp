@@ -75,7 +75,7 @@ std::string Arguments::size(const Expr& size) {
 std::string Arguments::declaration() const {
   std::string code = "struct Arguments {\n";
   for (const Field& field : fields_) code += text("  const {}* {};\n", stored_type(field.dtype), field.name);
-  code += text("  {}* {};\n  u32* status;\n", stored_type(output_.dtype), output_.name);
+  code += text("  {}* {};\n  u32* status;\n  u64* stamps;\n", stored_type(output_.dtype), output_.name);
   for (size_t i = 0; i < sizes_.size(); ++i) code += text("  i64 size{};\n", i);
   return code + "};\n";
 }

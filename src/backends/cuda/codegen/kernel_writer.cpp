@@ -145,7 +145,9 @@ Kernel KernelWriter::finish(std::string_view family, Launch launch) const {
   return {.inputs = arguments_.step_inputs(),
           .source = text("#include \"prelude.cuh\"\n{}constexpr int kThreads = {};\n{}#include \"{}.cuh\"\n",
                          arguments_.declaration(), launch.threads, code_, family),
-          .parameters = launch.to_attributes()};
+          .parameters = launch.to_attributes(),
+          .arithmetic = arithmetic_,
+          .tasks = launch.blocks};
 }
 
 std::optional<Expr> KernelWriter::load(const Value& value, const Index& index, const Expr& guard) {

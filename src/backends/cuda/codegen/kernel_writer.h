@@ -76,6 +76,8 @@ class KernelWriter {
   /// Argument 0 of `value` is the total.
   void epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total = DType::Float32);
 
+  void set_arithmetic(Arithmetic arithmetic) { arithmetic_ = arithmetic; }
+
   /// `family` names both the file, family.cuh, and its kernel, eaves_family. The launch gains its name and sizes.
   Kernel finish(std::string_view family, Launch launch) const;
 
@@ -87,6 +89,7 @@ class KernelWriter {
   const Site& site_;
   Arguments arguments_;
   std::string code_;
+  Arithmetic arithmetic_;
 };
 
 }  // namespace eaves::cuda

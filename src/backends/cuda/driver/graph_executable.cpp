@@ -4,7 +4,9 @@
 #include <atomic>
 
 #include "backends/cuda/driver/kernel_call.h"
+#include "backends/cuda/driver/stamps.h"
 #include "base/fail.h"
+#include "plan/profiler.h"
 
 namespace eaves::cuda {
 namespace {
@@ -42,6 +44,13 @@ class GraphExecutable final : public Executable {
             "an index in the inputs or the model is out of range for the tensor that it selects from");
   }
 
+  void start_tracing() override {
+    stamps_.emplace(context_, calls_.size());
+    for (size_t i = 0; i < calls_.size(); ++i) calls_[i].stamp_at(stamps_->address_of(i));
+  }
+
+  std::vector<Span> spans(Stream stream) override { return stamps_.value().read(static_cast<CUstream>(stream)); }
+
  private:
   using Instance = std::shared_ptr<CUgraphExec_st>;
 
@@ -60,6 +69,7 @@ class GraphExecutable final : public Executable {
   }
 
   void add_node(KernelCall& call, const Step& step) {
+    const ProfilerRange range(step);  // Profilers carry it over to each run of the node.
     std::vector<CUgraphNode> parents;
     for (const int earlier : step.after)
       if (earlier >= first_) parents.push_back(nodes_[earlier - first_]);
@@ -90,6 +100,7 @@ class GraphExecutable final : public Executable {
   int first_;
   std::shared_ptr<uint32_t> status_;
   std::vector<KernelCall> calls_;
+  std::optional<Stamps> stamps_;
 
   std::shared_ptr<CUgraph_st> graph_;
   std::vector<CUgraphNode> nodes_;

@@ -12,6 +12,9 @@ class KernelCall {
  public:
   KernelCall(const Step& step, std::shared_ptr<const Module> module, uint32_t* status);
 
+  /// Has the kernel note its span at this address, from the next bind() on.
+  void stamp_at(CUdeviceptr stamps) { stamps_ = stamps; }
+
   /// Works the arguments out again. Returns whether they changed.
   bool bind(const Frame& frame);
 
@@ -30,6 +33,7 @@ class KernelCall {
   std::shared_ptr<const Module> module_;
   CUfunction function_ = nullptr;
   uint32_t* status_;
+  CUdeviceptr stamps_ = 0;
   int64_t blocks_ = -1;
   std::vector<uint64_t> fields_;
   std::array<void*, 2> arguments_{};

@@ -3,7 +3,7 @@
 // Generated: kThreads, Position, vectors(), and compute(), which evaluates and stores one vector.
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_map(const Arguments args) {
-  let_next_kernels_start();
+  const KernelScope scope(args);
   const Position vector = Position(blockIdx.x) * kThreads + threadIdx.x;
   wait_for_earlier_kernels();
   if (vector < vectors(args)) compute(args, vector);

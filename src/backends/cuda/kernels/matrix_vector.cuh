@@ -7,7 +7,7 @@ constexpr int kDepthLanes = 16 / sizeof(Weight), kWarps = kSplit / 32;
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_matrix_vector(const Arguments args) {
   __shared__ float partials[kMaxRows][kThreads / 32];
-  let_next_kernels_start();
+  const KernelScope scope(args);
   const int part = threadIdx.x % kSplit, wanted = blockIdx.x * (kThreads / kSplit) + threadIdx.x / kSplit;
   const int channel = min(wanted, kChannels - 1);
 

@@ -139,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_mma_product(const A
     Stage stages[2];
     Strip strips[kThreads / 32];
   } shared;
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   if (batches(args) == 0 || rows(args) == 0 || columns(args) == 0) return;
 

@@ -24,7 +24,7 @@ DEVICE float combine_row(int pass, float total) {
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_normalize(const Arguments args) {
-  let_next_kernels_start();
+  const KernelScope scope(args);
   const int row = blockIdx.x * (kThreads / kSplit) + threadIdx.x / kSplit, part = threadIdx.x % kSplit;
   const int turns = ceil_div(vectors(args), kSplit), end = row < rows(args) ? vectors(args) : 0;
   wait_for_earlier_kernels();

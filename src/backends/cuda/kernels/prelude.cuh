@@ -41,6 +41,32 @@ DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
+/// Every kernel opens with one. It lets the next kernels start and, in a traced run, notes when this one starts and
+/// ends. driver/stamps.h has the layout, and reads them.
+class KernelScope {
+ public:
+  template <class Arguments>
+  DEVICE explicit KernelScope(const Arguments& args) : stamps_(args.stamps) {
+    let_next_kernels_start();
+    if (stamps_ != nullptr && blockIdx.x == 0 && threadIdx.x == 0) stamps_[1] = nanoseconds();
+  }
+
+  /// Few threads report, to many cache lines, so that their atomics do not queue. No GPU holds more blocks at once.
+  DEVICE ~KernelScope() {
+    if (stamps_ != nullptr && threadIdx.x % 128 == 0 && gridDim.x - blockIdx.x <= 8192)
+      atomicMax(stamps_ + blockIdx.x % 32 * 16, nanoseconds());
+  }
+
+ private:
+  static DEVICE u64 nanoseconds() {
+    u64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+  }
+
+  u64* const& stamps_;
+};
+
 // Between memory and registers.
 
 template <class T>

@@ -45,7 +45,7 @@ DEVICE void advance_unit(const Arguments& args, int step, int first_row, int uni
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) EAVES_CLUSTER eaves_recurrence(const Arguments args) {
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   const int first_row = blockIdx.x / kCluster * kRows, thread = blockIdx.x % kCluster * kThreads + threadIdx.x;
   if (!sizes_fit(args)) *args.status = 1;

@@ -7,7 +7,7 @@ constexpr int kVectors = kThreads / kSplit;
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_reduce(const Arguments args) {
   __shared__ Total partials[kLanes][kThreads];
-  let_next_kernels_start();
+  const KernelScope scope(args);
   const int part = kTermsAdjacent ? threadIdx.x % kSplit : threadIdx.x / kVectors;
   const Position vector =
       Position(blockIdx.x) * kVectors + (kTermsAdjacent ? threadIdx.x / kSplit : threadIdx.x % kVectors);

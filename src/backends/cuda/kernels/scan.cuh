@@ -5,7 +5,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_scan(const Arguments args) {
   __shared__ Total partials[kThreads];
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   const int part = threadIdx.x % kSplit;
   const i64 line = i64(blockIdx.x) * (kThreads / kSplit) + threadIdx.x / kSplit;

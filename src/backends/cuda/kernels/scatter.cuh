@@ -5,7 +5,7 @@
 // Generated: the sizes, Total, combine(), read_input(), read_update_count(), read_target(), read_update() and result().
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_scatter(const Arguments args) {
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   if (!sizes_fit(args)) *args.status = 1;
   // Neighbouring threads take neighbouring elements, whichever the axis.

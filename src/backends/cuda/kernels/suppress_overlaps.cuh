@@ -72,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_suppress_overlaps(c
   __shared__ Ranking ranking;
   __shared__ Box batch[kBatch], near[kNearBoxes];
   __shared__ Votes votes;
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   const int line = blockIdx.x;
   if (!sizes_fit(args)) *args.status = 1;

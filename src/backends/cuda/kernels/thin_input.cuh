@@ -126,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Ar
   extern __shared__ Access<16> memory[];
   Quad* const weights = reinterpret_cast<Quad*>(memory);
   Quad* const patch = weights + kWeightQuads;
-  let_next_kernels_start();
+  const KernelScope scope(args);
 
   constexpr int kTilesN = ceil_div(kChannels, kTileN), kWeightVectors = kWeightQuads * sizeof(Quad) / 16;
   const int tile_n = blockIdx.x % kTilesN;

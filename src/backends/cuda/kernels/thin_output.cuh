@@ -8,7 +8,7 @@ constexpr int kWeights = kTaps * kInputGroups * kChannels * kInputLanes;
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_output(const Arguments args) {
   __shared__ alignas(16) float weights[kWeights];
-  let_next_kernels_start();
+  const KernelScope scope(args);
   for (int i = threadIdx.x; i < kWeights; i += kThreads) weights[i] = args.weights[i];
   float sums[kTileY][kChannels];
   EAVES_UNROLL

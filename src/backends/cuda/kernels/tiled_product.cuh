@@ -35,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_tiled_product(const
   using Right = Stager<kTileN, kRightAlongDepth>;
   __shared__ alignas(16) Left::Tile left_tile;
   __shared__ alignas(16) Right::Tile right_tile;
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   if (batches(args) == 0 || rows(args) == 0 || columns(args) == 0) return;
 

@@ -6,7 +6,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_top_k(const Arguments args) {
   __shared__ Ranking ranking;
-  let_next_kernels_start();
+  const KernelScope scope(args);
   wait_for_earlier_kernels();
   const int line = blockIdx.x;
   if (!sizes_fit(args)) *args.status = 1;

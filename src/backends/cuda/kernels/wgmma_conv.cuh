@@ -292,7 +292,7 @@ struct Consumer {
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVES_CLUSTER
     eaves_wgmma_conv(const Arguments args, const __grid_constant__ TensorMap input) {
   extern __shared__ __align__(1024) char memory[];
-  let_next_kernels_start();
+  const KernelScope scope(args);
 
   constexpr int kPartialBytes = kSplit > 1 ? kTileSubtiles * 64 * kTileN * 4 : 0;
   const u32 start = shared_address(memory), partials = start + InputRing::kBytes + WeightRing::kBytes;

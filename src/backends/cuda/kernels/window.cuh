@@ -15,7 +15,7 @@ DEVICE constexpr int tap_between(int in, int out, int stride, int dilation, int 
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_window(const Arguments args) {
-  let_next_kernels_start();
+  const KernelScope scope(args);
   const u32 thread = blockIdx.x * kThreads + threadIdx.x;
   const u32 tiles_x = max(ceil_div(out_width(args), kTileX), 1), tiles_y = max(ceil_div(out_height(args), kTileY), 1);
   const int group = thread % kGroups, x0 = thread / kGroups % tiles_x * kTileX;

@@ -70,6 +70,7 @@ Kernel generate(const Problem& problem, int64_t split) {
   add_bias(writer, layer, layer.out_channels);
   declare_reader(writer, layer, depth, round_up(depth.vectors, in_flight * split));
   layer.declare_row_epilogue(writer, 1);
+  writer.set_arithmetic({.is_plain = true});
   return writer.finish("matrix_vector",
                        {.blocks = ceil_div(layer.out_channels, kThreads / split), .threads = kThreads});
 }

@@ -35,6 +35,7 @@ Kernel generate(const Match& match, const Site& site, const Sharing& sharing) {
   writer.epilogue(parameters, index, nest.rest, nest.term.dtype());
   const Expr position = parameters.add("position", nest.count());
   writer.reader("term", parameters, substitute(nest.term, nest.at(position)));
+  writer.set_arithmetic({.is_plain = true});
   return writer.finish("reduce", {.blocks = ceil_div(sharing.traversal.vectors(), sharing.threads() / sharing.split),
                                   .threads = sharing.threads()});
 }

@@ -41,6 +41,7 @@ Kernel generate(const Problem& problem, int64_t tile_y) {
   add_bias(writer, layer, layer.out_channels);
   layer.declare_reader(writer, {.tile_y = tile_y, .lanes = lanes});
   layer.declare_pixel_epilogue(writer, lanes_within(layer.out_channels, kMostChannels));
+  writer.set_arithmetic({.is_plain = true});
   return writer.finish("thin_output", {.blocks = ceil_div(threads_for(layer, tile_y), kThreads), .threads = kThreads});
 }
 

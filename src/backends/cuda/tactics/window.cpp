@@ -42,6 +42,7 @@ Kernel generate(const Problem& problem, const Tiling& tiling) {
   if (layer.weights != nullptr) add_weights(writer, layer, DType::Float32, "by tap", std::bind_front(pack, layer));
   layer.declare_reader(writer, tiling, layer.out_channels / layer.in_channels);
   layer.declare_pixel_epilogue(writer, tiling.lanes);
+  writer.set_arithmetic({.is_plain = true});
   return writer.finish("window", {.blocks = ceil_div(threads_for(layer, tiling), kThreads), .threads = kThreads});
 }
 

@@ -26,6 +26,7 @@ Kernel generate(const Match& match, const Site& site, const Tiling& tiling) {
   const Product product = Product::of(match, writer, Multiply::Exact).value();
   writer.constants({{"kEachM", tiling.each_m}, {"kEachN", tiling.each_n}});
   product.declare(writer, tiling.tile, 1, std::min<int64_t>(tiling.each_n, 4));
+  writer.set_arithmetic({.is_plain = true});
   return writer.finish("tiled_product", {.blocks = product.blocks(tiling.tile), .threads = tiling.threads()});
 }
 

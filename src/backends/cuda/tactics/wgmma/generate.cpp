@@ -217,6 +217,7 @@ Kernel generate(const Problem& problem, const Tiling& tiling, const Gpu& gpu) {
   writer.size("rows", layer.rows());
   writer.size("subtiles", subtiles_of(layer, tiling.feed));
   layer.declare_row_epilogue(writer, lanes_within(layer.out_channels, tiling.run));
+  writer.set_arithmetic({.ratio = static_cast<double>(tiling.parts)});
   return writer.finish("wgmma_conv", {.blocks = blocks_for(layer, tiling, gpu),
                                       .threads = tiling.threads(),
                                       .shared_bytes = Geometry(layer, tiling).shared_bytes(tiling),
