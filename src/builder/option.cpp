@@ -57,7 +57,10 @@ std::string problem_key(const Option& option) {
 }
 
 std::string choice_key(const Option& option, std::string_view region) {
-  const auto place = [&](const Node* node) { return std::to_string(option.site->open_nodes.at(node)); };
+  const Site& site = *option.site;
+  const auto place = [&](const Node* node) {
+    return site.is_open(node) ? text("{}", site.open_nodes.at(node)) : "view";
+  };
   const DeviceInfo& device = option.backend->info();
   return digest(text("{} {} {} {} {}", device.backend, device.architecture, region,
                      join(option.match.nodes, " ", place), problem_key(option)));

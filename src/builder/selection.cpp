@@ -44,7 +44,8 @@ class Selection {
     for (int item = 0; item < std::ssize(nodes_); ++item) items[nodes_[item]] = item;
     for (const Option& option : options) {
       Tile& tile = tiles_.emplace_back();
-      for (const Node* node : option.match.nodes) tile.items.push_back(items.at(node));
+      for (const Node* node : option.match.nodes)
+        if (items.contains(node)) tile.items.push_back(items.at(node));
     }
   }
 

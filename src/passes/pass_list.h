@@ -29,6 +29,9 @@ bool drop_identities(Graph& graph);
 /// Sinks transposes until they meet and cancel. Those that move no data become reshapes.
 bool cancel_transposes(Graph& graph);
 
+/// A transpose between two reshapes that undo each other becomes one transpose.
+bool lift_transposes(Graph& graph);
+
 /// Merges equal constants, and equal nodes with the same operands.
 bool merge_duplicates(Graph& graph);
 

@@ -26,6 +26,7 @@ constexpr std::array kPasses = {
     Pass{"slice_gathers", passes::slice_gathers},
     Pass{"drop_identities", passes::drop_identities},
     Pass{"cancel_transposes", passes::cancel_transposes},
+    Pass{"lift_transposes", passes::lift_transposes},
     Pass{"merge_duplicates", passes::merge_duplicates},
     Pass{"fold_padding", passes::fold_padding, kJoinsNodes},
     Pass{"reduce_global_pools", passes::reduce_global_pools},

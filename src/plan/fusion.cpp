@@ -34,20 +34,6 @@ const Node* next_producer(const Nodes& nodes, const Site& site, const Predicate&
   return latest;
 }
 
-bool depends_on(const Value& value, const Node& ancestor, const Site& site) {
-  const int earliest = site.is_open(&ancestor) ? site.open_nodes.at(&ancestor) : 0;
-  std::unordered_set<const Node*> seen;
-  for (Nodes waiting{value.producer}; !waiting.empty();) {
-    const Node* node = waiting.back();
-    waiting.pop_back();
-    if (node == &ancestor) return true;
-    if (node == nullptr || !seen.insert(node).second) continue;
-    if (site.is_open(node) && site.open_nodes.at(node) < earliest) continue;
-    for (const Value* input : node->inputs) waiting.push_back(input->producer);
-  }
-  return false;
-}
-
 /// The most contractions on a path to `node`, as far back as residual blocks reach.
 int recent_depth(const Node* node, const Node* rival, const Site& site, int patience = 12) {
   if (node == nullptr || node->inputs.empty() || patience == 0 || depends_on(*rival->output(), *node, site)) return 0;
@@ -134,6 +120,44 @@ std::vector<Match> with_prologues_and_epilogues(const Node& anchor, const Site& 
   for (const Nodes& prologue : prologues_of(anchor, site))
     std::ranges::move(with_epilogues(prologue, anchor, site), std::back_inserter(matches));
   return matches;
+}
+
+Nodes with_producers_of(const Value& operand, Nodes nodes, const Site& site) {
+  Nodes added;
+  const auto leads_to_it = [&](const Node& user, const Value& input) {
+    return &input == &operand || holds(added, &user);
+  };
+  while (added.size() < kMostNodes) {
+    const Node* producer = next_producer(nodes, site, leads_to_it);
+    if (producer == nullptr) break;
+    nodes.push_back(added.emplace_back(producer));
+  }
+  return nodes;
+}
+
+Match with_activation(const Node& anchor, const Site& site) {
+  std::vector<Match> matches = with_epilogues({&anchor}, anchor, site);
+  std::erase_if(matches, [&](const Match& match) {
+    return std::ranges::any_of(match.nodes, [&](const Node* node) {
+      const auto is_outside = [&](const Value* input) { return !match.covers(input->producer); };
+      return node != &anchor && std::ranges::any_of(node->inputs, is_outside);
+    });
+  });
+  return matches.back();
+}
+
+bool depends_on(const Value& value, const Node& ancestor, const Site& site) {
+  const int earliest = site.is_open(&ancestor) ? site.open_nodes.at(&ancestor) : 0;
+  std::unordered_set<const Node*> seen;
+  for (Nodes waiting{value.producer}; !waiting.empty();) {
+    const Node* node = waiting.back();
+    waiting.pop_back();
+    if (node == &ancestor) return true;
+    if (node == nullptr || !seen.insert(node).second) continue;
+    if (site.is_open(node) && site.open_nodes.at(node) < earliest) continue;
+    for (const Value* input : node->inputs) waiting.push_back(input->producer);
+  }
+  return false;
 }
 
 const Node& anchor_of(const Match& match) {

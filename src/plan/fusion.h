@@ -21,6 +21,15 @@ std::vector<Match> with_prologues_and_epilogues(const Node& anchor, const Site& 
 /// `anchor` with ever more of the nodes after it that `admits` takes, and of the cheap ones that feed only those.
 std::vector<Match> closures_of(const Node& anchor, const Site& site, const Admits& admits);
 
+/// `nodes`, and before them all the cheap ones that compute nothing but `operand`.
+Nodes with_producers_of(const Value& operand, Nodes nodes, const Site& site);
+
+/// `anchor`, and the longest run after it that is a function of its result alone and has one result itself.
+Match with_activation(const Node& anchor, const Site& site);
+
+/// Whether `ancestor` lies on a path to `value`.
+bool depends_on(const Value& value, const Node& ancestor, const Site& site);
+
 /// The first node of a match that loops.
 const Node& anchor_of(const Match& match);
 

@@ -4,8 +4,19 @@
 
 namespace eaves {
 
+namespace {
+
+/// A view that needs no step comes straight after the node that it looks at.
+std::pair<int, int> place_of(const Node* node, const Site& site) {
+  int views = 0;
+  for (; !site.is_open(node); ++views) node = node->inputs[0]->producer;
+  return {site.open_nodes.at(node), views};
+}
+
+}  // namespace
+
 Match Match::of(std::vector<const Node*> nodes, const Site& site) {
-  std::ranges::sort(nodes, {}, [&](const Node* node) { return site.open_nodes.at(node); });
+  std::ranges::sort(nodes, {}, [&](const Node* node) { return place_of(node, site); });
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
 
   Match match{.nodes = std::move(nodes)};

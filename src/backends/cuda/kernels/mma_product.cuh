@@ -4,13 +4,9 @@
 // Generated: the tiling, Element, batches(), rows(), columns(), depth(), left(), right(), and the epilogue.
 // kLeftAlongDepth and kRightAlongDepth say which way each operand's vectors lie. They end in zeros.
 
-constexpr bool kTf32 = sizeof(Element) == 4;
-constexpr int kVector = 16 / sizeof(Element), kSliceK = 2 * kVector;
-constexpr int kWarpsN = kThreads / 32 / kWarpsM, kWarpM = kTileM / kWarpsM, kWarpN = kTileN / kWarpsN;
+#include "mma.cuh"
 
-/// A thread's share of 16 rows or columns by one slice of the depth: rows 0 to 7, rows 8 to 15, and both again for the
-/// slice's second half.
-using Fragment = Access<16>;
+constexpr int kWarpsN = kThreads / 32 / kWarpsM, kWarpM = kTileM / kWarpsM, kWarpN = kTileN / kWarpsN;
 
 /// An operand's tile in shared memory, in the order of its vectors. The padding spreads eight lines over all banks.
 template <int Width, bool AlongDepth>
@@ -28,19 +24,9 @@ struct alignas(16) Tile {
             elements[deep + lane / 2 * 4 + thread % 4][across + lane % 2 * 8 + thread / 4]);
       return fragment;
     }
-    const u32 line = __cvta_generic_to_shared(
-        AlongDepth ? &elements[across + thread % 16][deep + thread / 16 * kVector]
-                   : &elements[deep + thread / 16 * 8 + thread % 8][across + thread / 8 % 2 * 8]);
-#define EAVES_LOAD_MATRICES(order)                                                         \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" order ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])            \
-               : "r"(line))
-    if (AlongDepth)
-      EAVES_LOAD_MATRICES("");
-    else
-      EAVES_LOAD_MATRICES(".trans");
-#undef EAVES_LOAD_MATRICES
-    return fragment;
+    return AlongDepth
+               ? load_matrices(&elements[across + thread % 16][deep + thread / 16 * kVector])
+               : load_transposed_matrices(&elements[deep + thread / 16 * 8 + thread % 8][across + thread / 8 % 2 * 8]);
   }
 };
 
@@ -70,41 +56,10 @@ struct Stager {
   DEVICE void write(Target& tile) {
     EAVES_UNROLL
     for (int i = 0; i < kEach && exists(i); ++i) {
-#if __CUDA_ARCH__ >= 800
-      if (kTf32)
-        EAVES_LANES(kVector)
-          asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(reinterpret_cast<u32&>(values[i][lane])) : "f"(values[i][lane]));
-#endif
-      store<kVector>(&tile.elements[line(i)][place(i) * kVector], values[i]);
+      store_operands(&tile.elements[line(i)][place(i) * kVector], values[i]);
     }
   }
 };
-
-/// Adds the product of 16 rows and one half of 16 columns.
-DEVICE void multiply(float* sums, const Fragment& a, const Fragment& b, int half) {
-#define EAVES_SUMS "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-#if __CUDA_ARCH__ >= 800
-#define EAVES_MMA(shape, type)                                                                  \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                                   \
-      ".f32 "                                                                                   \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                         \
-      : EAVES_SUMS                                                                              \
-      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b.words[half]), \
-        "r"(b.words[half + 2]))
-  if (kTf32)
-    EAVES_MMA("m16n8k8", "tf32");
-  else
-    EAVES_MMA("m16n8k16", "f16");
-#undef EAVES_MMA
-#else
-  EAVES_LANES(2) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : EAVES_SUMS
-        : "r"(a.words[2 * lane]), "r"(a.words[2 * lane + 1]), "r"(b.words[2 * lane + half]));
-  }
-#endif
-#undef EAVES_SUMS
-}
 
 struct Stage {
   Tile<kTileM, kLeftAlongDepth> left;
