@@ -3,12 +3,29 @@
 #include "base/fail.h"
 
 namespace eaves::builder {
+namespace {
 
-void audit(Laboratory& laboratory, std::span<const Option> options, const Reporter& reporter) {
+/// Whether another option of the same tactic adds only nodes that do not loop.
+bool has_longer(const Option& option, std::span<const Option> options) {
+  return std::ranges::any_of(options, [&](const Option& other) {
+    const auto is_in_other = [&](const Node* node) { return other.match.covers(node); };
+    const auto is_shared_or_cheap = [&](const Node* node) {
+      return option.match.covers(node) || !node->has(Trait::Reduction);
+    };
+    return other.tactic == option.tactic && other.match.nodes.size() > option.match.nodes.size() &&
+           std::ranges::all_of(option.match.nodes, is_in_other) &&
+           std::ranges::all_of(other.match.nodes, is_shared_or_cheap);
+  });
+}
+
+}  // namespace
+
+void audit(Laboratory& laboratory, std::span<const Option> options, std::string_view tactic, const Reporter& reporter) {
   std::vector<Trial> trials;
   for (const Option& option : options)
-    if (option.backend->is_tuned())
+    if (tactic.empty() ? option.backend->is_tuned() : option.tactic->name() == tactic && !has_longer(option, options))
       for (const Candidate& candidate : option.candidates) trials.push_back({&option, &candidate});
+  ensure(tactic.empty() || !trials.empty(), "the tactic to check offers a kernel");
   laboratory.generate(trials);
 
   std::unordered_set<std::string_view> seen;

@@ -7,6 +7,7 @@
 #include "builder/arena.h"
 #include "builder/audit.h"
 #include "builder/conditions.h"
+#include "builder/rehearsal.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
@@ -16,6 +17,7 @@ namespace eaves {
 namespace builder {
 namespace {
 
+constexpr int kRehearsingEffort = 2;
 constexpr int kHighestEffort = 3;
 
 /// The ranges of the symbols that the graph mentions.
@@ -82,18 +84,26 @@ class Planner {
     std::vector<Option> options;
     for (size_t device = 0; device < sites.size(); ++device) gather_options(*backends_[device], sites[device], options);
     if (options_.is_baseline) std::erase_if(options, joins_source_nodes);
-    if (options_.check_every_candidate) audit(laboratory_, options, reporter_);
+    if (options_.check_every_candidate) audit(laboratory_, options, options_.checked_tactic, reporter_);
     if (options_.tactics_from != nullptr) keep_choices_of(*options_.tactics_from, region, sites, options);
-    const std::vector<Winner> winners = select(sites, options, tuner_, options_.effort);
+    std::vector<Winner> winners = select(sites, options, tuner_, options_.effort);
 
-    Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
+    const auto assembled = [&] {
+      Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
+      plan.symbols = symbols_;
+      for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
+      plan_arenas(plan, reporter_);
+      return plan;
+    };
+    const auto is_kernel = [&](const Node* node) { return draft.is_compute(*node); };
+    if (options_.effort >= kRehearsingEffort && std::ranges::all_of(draft.graph.nodes(), is_kernel))
+      rehearse(winners, assembled, {laboratory_, tuner_, disk_, region});
+
+    Plan plan = assembled();
     write_accounts(plan, winners, options, region);
     plan.is_baseline = options_.is_baseline;
-    plan.symbols = symbols_;
     plan.conditions = std::move(conditions);
     plan.conditions.insert(plan.conditions.end(), draft.ceilings.begin(), draft.ceilings.end());
-    for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
-    plan_arenas(plan, reporter_);
     return plan;
   }
 

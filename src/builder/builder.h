@@ -17,6 +17,8 @@ struct PlanOptions {
   /// For tests: compiles every candidate of every match and, given a device, checks each at every output element
   /// against the reference. A candidate that would be dropped is an error.
   bool check_every_candidate = false;
+  /// Narrows that to one tactic, and to the longest of its matches that hold the same layers. It must have some.
+  std::string checked_tactic;
   int64_t workspace_bytes = kDefaultWorkspace;
   /// Whether foreign tactics may compete.
   bool use_libraries = false;

@@ -33,9 +33,9 @@ class Laboratory {
   /// Runs `work`, and makes any error the trial's failure, unless it has left the device unusable.
   void attempt(Trial& trial, const std::function<void()>& work);
 
- private:
   Workbench& bench_of(const Backend& backend);
 
+ private:
   CodeStore code_;
   std::vector<Bindings> sizes_;  ///< The optimal ones, and the smallest if they differ.
   std::map<const Backend*, Workbench> benches_;

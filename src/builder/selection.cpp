@@ -20,7 +20,7 @@ struct Effort {
   double optimism;  ///< How much better than its estimate another tactic is hoped to be.
 };
 
-constexpr std::array<Effort, 4> kEfforts = {{{1, 0, 1}, {4, 150, 0.9}, {12, 450, 0.85}, {32, 1500, 0.7}}};
+constexpr std::array<Effort, 4> kEfforts = {{{1, 0, 1}, {4, 150, 0.9}, {12, 700, 0.85}, {32, 1500, 0.7}}};
 
 std::vector<const Node*> open_nodes(std::span<const Site> sites) {
   std::vector<const Node*> open;

@@ -16,6 +16,10 @@ constexpr double kCloseCall = 1.1;
 constexpr size_t kMostFinalists = 3;
 constexpr int kRunOffRounds = 2;
 
+/// Cold weights and other neighbours have been seen to overturn a lead of this factor.
+constexpr double kWithinReach = 1.25;
+constexpr size_t kMostRivals = 4;
+
 std::vector<std::span<Trial>> heats_of(std::span<Trial> trials) {
   std::vector<std::span<Trial>> heats;
   while (!trials.empty()) {
@@ -84,7 +88,10 @@ std::vector<Winner> Tuner::run_heats(std::span<Trial> trials) {
     if (const std::vector<Trial*> ranked = contenders(heat); !ranked.empty()) {
       Trial& best = *ranked.front();
       const double time_us = times(option) ? record_of(best).time_us : best.candidate->estimated_us;
-      winners.push_back({&option, best.candidate, std::move(best.kernel), time_us});
+      Winner& winner = winners.emplace_back(Winner{&option, best.candidate, std::move(best.kernel), time_us, best.key});
+      for (Trial* rival : std::span(ranked).subspan(1))
+        if (times(option) && winner.rivals.size() < kMostRivals && time_of(*rival) < kWithinReach * time_us)
+          winner.rivals.push_back(std::move(*rival));
     }
   }
   if (!wanted.empty() && method_ != Method::Compile) reporter_.progress("timing", std::ssize(heats), std::ssize(heats));
@@ -117,14 +124,25 @@ bool Tuner::is_decided(std::span<Trial* const> ranked) {
 void Tuner::measure(std::span<Trial> heat) {
   Rig rig = laboratory_.rig_for(contenders(heat), Coverage::Samples);
   if (times(*heat[0].option)) time_untimed(rig, heat);
-  for (std::vector<Trial*> ranked = contenders(heat); !is_decided(ranked); ranked = contenders(heat)) {
-    Trial& best = *ranked.front();
-    laboratory_.attempt(best, [&] {
-      best.failure = rig.check(best.kernel).value_or("");
-      record_of(best).verdict = best.failure.empty() ? Record::Verdict::Right : Record::Verdict::Wrong;
-      store(best);
-    });
+  for (std::vector<Trial*> ranked = contenders(heat); !is_decided(ranked); ranked = contenders(heat))
+    check(rig, *ranked.front());
+}
+
+void Tuner::check(Rig& rig, Trial& trial) {
+  laboratory_.attempt(trial, [&] {
+    trial.failure = rig.check(trial.kernel).value_or("");
+    record_of(trial).verdict = trial.failure.empty() ? Record::Verdict::Right : Record::Verdict::Wrong;
+    store(trial);
+  });
+}
+
+bool Tuner::is_right(Trial& rival) {
+  if (record_of(rival).verdict == Record::Verdict::Unchecked) {
+    Rig rig = laboratory_.rig_for(std::array{&rival}, Coverage::Samples);
+    check(rig, rival);
+    warn_of_failures({&rival, 1});
   }
+  return record_of(rival).verdict == Record::Verdict::Right;
 }
 
 void Tuner::time_untimed(Rig& rig, std::span<Trial> heat) {

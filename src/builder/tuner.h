@@ -10,6 +10,9 @@ struct Winner {
   const Candidate* candidate = nullptr;
   Kernel kernel;
   double time_us = 0;  ///< Measured, or else the estimate.
+  std::string key;     ///< That of its trial.
+  /// Those that came so close, alone, that they may be faster within the network. They have not been checked.
+  std::vector<Trial> rivals;
 };
 
 /// Finds the fastest right candidate of each option. What it learns about a kernel it remembers, on disk too.
@@ -28,6 +31,10 @@ class Tuner {
   /// with a warning, and an option with none left has no winner.
   std::vector<Winner> tune(std::span<const Option* const> options, int width);
 
+  /// Checks a rival that has been timed, and warns if it is wrong.
+  bool is_right(Trial& rival);
+  double time_of(const Trial& rival) { return record_of(rival).time_us; }
+
  private:
   struct Record {
     enum class Verdict : int64_t { Unchecked, Right, Wrong };
@@ -44,6 +51,7 @@ class Tuner {
   std::vector<Trial*> contenders(std::span<Trial> heat);
   bool is_decided(std::span<Trial* const> ranked);
   void measure(std::span<Trial> heat);
+  void check(Rig& rig, Trial& trial);
   void time_untimed(Rig& rig, std::span<Trial> heat);
   void run_off(Rig& rig, std::span<Trial* const> ranked);
   void warn_of_failures(std::span<const Trial> heat);
