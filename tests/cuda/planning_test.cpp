@@ -38,12 +38,11 @@ class Planning : public testing::Test, protected Sketch {
   Plan plan_;
 };
 
-TEST_F(Planning, AClassifierTakesOneLaunchALayer) {
+TEST_F(Planning, AClassifierTakesAtMostOneLaunchALayer) {
   Value* x = ops::pool(graph, stem(64), square_window(3, 2), {});
   x = relu_of_sum(conv(relu(conv(x, 64, square_window(3), 64)), 64, square_window(1)), x);
   x = ops::reshape(graph, ops::reduce(graph, x, ops::Reduction::Mean, {2}), {1, 64 * 28});
-  EXPECT_THAT(tactics(dense(x, 1000)),
-              ElementsAre("thin input", "window", "window", "wgmma", "reduce", "matrix-vector"));
+  EXPECT_THAT(tactics(dense(x, 1000)), ElementsAre("thin input", "window", "separable", "reduce", "matrix-vector"));
   EXPECT_FALSE(plan_.checked);
 }
 
@@ -60,7 +59,7 @@ TEST_F(Planning, TheLongerBranchTakesTheResidualSum) {
   Value* x = stem(64);
   Value* shortcut = conv(x, 128, square_window(1));
   Value* main = conv(relu(conv(x, 64, square_window(3))), 128, square_window(1));
-  ASSERT_EQ(tactics(relu_of_sum(shortcut, main)).size(), 4);
+  ASSERT_EQ(tactics(relu_of_sum(shortcut, main), Precision::Tf32).size(), 4);
   EXPECT_THAT(plan_.steps[1].after, ElementsAre(0));
   EXPECT_THAT(plan_.steps[2].after, ElementsAre(0));
 }
@@ -82,11 +81,42 @@ TEST_F(Planning, OlderGpusUseTheirOwnTensorCores) {
   EXPECT_THAT(tactics(x, Precision::Fp16, "sm_75"), ElementsAre("map", "mma product", "window", "mma product"));
 }
 
-TEST_F(Planning, AttentionIsTwoProductsAndOneSoftmax) {
-  const Shape heads{4, 12, 128, 64};
-  Value* scores = ops::matmul(graph, relu(input(heads)), relu(input(heads)), nullptr, true);
-  EXPECT_THAT(tactics(ops::matmul(graph, ops::softmax(graph, scores, 3), relu(input(heads))), Precision::Tf32),
-              ElementsAre("map", "map", "mma product", "normalize", "map", "mma product"));
+TEST_F(Planning, MaskedAttentionIsOneKernelThroughItsReshapes) {
+  EXPECT_THAT(tactics(attention({2, 12, 128, 64}, 197, 64, true), Precision::Tf32), ElementsAre("attention"));
+}
+
+TEST_F(Planning, AttentionWhoseWeightsAreReadElsewhereStaysApart) {
+  Value* result = attention({2, 12, 128, 64}, 128, 64, false);
+  graph.add_output("weights", result->producer->inputs[0]);
+  EXPECT_THAT(tactics(result, Precision::Tf32), ElementsAre("mma product", "normalize", "mma product"));
+}
+
+TEST_F(Planning, LayersThatShareAnInputShareALaunch) {
+  Value* x = stem(64, 14);
+  graph.add_output("other", relu(conv(x, 24, square_window(3))));
+  EXPECT_THAT(tactics(conv(x, 90, square_window(3))), ElementsAre("thin input", "wgmma siblings"));
+}
+
+TEST_F(Planning, APoolOfPairsJoinsItsConvolution) {
+  Value* x = relu(conv(stem(64, 224), 64, square_window(3)));
+  EXPECT_THAT(tactics(ops::pool(graph, x, {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {0, 0}}, {})),
+              ElementsAre("thin input", "wgmma pool"));
+}
+
+TEST_F(Planning, ABottleneckRunsOnIntoTheNext) {
+  Value* wide = stem(256, 300);
+  Value* x = relu(conv(relu(conv(wide, 64, square_window(1))), 64, square_window(3)));
+  wide = relu_of_sum(conv(x, 256, square_window(1)), wide);
+  x = relu(conv(relu(conv(wide, 64, square_window(1))), 256, square_window(3)));
+  EXPECT_THAT(tactics(relu_of_sum(x, wide)), ElementsAre("thin input", "wgmma", "wgmma chain", "wgmma"));
+  EXPECT_EQ(plan_.steps[2].outputs.size(), 2);
+}
+
+TEST_F(Planning, AnInvertedResidualIsOneKernelFromTuringOn) {
+  Value* x = ops::pool(graph, stem(24), square_window(3, 2), {});
+  Value* y = relu(conv(relu(conv(x, 144, square_window(1))), 144, square_window(3), 144));
+  EXPECT_EQ(tactics(relu_of_sum(conv(y, 24, square_window(1)), x), Precision::Fp16, "sm_75").back(), "separable");
+  EXPECT_EQ(plan_.steps.end()[-2].tactic, "window");
 }
 
 TEST_F(Planning, ALayerNormIsOneKernel) {

@@ -7,6 +7,7 @@
 #include "builder/builder.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
@@ -64,6 +65,25 @@ struct Sketch {
       return a / unary(Op::Sqrt, v + 1e-5) * gain;
     };
     return ops::map(graph, scaled, centred, variance, normal({x->shape().back().value()}, 1));
+  }
+
+  /// A mask may hide whole rows, whose weights are then replaced by zeros. It applies in another shape, as in Swin.
+  Value* attention(const Shape& queries, const Expr& keys, int64_t width, bool is_masked) {
+    const Shape scores_shape{queries[0], queries[1], queries[2], keys};
+    Value* scores = ops::matmul(graph, input(queries), input({queries[0], 1, keys, queries[3]}), nullptr, true);
+    scores = ops::map(graph, [](const Expr& a) { return a * 0.125; }, scores);
+    if (is_masked) {
+      const Shape paired{queries[0], floor_div(queries[1], 2), 2, queries[2], keys};
+      const auto hide = [](const Expr& a, const Expr& key, const Expr& query) {
+        return select(key & query, a, -HUGE_VAL);
+      };
+      scores = ops::map(graph, hide, ops::reshape(graph, scores, paired), input({2, 1, keys}, DType::Bool),
+                        input({queries[2], 1}, DType::Bool));
+      scores = ops::reshape(graph, scores, scores_shape);
+    }
+    Value* weights = ops::softmax(graph, scores, 3);
+    if (is_masked) weights = ops::map(graph, [](const Expr& w) { return select(!equal(w, w), 0, w); }, weights);
+    return ops::matmul(graph, weights, input({queries[0], queries[1], keys, width}));
   }
 
   Value* gated_recurrence(int64_t steps, const Expr& batch, int64_t units) {

@@ -64,10 +64,13 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     }
   }
 
-  void check(Value* result) {
+  bool has_wgmma() const { return backend_->info().architecture == "sm_90"; }
+
+  void check(Value* result, const char* tactic = "") {
     constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
     SCOPED_TRACE(to_string(graph));
-    const PlanOptions options{.precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true};
+    const PlanOptions options{
+        .precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true, .checked_tactic = tactic};
     EXPECT_NO_THROW(plan(result, backend_, options));
   }
 
@@ -134,6 +137,62 @@ TEST_P(Products, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 7, 11, 15, 23));
+
+using Siblings = Sweep;
+TEST_P(Siblings, MatchTheReference) {
+  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  const ops::Window window = any_window(GetParam() % 2 == 0 ? 1 : 3);
+  Value* x = any_image(between(5, 150), window);
+  for (int64_t more = between(1, 3); more > 0; --more)
+    graph.add_output("sibling" + std::to_string(more), then_pooled(relu(conv(x, 8 * between(1, 12), window))));
+  check(any_ending(conv(x, one_of({between(1, 90), 64}), window)), "wgmma siblings");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Siblings, testing::Range(0, 4));
+
+using PooledConvolutions = Sweep;
+TEST_P(PooledConvolutions, MatchTheReference) {
+  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  Value* x = input({any_batch(9), between(5, 100), between(2, 40), between(2, 40)});
+  x = relu(conv(x, one_of({between(5, 150), 64}), square_window(GetParam() == 3 ? 1 : 3)));
+  const ops::Pooling pooling{GetParam() % 2 == 0 ? ops::Pooling::Kind::Max : ops::Pooling::Kind::Average};
+  check(any_ending(ops::pool(graph, x, {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {between(0, 1), between(0, 1)}}, pooling)),
+        "wgmma pool");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, PooledConvolutions, testing::Range(0, 4));
+
+/// These and the next are in FP16. The last has more tiles than a GPU has processors.
+using Bottlenecks = Sweep;
+TEST_P(Bottlenecks, MatchTheReference) {
+  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  const int64_t side = GetParam() == 6 ? 200 : between(3, 30);
+  Value* x = input({GetParam() == 6 ? 1 : any_batch(5), between(5, 70), side, side + 1});
+  x = relu(conv(x, one_of({between(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));
+  x = conv(x, GetParam() == 4 ? 3 : between(130, 300), square_window(1));
+  x = relu_of_sum(x, input(x->shape()));
+  if (GetParam() % 2 == 0) graph.add_output("stored", then_pooled(x));
+  check(any_ending(conv(x, between(1, 130), square_window(1))), "wgmma chain");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Bottlenecks, testing::Values(0, 1, 3, 4, 6));
+
+using SeparableBlocks = Sweep;
+TEST_P(SeparableBlocks, MatchTheReference) {
+  const ops::Window window = GetParam() < 2 ? square_window(3, 1 + GetParam()) : any_window(5);
+  const int64_t hidden = GetParam() == 4 ? 2 * between(5, 50) : 8 * between(2, 60);
+  Value* x = relu(conv(any_image(8 * between(1, 12), window), hidden, square_window(1)));
+  check(any_ending(conv(relu(conv(x, hidden, window, hidden)), one_of({between(1, 170), 96}), square_window(1))),
+        "separable");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, SeparableBlocks, testing::Values(0, 1, 3, 4, 6));
+
+using Attentions = Sweep;
+TEST_P(Attentions, MatchTheReference) {
+  const int64_t multiple = GetParam() % 2 == 0 ? 8 : 1;
+  const auto size = [&] { return multiple * between(1, 96 / multiple); };
+  const Expr batch = any_batch(3);
+  const Expr keys = GetParam() == 4 ? free_size({"keys", 1, 77, 500}) : Expr(between(1, 300));
+  check(any_ending(attention({batch, 4, between(1, 150), size()}, keys, size(), GetParam() % 3 == 0)), "attention");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Attentions, testing::Range(0, 7));
 
 using Reductions = Sweep;
 TEST_P(Reductions, MatchTheReference) {

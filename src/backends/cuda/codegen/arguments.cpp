@@ -35,8 +35,12 @@ std::string_view stored_type(DType dtype) {
   broken("an element type without a spelling");
 }
 
-Arguments::Arguments(const Site& site, const Value& output)
-    : site_(site), output_{"output", site.view(&output).dtype, site.view(&output).alignment()} {}
+Arguments::Arguments(const Site& site, std::span<const Value* const> outputs) : site_(site) {
+  for (const Value* output : outputs) {
+    const View& view = site.view(output);
+    outputs_.push_back({outputs_.empty() ? "output" : text("output{}", outputs_.size()), view.dtype, view.alignment()});
+  }
+}
 
 int Arguments::slot_of(const Value& value) {
   if (slots_.contains(&value)) return slots_.at(&value);
@@ -67,6 +71,11 @@ void Arguments::add(std::string name, DType dtype, PackedConstant constant) {
   step_inputs_.emplace_back(std::move(constant));
 }
 
+int Arguments::slot_named(std::string_view name) const {
+  const auto found = std::ranges::find(fields_, name, &Field::name);
+  return found != fields_.end() ? static_cast<int>(found - fields_.begin()) : -1;
+}
+
 std::string Arguments::size(const Expr& size) {
   if (std::ranges::find(sizes_, size) == sizes_.end()) sizes_.push_back(size);
   return text("args.size{}", std::ranges::find(sizes_, size) - sizes_.begin());
@@ -75,7 +84,8 @@ std::string Arguments::size(const Expr& size) {
 std::string Arguments::declaration() const {
   std::string code = "struct Arguments {\n";
   for (const Field& field : fields_) code += text("  const {}* {};\n", stored_type(field.dtype), field.name);
-  code += text("  {}* {};\n  u32* status;\n  u64* stamps;\n", stored_type(output_.dtype), output_.name);
+  for (const Field& field : outputs_) code += text("  {}* {};\n", stored_type(field.dtype), field.name);
+  code += "  u32* status;\n  u64* stamps;\n  Prefetch prefetches[2];\n";
   for (size_t i = 0; i < sizes_.size(); ++i) code += text("  i64 size{};\n", i);
   return code + "};\n";
 }

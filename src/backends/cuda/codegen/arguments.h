@@ -17,7 +17,7 @@ class Arguments {
     Shape strides;  ///< Where expressions load from it.
   };
 
-  Arguments(const Site& site, const Value& output);
+  Arguments(const Site& site, std::span<const Value* const> outputs);
 
   /// The slot by which expressions load a value. A constant is passed as it is, row-major.
   int slot_of(const Value& value);
@@ -28,8 +28,10 @@ class Arguments {
   /// Code for an Int64 expression of the input sizes. The host evaluates it, so their names never reach the source.
   std::string size(const Expr& size);
 
+  /// The slot of the field with this name, or -1.
+  int slot_named(std::string_view name) const;
   const Field& input(int slot) const { return fields_[slot]; }
-  const Field& output() const { return output_; }
+  const Field& output(size_t position) const { return outputs_[position]; }
 
   std::string declaration() const;
   const auto& step_inputs() const { return step_inputs_; }
@@ -42,7 +44,7 @@ class Arguments {
   std::vector<Field> fields_;
   decltype(Kernel::inputs) step_inputs_;
   std::unordered_map<const Value*, int> slots_;
-  Field output_;
+  std::vector<Field> outputs_;
   Shape sizes_;
 };
 

@@ -67,8 +67,8 @@ std::string Emitter::load_code(int slot, const VectorLoad& load, std::string_vie
               guard, also.empty() ? "" : " && ", also);
 }
 
-void Emitter::store(const Expr& offset, const Expr& stored) {
-  const Arguments::Field& field = arguments_.output();
+void Emitter::store(const Expr& offset, const Expr& stored, size_t output) {
+  const Arguments::Field& field = arguments_.output(output);
   // Storing rounds anyway.
   const bool rounds = stored.op() == Op::Cast && stored.dtype() == field.dtype && is_float(field.dtype) &&
                       stored.operand(0).dtype() == DType::Float32 && field.dtype != DType::Float64;
@@ -76,9 +76,9 @@ void Emitter::store(const Expr& offset, const Expr& stored) {
   line(text("{} results[{}];", register_type(stored), lanes_));
   line(text("{}results[lane] = {};", each_lane(true), code));
   if (const std::optional<Expr> start = start_of_run(offset)) {
-    line(text("store<{}, {}>(args.output + {}, results);", lanes_, alignment_at(field, *start), value(*start)));
+    line(text("store<{}, {}>(args.{} + {}, results);", lanes_, alignment_at(field, *start), field.name, value(*start)));
   } else {
-    line(text("{}store<1>(args.output + {}, results + lane);", each_lane(true), value(offset)));
+    line(text("{}store<1>(args.{} + {}, results + lane);", each_lane(true), field.name, value(offset)));
   }
 }
 

@@ -30,8 +30,8 @@ class Emitter {
   /// Returns code that makes it, as a Vector, where `also` holds too.
   std::string load_code(int slot, const VectorLoad& load, std::string_view also = {});
 
-  /// Stores a value at an offset into the output.
-  void store(const Expr& offset, const Expr& value);
+  /// Stores a value at an offset into one of the outputs.
+  void store(const Expr& offset, const Expr& value, size_t output = 0);
 
   void line(std::string_view code);
   const std::string& body() const { return body_; }

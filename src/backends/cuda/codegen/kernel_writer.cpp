@@ -3,18 +3,26 @@
 #include "backends/cuda/codegen/scalar_code.h"
 #include "base/text.h"
 #include "ops/compose.h"
+#include "plan/fusion.h"
 
 namespace eaves::cuda {
 namespace {
 
+/// A sum that a kernel has in a register.
+Expr given_sum() { return Expr::argument(0, DType::Float32); }
+
 /// The loads whose addresses need no data and no loop.
-std::vector<Expr> early_loads(const Expr& value) {
+std::vector<Expr> early_loads(std::span<const Expr> values) {
   std::vector<Expr> loads;
   std::vector<Expr> loop_variables;
-  visit(value, [&](const Expr& part) {
-    if (part.op() == Op::Reduce) loop_variables.push_back(part.operand(0));
-    if (part.op() == Op::Load && !part.operand(0)->reads_data && !part.operand(1)->reads_data) loads.push_back(part);
-  });
+  for (const Expr& value : values) {
+    visit(value, [&](const Expr& part) {
+      if (part.op() == Op::Reduce) loop_variables.push_back(part.operand(0));
+      if (part.op() == Op::Load && !part.operand(0)->reads_data && !part.operand(1)->reads_data &&
+          std::ranges::count(loads, part) == 0)
+        loads.push_back(part);
+    });
+  }
   for (const Expr& variable : loop_variables)
     std::erase_if(loads, [&](const Expr& load) { return mentions(load, variable->name); });
   return loads;
@@ -114,13 +122,38 @@ void KernelWriter::locator(std::string_view name, const Parameters& parameters, 
   declare(text("DEVICE auto* {}({}) {{\n{}}}", name, parameters.declaration(), emitter.body()));
 }
 
-void KernelWriter::epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total) {
+void KernelWriter::input_locator(std::string_view name, const Parameters& parameters, const Value& input,
+                                 const Index& index) {
+  const Arguments::Field field = arguments_.input(arguments_.slot_of(input));
+  Emitter emitter(arguments_, 1);
+  emitter.line(text("return args.{} + {};", field.name, emitter.value(dot(index, field.strides))));
+  declare(text("DEVICE auto* {}({}) {{\n{}}}", name, parameters.declaration(), emitter.body()));
+}
+
+void KernelWriter::transformer(std::string_view name, const Parameters& parameters, const Expr& value) {
+  Emitter emitter = parameters.emitter(arguments_);
+  emitter.provide(given_sum(), "values[lane]");
+  emitter.line(text("EAVES_LANES({}) values[lane] = {};", parameters.lanes(), emitter.value(value)));
+  declare(text("DEVICE void {}({}, float* values) {{\n{}}}", name, parameters.declaration(), emitter.body()));
+}
+
+void KernelWriter::activation(std::string_view name, const Match& activated) {
+  const Value& result = *activated.outputs[0];
+  Emitter emitter(arguments_, 1);
+  emitter.provide(given_sum(), "x");
+  const Expr value =
+      element_given({{&anchor_of(activated), given_sum()}}, result, index_variables("%i", result.shape()));
+  emitter.line(text("EAVES_LANES(1) x = {};", emitter.value(cast(DType::Float32, value))));
+  declare(text("DEVICE float {}(const Arguments& args, float x) {{\n{}  return x;\n}}", name, emitter.body()));
+}
+
+/// Returns the code of Fetched and fetch(), and tells `finish` where it will find those loads.
+std::string KernelWriter::fetcher(const Parameters& parameters, std::span<const Expr> values,
+                                  std::string_view qualifier, Emitter& finish) {
   Emitter fetch(arguments_, parameters.lanes());
-  Emitter finish(arguments_, parameters.lanes());
-  finish.provide(Expr::argument(0, total), "totals[lane]");
   std::string fields;
   int count = 0;
-  for (const Expr& load : early_loads(value)) {
+  for (const Expr& load : early_loads(values)) {
     const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
     if (!vector) continue;
     const std::string field = text("vector{}", count++);
@@ -129,19 +162,47 @@ void KernelWriter::epilogue(const Parameters& parameters, const Index& index, co
     finish.provide(load,
                    text("{}(element(fetched.{}, {}))", register_type(load), field, vector->lanes > 1 ? "lane" : "0"));
   }
-  finish.store(output_offset(index), value);
+  return text(
+      "struct Fetched {{{} }};\n{} Fetched fetch({}, bool inside = true) {{\n  Fetched fetched;\n{}  return "
+      "fetched;\n}}",
+      fields, qualifier, parameters.declaration(), fetch.body());
+}
 
+void KernelWriter::epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total) {
+  Emitter finish(arguments_, parameters.lanes());
+  finish.provide(Expr::argument(0, total), "totals[lane]");
   constants({{"kLanes", parameters.lanes()}});
-  declare(text("struct Fetched {{{} }};", fields));
-  declare(text("DEVICE Fetched fetch({}, bool inside = true) {{\n  Fetched fetched;\n{}  return fetched;\n}}",
-               parameters.declaration(), fetch.body()));
+  declare(fetcher(parameters, std::array{value}, "DEVICE", finish));
+  finish.store(output_offset(index), value);
   declare(text("DEVICE void finish({}, const {}* totals, const Fetched& fetched) {{\n{}}}", parameters.declaration(),
                register_type(Expr::argument(0, total)), finish.body()));
+}
+
+void KernelWriter::layer_epilogue(std::string_view structure, const Parameters& parameters, const Index& index,
+                                  const Match& layer, const Value* passed_on) {
+  const auto stored =
+      std::ranges::find_if(match_.outputs, [&](const Value* output) { return layer.covers(output->producer); });
+  std::vector<Expr> values;
+  for (const Value* result : {stored != match_.outputs.end() ? *stored : nullptr, passed_on})
+    if (result != nullptr) values.push_back(element_given({{&anchor_of(layer), given_sum()}}, *result, index));
+
+  Emitter finish(arguments_, parameters.lanes());
+  finish.provide(given_sum(), "totals[lane]");
+  declare(text("struct {} {{\nstatic constexpr int kLanes = {};", structure, parameters.lanes()));
+  declare(fetcher(parameters, values, "static DEVICE", finish));
+  if (stored != match_.outputs.end()) {
+    const auto output = static_cast<size_t>(stored - match_.outputs.begin());
+    finish.store(output_offset(index, output), values.front(), output);
+  }
+  if (passed_on != nullptr) finish.line(text("EAVES_LANES(kLanes) totals[lane] = {};", finish.value(values.back())));
+  declare(text("static DEVICE void finish({}, float* totals, const Fetched& fetched) {{\n{}}}\n}};",
+               parameters.declaration(), finish.body()));
 }
 
 Kernel KernelWriter::finish(std::string_view family, Launch launch) const {
   launch.kernel = text("eaves_{}", family);
   launch.sizes = arguments_.sizes();
+  launch.weights = arguments_.slot_named("weights");
   return {.inputs = arguments_.step_inputs(),
           .source = text("#include \"prelude.cuh\"\n{}constexpr int kThreads = {};\n{}#include \"{}.cuh\"\n",
                          arguments_.declaration(), launch.threads, code_, family),
@@ -157,6 +218,8 @@ std::optional<Expr> KernelWriter::load(const Value& value, const Index& index, c
   return cast(value.dtype(), Expr::load(slot, arguments_.input(slot).dtype, std::array{offset}, guard));
 }
 
-Expr KernelWriter::output_offset(const Index& index) const { return dot(index, site_.view(match_.outputs[0]).strides); }
+Expr KernelWriter::output_offset(const Index& index, size_t output) const {
+  return dot(index, site_.view(match_.outputs[output]).strides);
+}
 
 }  // namespace eaves::cuda

@@ -33,8 +33,7 @@ class KernelWriter {
  public:
   using Results = std::unordered_map<const Node*, Expr>;
 
-  KernelWriter(const Match& match, const Site& site)
-      : match_(match), site_(site), arguments_(site, *match.outputs.at(0)) {}
+  KernelWriter(const Match& match, const Site& site) : match_(match), site_(site), arguments_(site, match.outputs) {}
 
   Arguments& arguments() { return arguments_; }
 
@@ -68,6 +67,13 @@ class KernelWriter {
   /// Defines `name(args, parameters...)`, which stores `value` at `index` of the output.
   void writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value);
 
+  /// Defines `name(args, parameters..., values)`, which replaces each lane's float, Argument 0, by `value`.
+  void transformer(std::string_view name, const Parameters& parameters, const Expr& value);
+  /// Defines `name(x)`: what a match that is a layer and its activation makes of the layer's sum.
+  void activation(std::string_view name, const Match& activated);
+
+  /// Defines `name(args, parameters...)`, which points to `index` of an input that is not computed.
+  void input_locator(std::string_view name, const Parameters& parameters, const Value& input, const Index& index);
   /// Defines `name(args, parameters...)`, which points to `index` of the output.
   void locator(std::string_view name, const Parameters& parameters, const Index& index);
 
@@ -76,6 +82,11 @@ class KernelWriter {
   /// Argument 0 of `value` is the total.
   void epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total = DType::Float32);
 
+  /// The same for one of several layers in a match, as the static members of a structure. It stores whichever of
+  /// `layer`'s values is an output, if any, and leaves `passed_on`, unless that is null, in the totals.
+  void layer_epilogue(std::string_view structure, const Parameters& parameters, const Index& index, const Match& layer,
+                      const Value* passed_on);
+
   void set_arithmetic(Arithmetic arithmetic) { arithmetic_ = arithmetic; }
 
   /// `family` names both the file, family.cuh, and its kernel, eaves_family. The launch gains its name and sizes.
@@ -83,7 +94,9 @@ class KernelWriter {
 
  private:
   std::optional<Expr> load(const Value& value, const Index& index, const Expr& guard);
-  Expr output_offset(const Index& index) const;
+  Expr output_offset(const Index& index, size_t output = 0) const;
+  std::string fetcher(const Parameters& parameters, std::span<const Expr> values, std::string_view qualifier,
+                      Emitter& finish);
 
   const Match& match_;
   const Site& site_;

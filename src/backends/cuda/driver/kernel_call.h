@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cuda/driver/graph_executable.h"
+#include "backends/cuda/driver/prefetches.h"
 #include "backends/cuda/launch.h"
 
 namespace eaves::cuda {
@@ -14,6 +15,9 @@ class KernelCall {
 
   /// Has the kernel note its span at this address, from the next bind() on.
   void stamp_at(CUdeviceptr stamps) { stamps_ = stamps; }
+
+  /// From the next bind() on.
+  void set_prefetches(const Prefetches& prefetches) { prefetches_ = prefetches; }
 
   /// Works the arguments out again. Returns whether they changed.
   bool bind(const Frame& frame);
@@ -34,6 +38,7 @@ class KernelCall {
   CUfunction function_ = nullptr;
   uint32_t* status_;
   CUdeviceptr stamps_ = 0;
+  Prefetches prefetches_;
   int64_t blocks_ = -1;
   std::vector<uint64_t> fields_;
   std::array<void*, 2> arguments_{};

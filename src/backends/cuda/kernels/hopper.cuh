@@ -153,3 +153,8 @@ template <int N>
 DEVICE void pin(float (&values)[N]) {
   EAVES_LANES(N) asm volatile("" : "+f"(values[lane])::"memory");
 }
+
+template <int N>
+DEVICE void pin(u32 (&words)[N]) {
+  EAVES_LANES(N) asm volatile("" : "+r"(words[lane])::"memory");
+}

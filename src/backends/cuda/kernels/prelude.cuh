@@ -41,13 +41,29 @@ DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-/// Every kernel opens with one. It lets the next kernels start and, in a traced run, notes when this one starts and
-/// ends. driver/stamps.h has the layout, and reads them.
+/// Weights of a later step, which this one brings into the second-level cache. See driver/prefetches.h.
+struct Prefetch {
+  const u8* from;
+  u64 bytes;
+
+  DEVICE void start() const {
+#if __CUDA_ARCH__ >= 900
+    constexpr u32 kPiece = 8 << 10;
+    for (u32 at = blockIdx.x * kPiece; at < u32(bytes); at += min(gridDim.x, 4096) * kPiece)
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from + at), "r"(min(kPiece, u32(bytes) - at)));
+#endif
+  }
+};
+
+/// Every kernel opens with one. It lets the next kernels start, prefetches for them and, in a traced run, notes when
+/// this one starts and ends. driver/stamps.h has the layout, and reads them.
 class KernelScope {
  public:
   template <class Arguments>
   DEVICE explicit KernelScope(const Arguments& args) : stamps_(args.stamps) {
     let_next_kernels_start();
+    if (args.prefetches[0].bytes != 0 && threadIdx.x == 0 && blockIdx.x < 4096)
+      EAVES_LANES(2) args.prefetches[lane].start();
     if (stamps_ != nullptr && blockIdx.x == 0 && threadIdx.x == 0) stamps_[1] = nanoseconds();
   }
 

@@ -2,7 +2,7 @@
 //
 // One thread streams weights into a ring in shared memory, without waiting for earlier kernels, and another streams
 // activations into a second ring. kWarpgroups warpgroups multiply, each kSubtiles subtiles of 64 pixels by kTileN
-// channels, and run the epilogue from their registers. A block walks over tiles, so the rings fill during an epilogue.
+// channels, and run the ending from their registers. A block walks over tiles, so the rings fill during an ending.
 //
 // The depth is cut into slabs, each one stage of activations with kRowBytes of channels a pixel:
 //   kMatrix  consecutive rows of a matrix;
@@ -14,10 +14,13 @@
 //
 // A cluster either splits the depth kSplit ways or, as a kPair, shares its loads of weights between two tiles.
 //
-// Generated: the geometry and tiling, wgmma() for the tile's width, and the epilogue.
+// The ending says what becomes of a tile's sums: it stores them, pools them, or goes on through further layers. It may
+// have shared memory and barriers of its own, and constants that are streamed after each tile's weights.
+//
+// Generated: the geometry and tiling, wgmma() for the tile's width, and EAVES_ENDING, the file that defines Ending.
 
-#include "accumulators.cuh"
 #include "hopper.cuh"
+#include "sums.cuh"
 
 constexpr int kTaps = kFilterY * kFilterX * kParts, kSlabTaps = kIm2col ? 1 : kTaps, kSlabSteps = kSlabTaps / kStepTaps;
 constexpr int kSlabs = kChunks * kTaps / kSlabTaps;
@@ -36,13 +39,6 @@ using WeightRing = Ring<kWeightStages, kStepTaps * kTapBytes>;
 /// Whether a stage is ever filled twice. Weights that all fit stay for every tile, as these then share their channels.
 constexpr bool kInputsCycle = kPersistent || ceil_div(kSlabs, kSplit) > kInputStages;
 constexpr bool kWeightsCycle = !kResidentWeights;
-
-struct SharedMemory {
-  InputRing inputs;
-  WeightRing weights;
-  u32 partials;
-  Barrier partials_arrived;
-};
 
 /// The block's share of the work. Tiles count along the channels first, so that neighbours read the same pixels.
 struct Schedule {
@@ -92,6 +88,16 @@ DEVICE int row_of(const Arguments& args, u32 subtile, int half) {
   return inside ? (origin.image * out_height(args) + y) * out_width(args) + x : -1;
 }
 
+using TileSums = Sums<kTileN, kRun>[kSubtiles];
+
+#include EAVES_ENDING
+
+struct SharedMemory {
+  InputRing inputs;
+  WeightRing weights;
+  Ending ending;
+};
+
 /// In a grouped convolution a tile's filters read only a span of the input's channels, and have zeros for the other
 /// groups.
 DEVICE int first_input_channel(u32 first_channel) {
@@ -99,26 +105,30 @@ DEVICE int first_input_channel(u32 first_channel) {
 }
 
 /// The weights are packed [chunk][tap][channel][kRowBytes], already swizzled.
-DEVICE void stream_weights(const Arguments& args, const Schedule& schedule, WeightRing ring) {
+DEVICE void stream_weights(const Arguments& args, const Schedule& schedule, u32 tile, WeightRing& ring) {
   constexpr int kShare = kTapBytes / kPaired;
-  schedule.for_each_tile([&](u32 tile) {
-    if (kResidentWeights && tile != schedule.first_tile) return;
-    const int share = kPair ? schedule.rank * kShare : 0;
+  const int share = kPair ? schedule.rank * kShare : 0;
 #pragma unroll 1
-    for (int tap = schedule.first_slab * kSlabTaps; tap < schedule.end_slab * kSlabTaps; tap += kStepTaps) {
-      if (kWeightsCycle) ring.wait_until_empty();
-      ring.full().arrive_expecting(kStepTaps * kTapBytes);
-      EAVES_LANES(kStepTaps) {
-        const u8* from =
-            args.weights + (i64(tap + lane) * kPackedChannels + schedule.first_channel(tile)) * kRowBytes + share;
-        const u32 to = ring.buffer() + lane * kTapBytes + share;
-        if (kPair)
-          multicast_bytes(to, from, kShare, ring.full(), 0b11);
-        else
-          copy_bytes(to, from, kShare, ring.full());
-      }
-      ring.advance();
+  for (int tap = schedule.first_slab * kSlabTaps; tap < schedule.end_slab * kSlabTaps; tap += kStepTaps) {
+    if (kWeightsCycle) ring.wait_until_empty();
+    ring.full().arrive_expecting(kStepTaps * kTapBytes);
+    EAVES_LANES(kStepTaps) {
+      const u8* from =
+          args.weights + (i64(tap + lane) * kPackedChannels + schedule.first_channel(tile)) * kRowBytes + share;
+      const u32 to = ring.buffer() + lane * kTapBytes + share;
+      if (kPair)
+        multicast_bytes(to, from, kShare, ring.full(), 0b11);
+      else
+        copy_bytes(to, from, kShare, ring.full());
     }
+    ring.advance();
+  }
+}
+
+DEVICE void stream_constants(const Arguments& args, const Schedule& schedule, SharedMemory shared) {
+  schedule.for_each_tile([&](u32 tile) {
+    if (!kResidentWeights || tile == schedule.first_tile) stream_weights(args, schedule, tile, shared.weights);
+    shared.ending.stream(args, tile == schedule.first_tile);
   });
 }
 
@@ -155,26 +165,11 @@ DEVICE void stream_inputs(const Arguments& args, const TensorMap& input, const S
 
 /// A multiplying warpgroup.
 struct Consumer {
-  static constexpr int kUnits = kSubtiles * 2 * kRuns;  // A unit is one run of one row.
-
   const Arguments& args;
   const Schedule& schedule;
   SharedMemory shared;
   int warpgroup;
-  Accumulators sums[kSubtiles];
-
-  static DEVICE int subtile_of(int unit) { return unit / (2 * kRuns); }
-  static DEVICE int half_of(int unit) { return unit / kRuns % 2; }
-  static DEVICE int run_of(int unit) { return unit % kRuns; }
-
-  /// With a split depth, each warp's units are dealt out over the cluster to be summed and finished.
-  static DEVICE u32 ticket_of(int unit) { return unit * kWarps + threadIdx.x / 32; }
-  DEVICE bool finishes(int unit) const { return kSplit == 1 || ticket_of(unit) % kSplit == schedule.rank; }
-
-  DEVICE u32 partial_address(int unit, int sender, int quad) const {
-    return shared.partials +
-           (((ticket_of(unit) / kSplit * kSplit + sender) * (kRun / 4) + quad) * 32 + threadIdx.x % 32) * 16;
-  }
+  TileSums sums;
 
   DEVICE void multiply_step(int first_tap) {
     const u32 slab = shared.inputs.buffer() + warpgroup * kSubtiles * kSubtilePitch;
@@ -233,59 +228,17 @@ struct Consumer {
     if (kPersistent) release(last_weights, last_inputs, true);
   }
 
-  DEVICE void exchange_partial_sums() {
-    EAVES_UNROLL
-    for (int unit = 0; unit < kUnits; ++unit) {
-      float values[kRun];
-      sums[subtile_of(unit)].read(half_of(unit), run_of(unit), values);
-      EAVES_LANES(kRun / 4)
-        send_quad(partial_address(unit, schedule.rank, lane), ticket_of(unit) % kSplit, values + 4 * lane,
-                  shared.partials_arrived);
-    }
-    shared.partials_arrived.wait(0);
-  }
-
-  /// Partial sums add up in the order of their senders, so every run gives the same bits.
-  DEVICE void read_unit(int unit, float* values) {
-    if (kSplit == 1) return sums[subtile_of(unit)].read(half_of(unit), run_of(unit), values);
-    EAVES_LANES(kRun) values[lane] = 0;
-    EAVES_UNROLL
-    for (int sender = 0; sender < kSplit; ++sender) {
-      EAVES_LANES(kRun / 4) {
-        const float4 quad = load_shared_quad(partial_address(unit, sender, lane));
-        float* total = values + 4 * lane;
-        total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
-      }
-    }
-  }
-
+  /// The ending gets to say what to fetch before the products start.
   DEVICE void compute_tile(u32 tile) {
     const int first_channel = schedule.first_channel(tile);
-    int rows[kSubtiles][2];
-    EAVES_LANES(2 * kSubtiles)
-      rows[lane / 2][lane % 2] =
-          row_of(args, schedule.first_subtile(tile) + warpgroup * kSubtiles + lane / 2, lane % 2);
-    const auto row = [&](int unit) { return finishes(unit) ? rows[subtile_of(unit)][half_of(unit)] : -1; };
-    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(run_of(unit)); };
-
-    EAVES_LANES(kSubtiles) sums[lane].start_from(args.bias + first_channel, schedule.first_slab == 0);
-    if (tile == schedule.first_tile) wait_for_earlier_kernels();
-
-    // What the epilogue reads, such as a residual, is fetched kFetchAhead units before its use.
-    RunEpilogue epilogues[kUnits];
-    EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, row(lane), channel(lane));
-    multiply(tile == schedule.first_tile);
-    if (kSplit > 1) exchange_partial_sums();
-    EAVES_UNROLL
-    for (int unit = 0; unit < kUnits; ++unit) {
-      if (finishes(unit)) {
-        float values[kRun];
-        read_unit(unit, values);
-        epilogues[unit].complete(args, row(unit), channel(unit), values);
-      }
-      if (const int later = unit + kFetchAhead; later < kUnits)
-        epilogues[later].prepare(args, row(later), channel(later));
-    }
+    shared.ending.compute(args, schedule.first_subtile(tile) + warpgroup * kSubtiles, first_channel, sums,
+                          [&](auto fetch_ahead) {
+                            EAVES_LANES(kSubtiles)
+                              sums[lane].start_from(args.bias + first_channel, schedule.first_slab == 0);
+                            if (tile == schedule.first_tile) wait_for_earlier_kernels();
+                            fetch_ahead();
+                            multiply(tile == schedule.first_tile);
+                          });
   }
 };
 
@@ -294,13 +247,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
   extern __shared__ __align__(1024) char memory[];
   const KernelScope scope(args);
 
-  constexpr int kPartialBytes = kSplit > 1 ? kTileSubtiles * 64 * kTileN * 4 : 0;
-  const u32 start = shared_address(memory), partials = start + InputRing::kBytes + WeightRing::kBytes;
-  const u32 barriers = partials + kPartialBytes, weight_barriers = barriers + 8 * InputRing::kBarriers;
-  const SharedMemory shared{{start, barriers},
-                            {start + InputRing::kBytes, weight_barriers},
-                            partials,
-                            {weight_barriers + 8 * WeightRing::kBarriers}};
+  const u32 inputs = shared_address(memory), weights = inputs + InputRing::kBytes,
+            ending = weights + WeightRing::kBytes;
+  const u32 barriers = ending + Ending::kBytes, weight_barriers = barriers + 8 * InputRing::kBarriers;
+  const SharedMemory shared{
+      {inputs, barriers}, {weights, weight_barriers}, {ending, weight_barriers + 8 * WeightRing::kBarriers}};
   const Schedule schedule(args);
 
   // The shuffle tells the compiler that a warp does not diverge on its role.
@@ -308,10 +259,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
   if (warp == kWarps) {
     shared.inputs.initialize(kWarps);
     shared.weights.initialize(kWarps * kPaired);
-    if (kSplit > 1 && threadIdx.x % 32 == 0) {
-      shared.partials_arrived.initialize(1);
-      shared.partials_arrived.arrive_expecting(kPartialBytes);
-    }
+    shared.ending.initialize();
     publish_barriers();
   }
   if (kCluster > 1)
@@ -321,7 +269,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
 
   if (warp >= kWarps) {
     if constexpr (kTradeRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 32 * kWarps) stream_weights(args, schedule, shared.weights);
+    if (threadIdx.x == 32 * kWarps) stream_constants(args, schedule, shared);
     if (threadIdx.x == 32 * kWarps + 32) stream_inputs(args, input, schedule, shared.inputs);
     if (schedule.first_tile >= schedule.tiles) wait_for_earlier_kernels();
   } else {

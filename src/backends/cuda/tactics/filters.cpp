@@ -61,14 +61,22 @@ void store_operands(std::span<const float> values, Multiply multiply, std::byte*
   }
 }
 
+PackedConstant packed_from(std::span<const Layer> layers, std::string format, std::function<Tensor()> pack) {
+  PackedConstant packed{.format = std::move(format), .pack = std::move(pack)};
+  for (const Layer& layer : layers) {
+    const std::vector<Value*>& operands = layer.node->inputs;
+    packed.sources.insert(packed.sources.end(), operands.begin() + 1, operands.end());
+    packed.format += text(", {} of {} groups in {}", operands.size() - 1, layer.groups,
+                          has_filters_in_columns(layer) ? "columns" : "rows");
+  }
+  return packed;
+}
+
 void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::string_view format,
                  std::function<Tensor(const Filters&)> pack) {
-  const Node& node = *layer.node;
-  writer.arguments().add("weights", dtype,
-                         {.sources = {node.inputs.begin() + 1, node.inputs.end()},
-                          .format = text("{}, of {} groups in {}", format, layer.groups,
-                                         has_filters_in_columns(layer) ? "columns" : "rows"),
-                          .pack = [layer, pack = std::move(pack)] { return pack(Filters(layer)); }});
+  writer.arguments().add(
+      "weights", dtype,
+      packed_from({&layer, 1}, std::string(format), [layer, pack = std::move(pack)] { return pack(Filters(layer)); }));
 }
 
 void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply multiply) {

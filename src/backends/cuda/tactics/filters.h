@@ -36,11 +36,14 @@ constexpr int64_t operand_bytes(Multiply multiply) { return multiply == Multiply
 void store_operands(std::span<const float> values, Multiply multiply, std::byte* to);
 
 /// The channel that a column of a tensor core's result must hold for each thread's columns to be runs of adjacent
-/// channels. See kernels/accumulators.cuh.
+/// channels. See kernels/sums.cuh.
 constexpr int64_t channel_in_column(int64_t column, int64_t run) {
   const int64_t within = column % (4 * run);
   return column - within + within % 8 / 2 * run + within / 8 * 2 + within % 2;
 }
+
+/// Something packed from the layers' constants. `format` must spell out all else that `pack` depends on.
+PackedConstant packed_from(std::span<const Layer> layers, std::string format, std::function<Tensor()> pack);
 
 /// Adds the field `weights`. `format` must spell out all that `pack` depends on, besides the layer's constants.
 void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::string_view format,

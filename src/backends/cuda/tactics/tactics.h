@@ -13,11 +13,18 @@ std::unique_ptr<Tactic> tiled_product_tactic(const Gpu& gpu);
 
 std::unique_ptr<Tactic> mma_product_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> normalize_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> attention_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> window_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> matrix_vector_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> thin_input_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> thin_output_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_tactic(const Gpu& gpu);
+
+// These compute several layers.
+std::unique_ptr<Tactic> separable_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_siblings_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_pool_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_chain_tactic(const Gpu& gpu);
 
 std::unique_ptr<Tactic> recurrence_tactic(const Gpu& gpu);
 

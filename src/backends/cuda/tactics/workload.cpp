@@ -11,8 +11,11 @@ Workload Workload::of(const Match& match, const Site& site) {
   const auto bytes_of = [&](const Value* value) {
     return optimal(product(value->shape()) * element_bytes(*value, site), site);
   };
-  Workload work{.written_bytes = bytes_of(match.outputs[0]),
-                .results = optimal(product(match.outputs[0]->shape()), site)};
+  Workload work;
+  for (const Value* output : match.outputs) {
+    work.written_bytes += bytes_of(output);
+    work.results += optimal(product(output->shape()), site);
+  }
   for (const Value* input : match.inputs)
     if (!input->constant) work.read_bytes += bytes_of(input);
   for (const Node* node : match.nodes)

@@ -11,6 +11,7 @@ constexpr double kLoadLatency = 700;
 constexpr double kBlockStart = 900;
 constexpr double kSplitExchange = 700;
 constexpr double kStepOverhead = 40;
+constexpr double kChunkLatency = 400;
 /// Bytes a cycle from the second-level cache: for one processor, and for each when all ask at once.
 constexpr double kLoneLoadRate = 60, kSharedLoadRate = 38;
 constexpr double kStoreRate = 40;
@@ -20,8 +21,8 @@ double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b);
 
 }  // namespace
 
-double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles, const Gpu& gpu) {
-  const Geometry geometry(problem.layer, tiling);
+double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const Gpu& gpu) {
+  const Geometry geometry(job, tiling);
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double tile_n = real(tiling.tile_n);
   const double tile_subtiles = real(tiling.tile_subtiles());
@@ -38,6 +39,13 @@ double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles
   const double multiplying = slices * tile_subtiles * std::max(tile_n / 2, 16 + tile_n / 4) +
                              steps * kStepOverhead / (together * real(tiling.warpgroups));
 
+  // A chain's later layers wait for each of their products.
+  const Tail& tail = geometry.tail;
+  const double tail_bytes = real(tail.chunks * tail.stage_bytes);
+  const double chaining =
+      std::max(tile_subtiles * tail_bytes / 64, (tail_bytes / 64 + real(tail.chunks) * kChunkLatency) / together);
+  const double tail_share = tiling.tail_stages == tail.chunks ? 0.5 / rounds : 1;
+
   const double input_bytes = slabs * real(geometry.slab_bytes) *
                              (tiling.row_bytes == 32   ? 1.8
                               : tiling.row_bytes == 64 ? 1.15
@@ -49,15 +57,15 @@ double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles
   const double input_trips = slabs / std::max(real(tiling.input_stages) - 0.7, 1.0);
   const double weight_trips = tiling.resident_weights ? 0 : steps / (real(tiling.weight_stages) - 0.7);
   const double loading =
-      std::max((input_bytes + weight_share * slices * 32 * tile_n) / rate,
+      std::max((input_bytes + weight_share * slices * 32 * tile_n + tail_share * tail_bytes) / rate,
                (std::max(input_trips, weight_trips) - (tiling.persistent ? 0 : 1)) * kLoadLatency / together);
 
-  const double results = 64 * tile_subtiles * tile_n / real(tiling.split);
-  const double bytes_each = problem.work.written_bytes / std::max(problem.work.results, 1.0);
-  const double finishing = results * std::max(bytes_each / kStoreRate, (2 + problem.work.instructions) / 100) +
+  const double results = 64 * tile_subtiles * (tail.chunks > 0 ? real(tail.columns()) : tile_n) / real(tiling.split);
+  const double bytes_each = job.work.written_bytes / std::max(job.work.results, 1.0);
+  const double finishing = results * std::max(bytes_each / kStoreRate, (2 + job.work.instructions) / 100) +
                            (tiling.split > 1 ? kSplitExchange + results * real(tiling.split) / 8 : 0);
 
-  const double working = overlapped(multiplying, loading);
+  const double working = overlapped(multiplying + chaining, loading);
   const double pausing = finishing + (tiling.persistent ? 200 : kBlockStart + kLoadLatency);
   const double hidden = together > 1 ? 1 - 0.6 / together : tiling.stagger > 0 ? 0.5 : 0;
   const double tile = working + pausing - hidden * std::min(working, pausing) - (together > 1 ? pausing * 0.2 : 0);
@@ -65,9 +73,9 @@ double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles
 
   // A block that fills its processor keeps the next kernel from starting early.
   const double late_start = 2 * geometry.shared_bytes(tiling) > gpu.shared_bytes ? 0.3 : 0;
-  const double weight_bytes = real(geometry.tiles_n * tiling.split) * slices * 32 * tile_n;
+  const double weight_bytes = real(geometry.tiles_n * tiling.split) * slices * 32 * tile_n + tail_bytes;
   return gpu.step_us() + late_start +
-         overlapped(cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(problem.work.bytes() + weight_bytes));
+         overlapped(cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(job.work.bytes() + weight_bytes));
 }
 
 }  // namespace eaves::cuda::wgmma

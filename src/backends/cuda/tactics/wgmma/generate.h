@@ -5,8 +5,8 @@
 namespace eaves::cuda::wgmma {
 
 /// The ways in which the copy engine can read a layer's input as it is stored.
-std::vector<Feed> feeds_for(const Problem& problem);
+std::vector<Feed> feeds_for(const Job& job);
 
-Kernel generate(const Problem& problem, const Tiling& tiling, const Gpu& gpu);
+Kernel generate(const Job& job, const Tiling& tiling, const Gpu& gpu);
 
 }  // namespace eaves::cuda::wgmma

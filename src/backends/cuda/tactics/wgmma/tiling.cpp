@@ -18,23 +18,23 @@ constexpr int64_t kOtherRegisters = 32;
 /// What the system keeps of a processor's shared memory for each block.
 constexpr int64_t kReservedBytes = 1024;
 
-int64_t input_span(const Problem& problem, int64_t tile_n) {
-  const Layer& layer = problem.layer;
+int64_t input_span(const Job& job, int64_t tile_n) {
+  const Layer& layer = job.layer;
   int64_t span = 0;
   for (int64_t first = 0; first < layer.out_channels; first += tile_n) {
     const int64_t last_group = (std::min(first + tile_n, layer.out_channels) - 1) / (layer.out_channels / layer.groups);
-    span = std::max(span, (last_group + 1) * (layer.in_channels / layer.groups) - first_input_channel(problem, first));
+    span = std::max(span, (last_group + 1) * (layer.in_channels / layer.groups) - first_input_channel(job, first));
   }
   return span;
 }
 
 /// A thin layer leaves the tensor cores idle while it waits for memory. In TF32 it spends that time on a second product
 /// that undoes the rounding of its weights: such layers come early in a network, where errors grow the most.
-int64_t weight_parts(const Problem& problem, Feed feed) {
+int64_t weight_parts(const Job& job, Feed feed) {
   constexpr int64_t kIdleBelow = 64;  // Products for each element that is read or written.
-  const Layer& layer = problem.layer;
+  const Layer& layer = job.layer;
   const bool is_thin = layer.in_channels * layer.out_channels < kIdleBelow * (layer.in_channels + layer.out_channels);
-  return problem.multiply == Multiply::Tf32 && feed == Feed::Matrix && is_thin ? 2 : 1;
+  return job.multiply == Multiply::Tf32 && feed == Feed::Matrix && is_thin ? 2 : 1;
 }
 
 /// Widths that leave few columns idle, and are the narrowest that make their number of tiles.
@@ -46,6 +46,19 @@ std::vector<int64_t> tile_widths(int64_t channels) {
     if (saves_a_tile && is_snug && (width >= 16 || channels <= 32)) widths.push_back(width);
   }
   return widths;
+}
+
+/// A chain's first layer is one tile, and the depth of another product.
+std::vector<int64_t> tile_widths(const Job& job) {
+  const int64_t channels = job.layer.out_channels;
+  return job.ending == Job::Ending::Chain ? Dims{round_up(channels, channels > 16 ? 32 : 16)} : tile_widths(channels);
+}
+
+/// The first layer's result as an operand, a chunk of the second both as sums and as an operand, and the third's sums.
+int64_t tail_registers(const Job& job, int64_t tile_n) {
+  const Tail tail(job, tile_n);
+  if (tail.chunks == 0) return 0;
+  return std::max<int64_t>(tail.second_n * 3 / 4 + tail.third_n / 2 - tile_n / 4, 8);
 }
 
 /// Wide rows copy fastest, and narrow ones waste the least on padding and make the smallest stages.
@@ -60,7 +73,8 @@ std::vector<int64_t> row_widths(int64_t span_bytes, Feed feed) {
 }
 
 /// Shares a block's memory out between the two rings. Returns false if they would be too short to stream.
-bool allot_stages(const Layer& layer, Tiling& tiling, const Gpu& gpu) {
+bool allot_stages(const Job& job, Tiling& tiling, const Gpu& gpu) {
+  const Layer& layer = job.layer;
   // A step should hold enough products to be worth its barriers.
   constexpr int64_t kLargestWeightStage = 12 << 10;
   if (tiling.feed == Feed::Halo)
@@ -68,7 +82,7 @@ bool allot_stages(const Layer& layer, Tiling& tiling, const Gpu& gpu) {
       if (taps * tiling.tile_n * tiling.row_bytes <= kLargestWeightStage) tiling.step_taps = taps;
   if (tiling.feed == Feed::Matrix) tiling.step_taps = tiling.parts;
 
-  const Geometry geometry(layer, tiling);
+  const Geometry geometry(job, tiling);
   const int64_t budget = (gpu.shared_bytes + kReservedBytes) / tiling.blocks_per_processor - kReservedBytes;
   const int64_t slabs = ceil_div(geometry.slabs, tiling.split);
   const int64_t slab_steps = geometry.slab_taps / tiling.step_taps;
@@ -108,26 +122,33 @@ bool allot_stages(const Layer& layer, Tiling& tiling, const Gpu& gpu) {
 }
 
 /// Adds the ways of spreading tiles of one shape over the GPU.
-void add_schedules(const Problem& problem, Tiling tiling, int64_t subtiles, const Gpu& gpu,
-                   std::vector<Tiling>& tilings) {
-  const Geometry geometry(problem.layer, tiling);
+void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& gpu, std::vector<Tiling>& tilings) {
+  const Geometry geometry(job, tiling);
   const int64_t tiles_m = ceil_div(subtiles, tiling.tile_subtiles());
   const int64_t tiles = tiles_m * geometry.tiles_n;
+  const bool stores_its_sums = job.ending == Job::Ending::Store || job.ending == Job::Ending::Siblings;
   const auto offer = [&](int64_t split, bool pair, bool persistent) {
     Tiling scheduled = tiling;
     scheduled.split = split;
     scheduled.pair = pair;
     scheduled.persistent = persistent;
-    if (allot_stages(problem.layer, scheduled, gpu)) tilings.push_back(scheduled);
+    // A chain's later weights stay if they fit, and otherwise get a short ring.
+    const int64_t chunks = geometry.tail.chunks;
+    for (const int64_t stages :
+         std::set{std::min(chunks, kMostStages), std::min<int64_t>(chunks, 3), std::min<int64_t>(chunks, 2)}) {
+      Tiling staged = scheduled;
+      staged.tail_stages = stages;
+      if (allot_stages(job, staged, gpu)) tilings.push_back(staged);
+    }
   };
 
   for (const int64_t blocks : {1, 2, 3, 4}) {
     tiling.blocks_per_processor = blocks;
-    if (tiling.accumulators() + kOtherRegisters > tiling.registers() || (tiling.trades_registers() && blocks > 1))
+    if (tiling.held_registers() + kOtherRegisters > tiling.registers() || (tiling.trades_registers() && blocks > 1))
       break;
     offer(1, false, false);
     const int64_t warp_units = 4 * tiling.tile_subtiles() * 2 * tiling.tile_n / (4 * tiling.run);
-    for (int64_t split = 2; split <= 8 && tiling.run >= 4; split *= 2)
+    for (int64_t split = 2; split <= 8 && tiling.run >= 4 && stores_its_sums; split *= 2)
       if (split <= geometry.slabs && warp_units % split == 0 && tiles * split <= 2 * gpu.processors)
         offer(split, false, false);
     const bool shares_well = tiling.tile_n >= 128 && geometry.slabs * geometry.slab_taps >= 4 && tiles_m >= 8;
@@ -151,26 +172,28 @@ int64_t Tiling::registers() const {
 
 std::string Tiling::name() const {
   constexpr std::array kFeeds = {"matrix", "im2col", "halo"};
-  return text("{} {}x{}x{}B, {} warpgroups, {}+{} stages, {} blocks{}{}{}", kFeeds.at(static_cast<size_t>(feed)),
-              64 * tile_subtiles(), tile_n, row_bytes, warpgroups, input_stages, weight_stages, blocks_per_processor,
+  return text("{} {}x{}x{}B, {} warpgroups, {}+{}{} stages, {} blocks{}{}{}", kFeeds.at(static_cast<size_t>(feed)),
+              64 * tile_subtiles(), tile_n, row_bytes, warpgroups, input_stages, weight_stages,
+              tail_stages > 0 ? text("+{}", tail_stages) : "", blocks_per_processor,
               split > 1 ? text(", split {}", split) : "", pair ? ", paired" : "", persistent ? ", persistent" : "");
 }
 
-Geometry::Geometry(const Layer& layer, const Tiling& tiling)
-    : patch_y(tiling.feed == Feed::Halo ? layer.y.span<int64_t>(8) : 8),
-      patch_x(tiling.feed == Feed::Halo ? layer.x.span<int64_t>(8) : 8),
-      slab_taps(tiling.feed == Feed::Im2col ? 1 : layer.taps() * tiling.parts),
-      slabs(tiling.chunks * layer.taps() * tiling.parts / slab_taps),
+Geometry::Geometry(const Job& job, const Tiling& tiling)
+    : patch_y(tiling.feed == Feed::Halo ? job.layer.y.span<int64_t>(8) : 8),
+      patch_x(tiling.feed == Feed::Halo ? job.layer.x.span<int64_t>(8) : 8),
+      slab_taps(tiling.feed == Feed::Im2col ? 1 : job.layer.taps() * tiling.parts),
+      slabs(tiling.chunks * job.layer.taps() * tiling.parts / slab_taps),
       slab_bytes(tiling.tile_subtiles() * patch_y * patch_x * tiling.row_bytes),
       input_stage_bytes(tiling.tile_subtiles() * round_up(patch_y * patch_x * tiling.row_bytes, 1024)),
       weight_stage_bytes(tiling.step_taps * tiling.tile_n * tiling.row_bytes),
       partial_bytes(tiling.split > 1 ? tiling.tile_subtiles() * 64 * tiling.tile_n * 4 : 0),
-      tiles_n(ceil_div(layer.out_channels, tiling.tile_n)) {}
+      tiles_n(ceil_div(job.layer.out_channels, tiling.tile_n)),
+      tail(job, tiling.tile_n) {}
 
 int64_t Geometry::shared_bytes(const Tiling& tiling) const {
-  const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages) + 1;
-  return tiling.input_stages * input_stage_bytes + tiling.weight_stages * weight_stage_bytes + partial_bytes +
-         8 * barriers;
+  const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages + tiling.tail_stages) + 1;
+  return tiling.tail_stages * tail.stage_bytes + tiling.input_stages * input_stage_bytes +
+         tiling.weight_stages * weight_stage_bytes + partial_bytes + 8 * barriers;
 }
 
 Expr subtiles_of(const Layer& layer, Feed feed) {
@@ -178,31 +201,38 @@ Expr subtiles_of(const Layer& layer, Feed feed) {
   return layer.images * ceil_div(layer.y.out, 8) * ceil_div(layer.x.out, 8);
 }
 
-int64_t first_input_channel(const Problem& problem, int64_t first_out) {
-  const Layer& layer = problem.layer;
-  const int64_t multiple = 16 / operand_bytes(problem.multiply);
+int64_t first_input_channel(const Job& job, int64_t first_out) {
+  const Layer& layer = job.layer;
+  const int64_t multiple = 16 / operand_bytes(job.multiply);
   return first_out / (layer.out_channels / layer.groups) * (layer.in_channels / layer.groups) / multiple * multiple;
 }
 
-std::vector<Tiling> tilings_for(const Problem& problem, Feed feed, const Gpu& gpu) {
-  const int64_t output_bytes = std::clamp<int64_t>(element_bytes(*problem.match.outputs[0], *problem.site), 2, 4);
+int64_t run_for(int64_t columns, const Value& result, const Site& site) {
+  return std::min(columns / 4, 16 / std::clamp<int64_t>(element_bytes(result, site), 2, 4));
+}
+
+std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
   std::vector<Tiling> tilings;
-  const int64_t subtiles = evaluate(subtiles_of(problem.layer, feed), problem.site->optimal_sizes);
-  for (const int64_t tile_n : tile_widths(problem.layer.out_channels)) {
-    const int64_t span_bytes = input_span(problem, tile_n) * operand_bytes(problem.multiply);
+  const int64_t subtiles = evaluate(subtiles_of(job.layer, feed), job.site->optimal_sizes);
+  for (const int64_t tile_n : tile_widths(job)) {
+    const int64_t span_bytes = input_span(job, tile_n) * operand_bytes(job.multiply);
     for (const int64_t row_bytes : row_widths(span_bytes, feed)) {
       for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}}) {
-        const Tiling tiling{.feed = feed,
-                            .parts = weight_parts(problem, feed),
-                            .row_bytes = row_bytes,
-                            .warpgroups = warpgroups,
-                            .subtiles = each,
-                            .tile_n = tile_n,
-                            .run = std::min(tile_n / 4, 16 / output_bytes),
-                            .chunks = ceil_div(span_bytes, row_bytes)};
-        if (tiling.accumulators() <= kMostAccumulators && tiling.tile_subtiles() <= std::max<int64_t>(subtiles, 1) &&
+        const Tiling tiling{
+            .feed = feed,
+            .parts = weight_parts(job, feed),
+            .row_bytes = row_bytes,
+            .warpgroups = warpgroups,
+            .subtiles = each,
+            .tile_n = tile_n,
+            .run = run_for(tile_n, job.ending == Job::Ending::Chain ? job.links[0].result() : *job.match.outputs[0],
+                           *job.site),
+            .tail_registers = tail_registers(job, tile_n),
+            .chunks = ceil_div(span_bytes, row_bytes)};
+        if (tiling.accumulators() <= kMostAccumulators && (each == 1 || job.ending != Job::Ending::Chain) &&
+            tiling.tile_subtiles() <= std::max<int64_t>(subtiles, 1) &&
             (feed == Feed::Halo || 64 * tiling.tile_subtiles() <= kMostBoxRows))
-          add_schedules(problem, tiling, subtiles, gpu, tilings);
+          add_schedules(job, tiling, subtiles, gpu, tilings);
       }
     }
   }

@@ -1,7 +1,7 @@
 // The ways in which kernels/wgmma_conv.cuh can cut up a layer. That file explains the terms.
 #pragma once
 
-#include "backends/cuda/tactics/layer_tactic.h"
+#include "backends/cuda/tactics/wgmma/job.h"
 
 namespace eaves::cuda::wgmma {
 
@@ -15,6 +15,7 @@ struct Tiling {
   int64_t subtiles = 1;  ///< For each warpgroup.
   int64_t tile_n = 64;
   int64_t run = 8;
+  int64_t tail_registers = 0;  ///< What a chain holds beyond the first layer's sums.
   int64_t split = 1;
   bool pair = false;
   bool persistent = false;
@@ -23,15 +24,16 @@ struct Tiling {
   // These follow from the above, by what fits into shared memory.
   int64_t chunks = 1;  ///< Of row_bytes each, to cover the input channels that a tile's filters read.
   int64_t step_taps = 1;
-  int64_t input_stages = 1, weight_stages = 1;
+  int64_t input_stages = 1, weight_stages = 1, tail_stages = 0;
   bool resident_weights = false;
   int64_t stagger = 0;
 
   int64_t tile_subtiles() const { return warpgroups * subtiles; }
   int64_t cluster() const { return pair ? 2 : split; }
   int64_t accumulators() const { return subtiles * tile_n / 2; }
+  int64_t held_registers() const { return accumulators() + tail_registers; }
   /// Two warpgroups with many accumulators borrow the registers of a third, which does the streaming.
-  bool trades_registers() const { return warpgroups == 2 && accumulators() > 96; }
+  bool trades_registers() const { return warpgroups == 2 && held_registers() > (tail_registers > 0 ? 0 : 96); }
   int64_t threads() const { return 128 * warpgroups + (trades_registers() ? 128 : 64); }
   /// What each multiplying thread may use.
   int64_t registers() const;
@@ -47,8 +49,9 @@ struct Geometry {
   int64_t slab_bytes;  ///< As copied. The stage is padded beyond that.
   int64_t input_stage_bytes, weight_stage_bytes, partial_bytes;
   int64_t tiles_n;
+  Tail tail;
 
-  Geometry(const Layer& layer, const Tiling& tiling);
+  Geometry(const Job& job, const Tiling& tiling);
 
   int64_t shared_bytes(const Tiling& tiling) const;
 };
@@ -57,12 +60,15 @@ struct Geometry {
 Expr subtiles_of(const Layer& layer, Feed feed);
 
 /// The first input channel that the filters from `first_out` on read, rounded down to what the copy engine can address.
-int64_t first_input_channel(const Problem& problem, int64_t first_out);
+int64_t first_input_channel(const Job& job, int64_t first_out);
+
+/// How many adjacent channels of `result` a thread holds, in a tile of this width.
+int64_t run_for(int64_t columns, const Value& result, const Site& site);
 
 /// Every tiling that fits the GPU and is not plainly wasteful.
-std::vector<Tiling> tilings_for(const Problem& problem, Feed feed, const Gpu& gpu);
+std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu);
 
 /// The cost model. `subtiles` is subtiles_of() at the optimal sizes.
-double estimate_us(const Problem& problem, const Tiling& tiling, double subtiles, const Gpu& gpu);
+double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const Gpu& gpu);
 
 }  // namespace eaves::cuda::wgmma

@@ -1,0 +1,57 @@
+#include "backends/cuda/driver/prefetches.h"
+
+#include "backends/cuda/launch.h"
+#include "base/elements.h"
+
+namespace eaves::cuda {
+namespace {
+
+/// Of the cache, how much may pass through between a prefetch and its use. Each half of it keeps its own copy.
+constexpr double kWindowShare = 0.5;
+/// Of the memory's speed, how much a step may spend on others.
+constexpr double kSpareShare = 0.7;
+constexpr int64_t kGranule = 128;
+
+/// Each step's weights, but empty where an earlier step has just read them.
+std::vector<Prefetch> weights_of(std::span<const Step> steps) {
+  std::vector<Prefetch> weights(steps.size());
+  std::set<int> seen;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t slot = Launch::from(steps[i].parameters).weights;
+    if (slot < 0 || !seen.insert(steps[i].inputs[slot].buffer).second) continue;
+    const View& view = steps[i].inputs[slot];
+    weights[i] = {view.buffer, 0, byte_size(view.dtype, product(view.shape).value()) / kGranule * kGranule};
+  }
+  return weights;
+}
+
+}  // namespace
+
+std::vector<Prefetches> plan_prefetches(std::span<const Step> steps, const Gpu& gpu) {
+  std::vector<Prefetches> prefetches(steps.size());
+  const double window = kWindowShare * static_cast<double>(gpu.cache_bytes);
+  double traffic = 0;
+  for (const Step& step : steps) traffic += step.bytes;
+  if (traffic < window || !gpu.has_dependent_launch()) return prefetches;
+
+  std::vector<Prefetch> missing = weights_of(steps);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    double spare = kSpareShare * gpu.memory_bytes_per_us * steps[i].time_us - static_cast<double>(missing[i].bytes);
+    double room = window - steps[i].bytes;
+    size_t count = 0;
+    for (size_t later = i + 1; later < steps.size() && room > 0 && count < prefetches[i].size();
+         room -= steps[later++].bytes) {
+      Prefetch& rest = missing[later];
+      const auto most = static_cast<int64_t>(std::min(spare, room - static_cast<double>(rest.offset)));
+      const int64_t bytes = std::min(rest.bytes, most / kGranule * kGranule);
+      if (bytes <= 0) continue;
+      prefetches[i].at(count++) = {rest.buffer, rest.offset, bytes};
+      rest.offset += bytes;
+      rest.bytes -= bytes;
+      spare -= static_cast<double>(bytes);
+    }
+  }
+  return prefetches;
+}
+
+}  // namespace eaves::cuda

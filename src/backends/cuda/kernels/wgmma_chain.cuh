@@ -1,0 +1,128 @@
+// An ending of wgmma_conv.cuh that goes on through one or two pointwise layers, as in a bottleneck.
+//
+// A tile holds all the first layer's channels, and sums are laid out as the left operand of another product. So they
+// stay in registers. The second layer comes in chunks of kSecondN channels, and each chunk at once adds to the third.
+// A stage of the ring holds what a chunk needs: both layers' weights, and the second one's bias.
+//
+// Generated: the two layers' sizes, wgmma_second(), wgmma_third(), and the epilogues First, Second and Third.
+
+constexpr int kTailChunks = ceil_div(kSecondChannels, kSecondN);
+constexpr int kSecondBytes = ceil_div(kTileN, 64) * kSecondN * 128, kThirdBytes = kHasThird ? kThirdN * 128 : 0;
+constexpr int kTailBytes = kSecondBytes + kThirdBytes + 1024;
+constexpr bool kTailCycles = kTailStages < kTailChunks;
+
+/// A layer's sums on their way through its epilogue. A unit is one run of one row.
+template <class Epilogue, int Channels, int Columns, int Run>
+struct Link {
+  using LinkSums = Sums<Columns, Run>;
+  using Unit = EpilogueOfRun<Epilogue, Channels, Columns, Run>;
+  static constexpr int kUnits = 2 * LinkSums::kRuns;  // Of a chunk.
+
+  static DEVICE int channel_of(int unit) { return unit / kUnits * Columns + LinkSums::channel_of(unit % kUnits / 2); }
+
+  static DEVICE void prepare(const Arguments& args, const int* rows, int unit, Unit& epilogue) {
+    epilogue.prepare(args, rows[unit % 2], channel_of(unit));
+  }
+
+  static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue, LinkSums& sums) {
+    float values[Run];
+    sums.read(unit % 2, unit % kUnits / 2, values);
+    epilogue.complete(args, rows[unit % 2], channel_of(unit), values);
+    sums.write(unit % 2, unit % kUnits / 2, values);
+  }
+
+  static DEVICE void finish(const Arguments& args, const int* rows, LinkSums& sums) {
+    constexpr int kAtOnce = least(kUnits, 4);
+    EAVES_UNROLL
+    for (int first = 0; first < kUnits; first += kAtOnce) {
+      Unit epilogues[kAtOnce];
+      EAVES_LANES(least(kAtOnce, kUnits - first)) prepare(args, rows, first + lane, epilogues[lane]);
+      EAVES_LANES(least(kAtOnce, kUnits - first)) complete(args, rows, first + lane, epilogues[lane], sums);
+    }
+  }
+};
+
+using FirstLink = Link<First, kChannels, kTileN, kRun>;
+using SecondLink = Link<Second, kSecondChannels, kSecondN, kSecondRun>;
+using ThirdLink = Link<Third, kThirdChannels, kThirdN, kThirdRun>;
+
+/// A finished layer as a left operand.
+template <int Columns>
+struct Operand {
+  u32 words[Columns / 4];
+
+  DEVICE explicit Operand(const float (&sums)[Columns / 2]) {
+    EAVES_LANES(Columns / 4) words[lane] = pack_halves(sums[2 * lane], sums[2 * lane + 1]);
+  }
+
+  /// `filters` holds blocks of 64 of the depth, for `Count` * 2 channels each.
+  template <int Count, class Product>
+  DEVICE void multiply(float (&sums)[Count], u32 filters, Product product) {
+    pin(words);
+    pin(sums);
+    begin_products();
+    EAVES_LANES(Columns / 16)
+      product(sums, words + 4 * lane, shifted(describe_operand<128>(filters), lane / 4 * Count * 256 + lane % 4 * 32));
+    commit_products();
+    wait_for_products<0>();
+    pin(sums);
+  }
+};
+
+struct Ending {
+  using TailRing = Ring<kTailStages, kTailBytes>;
+  static constexpr int kBytes = TailRing::kBytes;
+
+  TailRing ring;
+
+  DEVICE Ending(u32 memory, u32 barriers) : ring{memory, barriers} {}
+  DEVICE void initialize() const { ring.initialize(kWarps); }
+
+  DEVICE void stream(const Arguments& args, bool first_tile) {
+    if (!kTailCycles && !first_tile) return;
+#pragma unroll 1
+    for (int chunk = 0; chunk < kTailChunks; ++chunk) {
+      if (kTailCycles) ring.wait_until_empty();
+      ring.full().arrive_expecting(kTailBytes);
+      copy_bytes(ring.buffer(), args.tail + chunk * kTailBytes, kTailBytes, ring.full());
+      ring.advance();
+    }
+  }
+
+  template <class Multiply>
+  DEVICE void compute(const Arguments& args, u32 subtile, int, TileSums& sums, Multiply multiply) {
+    constexpr int kUnits = kTailChunks * SecondLink::kUnits;
+    const int rows[2] = {row_of(args, subtile, 0), row_of(args, subtile, 1)};
+    SecondLink::Unit epilogues[kUnits];
+    multiply([&] {
+      EAVES_LANES(kFetchAhead) SecondLink::prepare(args, rows, lane, epilogues[lane]);
+    });
+    FirstLink::finish(args, rows, sums[0]);
+    Operand<kTileN> first(sums[0].values);
+
+    ThirdLink::LinkSums third;
+    if constexpr (kHasThird) third.start_from(reinterpret_cast<const float*>(args.tail + kTailChunks * kTailBytes));
+    if (!kTailCycles) ring.stage = ring.parity = 0;
+    EAVES_UNROLL
+    for (int chunk = 0; chunk < kTailChunks; ++chunk) {
+      ring.wait_until_full();
+      SecondLink::LinkSums second;
+      second.start_from(
+          static_cast<const float*>(__cvta_shared_to_generic(ring.buffer() + kSecondBytes + kThirdBytes)));
+      first.multiply(second.values, ring.buffer(), [](auto... operands) { wgmma_second(operands...); });
+      EAVES_LANES(SecondLink::kUnits) {
+        const int unit = chunk * SecondLink::kUnits + lane;
+        SecondLink::complete(args, rows, unit, epilogues[unit], second);
+        if (const int later = unit + kFetchAhead; later < kUnits)
+          SecondLink::prepare(args, rows, later, epilogues[later]);
+      }
+      if constexpr (kHasThird)
+        Operand<kSecondN>(second.values).multiply(third.values, ring.buffer() + kSecondBytes, [](auto... operands) {
+          wgmma_third(operands...);
+        });
+      if (kTailCycles && threadIdx.x % 32 == 0) ring.empty().arrive();
+      ring.advance();
+    }
+    if constexpr (kHasThird) ThirdLink::finish(args, rows, third);
+  }
+};

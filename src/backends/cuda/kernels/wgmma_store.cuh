@@ -1,0 +1,56 @@
+// The plain ending of wgmma_conv.cuh: the sums go through the layer's epilogue, after any split depth has been added
+// up.
+//
+// Generated: kFetchAhead and the epilogue.
+
+#include "accumulators.cuh"
+#include "cluster_sum.cuh"
+
+struct Ending {
+  static constexpr int kUnits = kSubtiles * 2 * kRuns;  // A unit is one run of one row.
+  using Partials = ClusterSum<kSplit, kWarps, kUnits, kRun>;
+  static constexpr int kBytes = Partials::kBytes;
+
+  Partials partials;
+
+  DEVICE Ending(u32 memory, u32 barriers) : partials{memory, {barriers}, int(blockIdx.x % kCluster)} {}
+
+  DEVICE void initialize() const {
+    if (kSplit > 1 && threadIdx.x % 32 == 0) partials.initialize();
+  }
+  DEVICE void stream(const Arguments&, bool) const {}
+
+  template <class Multiply>
+  DEVICE void compute(const Arguments& args, u32 first_subtile, int first_channel, TileSums& sums, Multiply multiply) {
+    int rows[2 * kSubtiles];
+    EAVES_LANES(2 * kSubtiles) rows[lane] = row_of(args, first_subtile + lane / 2, lane % 2);
+    const auto row = [&](int unit) { return partials.is_mine(unit) ? rows[unit / kRuns] : -1; };
+    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(unit % kRuns); };
+    const auto read = [&](int unit, float* values) {
+      sums[unit / kRuns / 2].read(unit / kRuns % 2, unit % kRuns, values);
+    };
+
+    // What the epilogue reads, such as a residual, is fetched kFetchAhead units before its use.
+    RunEpilogue epilogues[kUnits];
+    multiply([&] {
+      EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, row(lane), channel(lane));
+    });
+    float values[kRun];
+    if (kSplit > 1) {
+      EAVES_LANES(kUnits) {
+        read(lane, values);
+        partials.send(lane, values);
+      }
+      partials.wait();
+    }
+    EAVES_UNROLL
+    for (int unit = 0; unit < kUnits; ++unit) {
+      if (partials.is_mine(unit)) {
+        kSplit > 1 ? partials.receive(unit, values) : read(unit, values);
+        epilogues[unit].complete(args, row(unit), channel(unit), values);
+      }
+      if (const int later = unit + kFetchAhead; later < kUnits)
+        epilogues[later].prepare(args, row(later), channel(later));
+    }
+  }
+};

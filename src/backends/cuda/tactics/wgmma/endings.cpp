@@ -1,0 +1,114 @@
+#include "backends/cuda/tactics/wgmma/endings.h"
+
+#include "backends/cuda/tactics/wgmma/weights.h"
+#include "base/math.h"
+#include "base/text.h"
+
+namespace eaves::cuda::wgmma {
+namespace {
+
+/// As many of `units` as the registers that the sums leave can hold the operands of.
+int64_t units_fetched_ahead(const Job& job, const Link& link, const Tiling& tiling, int64_t run, int64_t units) {
+  constexpr int64_t kOtherRegisters = 40;
+  int64_t bytes = 0;
+  for (const Value* input : link.match.inputs)
+    if (std::ranges::count(link.layer.node->inputs, input) == 0 || input->users.size() > 1)
+      bytes += run * element_bytes(*input, *job.site);
+  const int64_t spare_bytes = 4 * (tiling.registers() - tiling.held_registers() - kOtherRegisters);
+  return std::clamp<int64_t>(spare_bytes / std::max<int64_t>(bytes, 1), 1, units);
+}
+
+void declare_link(KernelWriter& writer, std::string_view name, const Link& link, int64_t lanes, bool passes_on) {
+  Parameters parameters;
+  const Expr row = parameters.add("row", link.layer.rows());
+  const Index index = link.layer.output_index(row, parameters.add_vector("group", link.layer.out_channels, lanes));
+  writer.layer_epilogue(name, parameters, index, link.match, passes_on ? &link.result() : nullptr);
+}
+
+void declare_store(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const int64_t units = tiling.accumulators() / tiling.run;
+  writer.constants({{"kFetchAhead", units_fetched_ahead(job, job.links[0], tiling, tiling.run, units)}});
+  job.layer.declare_row_epilogue(writer, lanes_within(job.layer.out_channels, tiling.run));
+}
+
+void declare_siblings(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  int64_t lanes = tiling.run;
+  for (const Link& link : job.links) lanes = lanes_within(link.layer.out_channels, lanes);
+  writer.constants({{"kLanes", lanes}, {"kFetchAhead", 1}});
+  std::vector<std::string> siblings;
+  int64_t first = 0;
+  for (const Link& link : job.links) {
+    const std::string name = text("Epilogue{}", siblings.size());
+    declare_link(writer, name, link, lanes, false);
+    siblings.push_back(text("Sibling<{}, {}, {}>", name, first, link.layer.out_channels));
+    first += round_up(link.layer.out_channels, kSiblingMultiple);
+  }
+  writer.declare(text("#define EAVES_SIBLINGS {}", join(siblings, ", ")));
+}
+
+void declare_pool(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const Layer& pool = job.links[1].layer;
+  writer.constants({{"kMaximum", takes_maximum(pool)}, {"kOverhangs", pool.y.pad_after != 0 || pool.x.pad_after != 0}});
+  writer.size("pooled_height", pool.y.out);
+  writer.size("pooled_width", pool.x.out);
+  writer.activation("activate", job.links[0].match);
+  pool.declare_pixel_epilogue(writer, lanes_within(pool.out_channels, tiling.run));
+}
+
+void declare_chain(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const Tail tail(job, tiling.tile_n);
+  const Dims runs = runs_of_chain(job, tiling);
+  const int64_t third_n = tail.third_n > 0 ? tail.third_n : tail.second_n;
+  const int64_t units = tail.chunks * tail.second_n / 2 / runs[1];
+  writer.constants({{"kSecondChannels", job.links[1].layer.out_channels},
+                    {"kSecondN", tail.second_n},
+                    {"kSecondRun", runs[1]},
+                    {"kHasThird", tail.third_n > 0},
+                    {"kThirdChannels", job.links.back().layer.out_channels},
+                    {"kThirdN", third_n},
+                    {"kThirdRun", runs.back()},
+                    {"kTailStages", tiling.tail_stages},
+                    {"kFetchAhead", units_fetched_ahead(job, job.links[1], tiling, runs[1], units)}});
+  writer.declare(wgmma_function("wgmma_second", tail.second_n, job.multiply, true));
+  writer.declare(wgmma_function("wgmma_third", third_n, job.multiply, true));
+  constexpr std::array kNames = {"First", "Second", "Third"};
+  for (size_t i = 0; i < job.links.size(); ++i)
+    declare_link(writer, kNames.at(i), job.links[i], lanes_within(job.links[i].layer.out_channels, runs[i]),
+                 i + 1 < job.links.size());
+  if (tail.third_n == 0) writer.declare("using Third = Second;");
+  add_tail_weights(writer, job, tiling);
+}
+
+}  // namespace
+
+void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const auto declare = [&](std::string_view file, auto declare_its_needs) {
+    writer.declare(text("#define EAVES_ENDING \"wgmma_{}.cuh\"", file));
+    declare_its_needs(writer, job, tiling);
+  };
+  switch (job.ending) {
+    case Job::Ending::Store: return declare("store", declare_store);
+    case Job::Ending::Siblings: return declare("siblings", declare_siblings);
+    case Job::Ending::Pool: return declare("pool", declare_pool);
+    case Job::Ending::Chain: return declare("chain", declare_chain);
+  }
+}
+
+std::string wgmma_function(std::string_view name, int64_t columns, Multiply multiply, bool from_registers) {
+  std::vector<int64_t> sums(columns / 2);
+  std::iota(sums.begin(), sums.end(), 0);
+  const size_t next = sums.size();
+  const bool is_half = multiply == Multiply::Fp16;
+  const std::string operands =
+      from_registers ? text("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1, 0", next, next + 1, next + 2, next + 3, next + 4)
+                     : text("%{}, %{}, 1, 1, 1{}", next, next + 1, is_half ? ", 0, 0" : "");
+  return text(R"(DEVICE void {}(float* sums, {} pixels, u64 filters) {{
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {};" : {} : {}, "l"(filters));
+}})",
+              name, from_registers ? "const u32*" : "u64", columns, is_half ? "k16.f32.f16.f16" : "k8.f32.tf32.tf32",
+              join(sums, ", ", [](int64_t i) { return text("%{}", i); }), operands,
+              join(sums, ", ", [](int64_t i) { return text(R"("+f"(sums[{}]))", i); }),
+              from_registers ? R"("r"(pixels[0]), "r"(pixels[1]), "r"(pixels[2]), "r"(pixels[3]))" : R"("l"(pixels))");
+}
+
+}  // namespace eaves::cuda::wgmma

@@ -1,0 +1,116 @@
+#include "backends/cuda/tactics/wgmma/job.h"
+
+#include "base/math.h"
+#include "ops/window.h"
+
+namespace eaves::cuda::wgmma {
+namespace {
+
+constexpr size_t kMostSiblings = 6;
+/// The kernel unrolls the second layer's chunks, and keeps all the third one's sums.
+constexpr int64_t kWidestSecond = 2048;
+constexpr int64_t kWidestThird = 256;
+
+std::optional<Layer> tensor_core_layer(const Node& node, const Site& site) {
+  if (!site.is_open(&node) || !node.has(Trait::Contraction) || site.multiply.at(&node) == Multiply::Exact)
+    return std::nullopt;
+  const std::optional<Layer> layer = Layer::of(node);
+  return layer && !(layer->groups > 1 && layer->is_channelwise()) ? layer : std::nullopt;
+}
+
+Job job_of(Job::Ending ending, Links links, const Site& site) {
+  const Match match = match_of(links, site);
+  const Layer layer = links[0].layer;
+  return {{layer, match, &site, site.multiply.at(layer.node), Workload::of(match, site)}, ending, std::move(links)};
+}
+
+bool slide_alike(const Layer& a, const Layer& b) {
+  const auto fields = [](const Layer::Axis& axis) {
+    return std::tie(axis.filter, axis.stride, axis.dilation, axis.pad_before, axis.pad_after);
+  };
+  return a.node->primitive == b.node->primitive && fields(a.y) == fields(b.y) && fields(a.x) == fields(b.x);
+}
+
+std::vector<Job> sibling_jobs(const Layer& first, const Site& site) {
+  Nodes readers(first.input->users.begin(), first.input->users.end());
+  std::erase_if(readers, [&](const Node* reader) {
+    const std::optional<Layer> layer = tensor_core_layer(*reader, site);
+    return !layer || layer->groups > 1 || !slide_alike(*layer, first) ||
+           site.multiply.at(reader) != site.multiply.at(first.node);
+  });
+  std::ranges::sort(readers, {}, [&](const Node* reader) { return site.open_nodes.at(reader); });
+  if (readers.size() < 2 || readers[0] != first.node) return {};
+  readers.resize(std::min(readers.size(), kMostSiblings));
+
+  Links links;
+  for (const Node* reader : readers) links.push_back(activated(Layer::of(*reader).value(), site));
+  Job job = job_of(Job::Ending::Siblings, std::move(links), site);
+  job.layer.out_channels = 0;
+  for (const Link& link : job.links) job.layer.out_channels += round_up(link.layer.out_channels, kSiblingMultiple);
+  return {job};
+}
+
+std::vector<Job> pool_jobs(const Layer& layer, const Site& site) {
+  const Link first = activated(layer, site);
+  const Node* reader = first.sole_reader(site);
+  const std::optional<Layer> pool = reader != nullptr ? Layer::of(*reader) : std::nullopt;
+  const auto pairs = [](const Layer::Axis& axis) {
+    return axis.filter == 2 && axis.stride == 2 && axis.dilation == 1 && axis.pad_before == 0 &&
+           always(less_equal(axis.pad_after, 1));
+  };
+  if (!pool || !pool->node->is(ops::kPool) || !pairs(pool->y) || !pairs(pool->x)) return {};
+  std::vector<Job> jobs;
+  for (const Link& second : links_from(*pool, site))
+    if (second.can_follow(*layer.node, site)) jobs.push_back(job_of(Job::Ending::Pool, {first, second}, site));
+  return jobs;
+}
+
+/// Adds the chains that continue `links`.
+void extend_chain(const Links& links, const Site& site, std::vector<Job>& jobs) {
+  const Layer& first = links[0].layer;
+  for (const Node* user : links.back().result().users) {
+    const std::optional<Layer> layer = pointwise_half_layer(user, site);
+    if (!layer || user->primitive != first.node->primitive ||
+        layer->out_channels > (links.size() == 1 ? kWidestSecond : kWidestThird))
+      continue;
+    for (const Link& link : links_from(*layer, site)) {
+      if (!link.can_follow(*first.node, site)) continue;
+      Links longer = links;
+      longer.push_back(link);
+      jobs.push_back(job_of(Job::Ending::Chain, longer, site));
+      if (longer.size() == 2) extend_chain(longer, site, jobs);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Job> jobs_at(const Node& anchor, Job::Ending ending, const Site& site) {
+  const std::optional<Layer> layer = tensor_core_layer(anchor, site);
+  if (!layer) return {};
+  std::vector<Job> jobs;
+  switch (ending) {
+    case Job::Ending::Store:
+      for (const Link& link : links_from(*layer, site)) jobs.push_back(job_of(ending, {link}, site));
+      break;
+    case Job::Ending::Siblings: return sibling_jobs(*layer, site);
+    case Job::Ending::Pool: return pool_jobs(*layer, site);
+    case Job::Ending::Chain:
+      if (site.multiply.at(&anchor) == Multiply::Fp16 && layer->out_channels <= kWidestTile)
+        for (const Link& link : links_from(*layer, site)) extend_chain({link}, site, jobs);
+      break;
+  }
+  return jobs;
+}
+
+Tail::Tail(const Job& job, int64_t tile_n) {
+  if (job.ending != Job::Ending::Chain) return;
+  const auto width = [](int64_t channels) { return round_up(channels, channels > 16 ? 32 : 8); };
+  const int64_t second = job.links[1].layer.out_channels;
+  third_n = job.links.size() > 2 ? width(job.links[2].layer.out_channels) : 0;
+  second_n = third_n > 0 ? 64 : std::min<int64_t>(width(second), 64);
+  chunks = ceil_div(second, second_n);
+  stage_bytes = (ceil_div(tile_n, 64) * second_n + third_n) * 128 + 1024;
+}
+
+}  // namespace eaves::cuda::wgmma
