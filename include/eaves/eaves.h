@@ -23,7 +23,11 @@ struct TensorInfo {
   std::vector<SizeRange> shape;        ///< Over all profiles, with the first one's optimum.
   std::vector<std::string> dim_names;  ///< The model's name for each axis; empty where it has none.
   bool depends_on_data = false;        ///< Whether only a run tells this output's shape; `shape` then bounds it.
-  bool has_rank = true;                ///< False only from inspect(), for an input whose model declares no shape.
+  bool has_rank = true;                ///< False where requests may differ even in that; `shape` is then empty.
+  /// Its items are the tensors "NAME[0]", "NAME[1]" and so on, and there may be none.
+  bool is_sequence = false;
+  /// It may be left out. To give an optional sequence without items, add any tensor named "NAME[]".
+  bool is_optional = false;
 };
 
 /// One step of a plan.
@@ -76,7 +80,8 @@ class EAVES_API Context {
   Context& operator=(Context&&) noexcept;
   ~Context();
 
-  /// The shapes of the outputs for inputs of these shapes, both in the engine's order. Sizes may be kSizeFromData.
+  /// The shapes of the outputs for inputs of these shapes, both in the engine's order. Sizes may be kSizeFromData;
+  /// a shape whose rank depends on data is {kSizeFromData}.
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
 
   /// Starts a request on the caller's buffers, given in the engine's order, and does not wait. Addresses and shapes

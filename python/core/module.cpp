@@ -47,8 +47,8 @@ PlainProfile plain_profile(const Profile& profile) {
 }
 
 auto plain_tensor(const TensorInfo& info) {
-  return std::tuple(info.name, to_string(info.dtype), each(info.shape, triple_of), info.dim_names,
-                    info.depends_on_data);
+  return std::tuple(info.name, to_string(info.dtype), each(info.shape, triple_of), info.dim_names, info.depends_on_data,
+                    info.has_rank, info.is_sequence, info.is_optional);
 }
 
 auto plain_step(const StepInfo& step) {

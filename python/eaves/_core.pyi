@@ -6,7 +6,7 @@ import numpy.typing as npt
 
 Triple: TypeAlias = Sequence[int]
 PlainProfile: TypeAlias = tuple[Mapping[str, Sequence[Triple]], Mapping[str, Triple]]
-PlainTensor: TypeAlias = tuple[str, str, list[Triple], list[str], bool]
+PlainTensor: TypeAlias = tuple[str, str, list[Triple], list[str], bool, bool, bool, bool]
 PlainStep: TypeAlias = tuple[str, str, str, list[str], float, float, float]
 HostArray: TypeAlias = tuple[npt.NDArray[np.uint8], str, Sequence[int]]
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _core
@@ -15,8 +16,8 @@ from .errors import BadInputError, UsageError
 
 def _describe(tensors: list[_core.PlainTensor]) -> tuple[TensorInfo, ...]:
     return tuple(
-        TensorInfo(name, dtype, tuple(SizeRange(*size) for size in shape), tuple(dim_names), depends_on_data)
-        for name, dtype, shape, dim_names, depends_on_data in tensors
+        TensorInfo(name, dtype, tuple(SizeRange(*size) for size in shape), tuple(dim_names), *flags)
+        for name, dtype, shape, dim_names, *flags in tensors
     )
 
 
@@ -31,6 +32,13 @@ def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInf
         missing = [f"{role} {name!r} is missing" for name in names if name not in given]
         raise BadInputError(f"{(unknown + missing)[0]}; the {role}s are: {', '.join(map(repr, names))}")
     return [given[name] for name in names]
+
+
+def _names_of(output: TensorInfo, results: Mapping[str, Any]) -> Iterable[str]:
+    """Its own, those of a sequence's items, or none for an empty optional."""
+    if output.name in results:
+        return [output.name]
+    return itertools.takewhile(results.__contains__, (f"{output.name}[{i}]" for i in itertools.count()))
 
 
 def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
@@ -88,9 +96,10 @@ class Engine:
 
     def _run_from_host(self, runner: _core.Engine | _core.Context, inputs: Mapping[str, Any]) -> dict[str, Any]:
         results = runner.run({name: to_host_array(name, value) for name, value in inputs.items()})
-        like = inputs[self.inputs[0].name] if self.inputs else None
+        like = inputs.get(self.inputs[0].name) if self.inputs else None
         library = library_of(like)
-        return {output.name: library.adopt(like, from_host_array(results[output.name])) for output in self.outputs}
+        names = (name for output in self.outputs for name in _names_of(output, results))
+        return {name: library.adopt(like, from_host_array(results[name])) for name in names}
 
     def _run_in_place(self, context: _core.Context, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """For arrays that are on the engine's device."""

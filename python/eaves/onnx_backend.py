@@ -17,7 +17,6 @@ from onnx import helper
 from onnx.backend import base
 
 from ._build import build
-from ._engine import Engine
 from .errors import BadInputError, ResourceError, UsageError
 
 
@@ -25,22 +24,14 @@ def _declare(name: str, array: npt.NDArray[Any]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def _items(name: str, sequence: Sequence[Any] | None) -> dict[str, npt.NDArray[Any]]:
-    return {f"{name}[{position}]": np.asarray(item) for position, item in enumerate(sequence or ())}
-
-
-def _with_tensor_inputs(model: onnx.ModelProto, containers: Mapping[str, Sequence[Any] | None]) -> onnx.ModelProto:
-    """A copy that takes the items of these sequences and empty optionals, and puts them together itself."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    for declared in [declared for declared in copy.graph.input if declared.name in containers]:
-        container = containers[declared.name]
-        items = _items(declared.name, container)
-        operator = "Optional" if container is None else "SequenceConstruct" if items else "SequenceEmpty"
-        copy.graph.node.insert(0, helper.make_node(operator, list(items), [declared.name]))
-        copy.graph.input.remove(declared)
-        copy.graph.input.extend(_declare(name, item) for name, item in items.items())
-    return copy
+def _spelled(declared: onnx.ValueInfoProto, value: Any) -> dict[str, Any]:
+    """The arrays that an engine takes for an input."""
+    held = declared.type.optional_type.elem_type if declared.type.HasField("optional_type") else declared.type
+    if value is None:
+        return {}
+    if not held.HasField("sequence_type"):
+        return {declared.name: value}
+    return {f"{declared.name}[{i}]": item for i, item in enumerate(value)} or {f"{declared.name}[]": np.empty(0)}
 
 
 def _gather(declared: onnx.ValueInfoProto, results: Mapping[str, Any]) -> Any:
@@ -52,43 +43,25 @@ def _gather(declared: onnx.ValueInfoProto, results: Mapping[str, Any]) -> Any:
 
 
 class BackendRep(base.BackendRep):
-    """An engine takes only tensors. So for sequences and optionals, one is built for each arrangement that it meets."""
-
     def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
         initialized = {tensor.name for tensor in model.graph.initializer}
-        inputs = [declared for declared in model.graph.input if declared.name not in initialized]
-        self._model, self._options = model, options
-        self._names = [declared.name for declared in inputs]
-        self._containers = {declared.name for declared in inputs if not declared.type.HasField("tensor_type")}
-        self._outputs = base.namedtupledict("Outputs", [declared.name for declared in model.graph.output])
-        self._engines: dict[str, Engine] = {}
-        self.engine = None if self._containers else self._engine_for({})
+        self._inputs = {declared.name: declared for declared in model.graph.input if declared.name not in initialized}
+        self._outputs = list(model.graph.output)
+        self._results = base.namedtupledict("Outputs", [declared.name for declared in self._outputs])
+        self.engine = build(model, **options)
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a dict by name, a list in order, or one array. The result can be indexed by position or name."""
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            if len(values) != len(self._names):
-                raise BadInputError(f"{len(values)} inputs are given, but the model's are {self._names}")
-            inputs = dict(zip(self._names, values, strict=True))
-        arrays, containers = {}, {}
+            if len(values) != len(self._inputs):
+                raise BadInputError(f"{len(values)} inputs are given, but the model's are {list(self._inputs)}")
+            inputs = dict(zip(self._inputs, values, strict=True))
+        arrays = {}
         for name, value in inputs.items():
-            if name in self._containers and isinstance(value, list | tuple | None):
-                containers[name] = value
-                arrays.update(_items(name, value))
-            else:
-                arrays[name] = value
-        results = self._engine_for(containers).run(arrays)
-        return self._outputs(*(_gather(declared, results) for declared in self._model.graph.output))
-
-    def _engine_for(self, containers: Mapping[str, Sequence[Any] | None]) -> Engine:
-        arrangement = repr(
-            {name: items and [np.shape(item) for item in items] for name, items in sorted(containers.items())}
-        )
-        if arrangement not in self._engines:
-            model = _with_tensor_inputs(self._model, containers) if containers else self._model
-            self._engines[arrangement] = build(model, **self._options)
-        return self._engines[arrangement]
+            arrays.update(_spelled(self._inputs[name], value) if name in self._inputs else {name: value})
+        results = self.engine.run(arrays)
+        return self._results(*(_gather(declared, results) for declared in self._outputs))
 
 
 class Backend(base.Backend):

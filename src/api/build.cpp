@@ -1,4 +1,6 @@
 // eaves::build: from a model, or from an engine's lasting part.
+#include <algorithm>
+
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/import.h"
@@ -39,12 +41,21 @@ std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<cons
 
 Engine build_model(Source source, const BuildOptions& options, const Reporter& reporter) {
   source.detach();
-  Model model = source.read_model(options);
+  onnx::Files files;
+  Model model = source.read_model(options, &files);
   Machine machine = machine_for(options, reporter);
-  const ImportedModel imported = import_model(std::move(model), options, reporter);
+  const ImportedModel imported = import_model(std::move(model), options, reporter, files);
   EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};
-  return Engine(std::make_shared<Engine::State>(
-      plan_profiles(std::move(contents), imported.profiles, std::move(machine), options), options));
+  auto store = plan_profiles(std::move(contents), imported.profiles, std::move(machine), options);
+
+  // Where requests choose the sizes, they may also tell apart axes that the model gives one name.
+  const auto is_open = [&](const Ranges& given) {
+    return !unset_sizes(imported.network->graph, given).symbols.empty();
+  };
+  auto variants = variants_of(*store, options.outputs, {});
+  if (!variants && !files.empty() && std::ranges::any_of(imported.profiles, is_open))
+    variants = std::make_unique<Variants>(*store, std::move(files), options.outputs);
+  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
 }
 
 /// Options that are left at their defaults keep the engine's values, except for those that concern this build alone.
@@ -78,8 +89,11 @@ Engine build_engine(const Source& source, const BuildOptions& given, const Repor
   Recipe recipe = recipe_of(options, machine);
   recipe.profiles = profiles;
   contents.recipe = std::move(recipe);
-  return Engine(std::make_shared<Engine::State>(
-      plan_profiles(std::move(contents), profiles, std::move(machine), options), options));
+  auto stored = std::move(contents.variant_cache);
+  std::erase_if(stored, [&](const auto& plans) { return contents.cache.empty() || machine.fits(plans.second); });
+  auto store = plan_profiles(std::move(contents), profiles, std::move(machine), options);
+  auto variants = variants_of(*store, options.outputs, std::move(stored));
+  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
 }
 
 template <class Origin>

@@ -57,10 +57,19 @@ TensorInfo describe(const std::string& name, const Value& value, const Network& 
 }
 
 TensorInfo describe(const model::Declaration& input) {
+  if (input.item_type)
+    return {.name = input.name,
+            .dtype = *input.item_type,
+            .has_rank = false,
+            .is_sequence = true,
+            .is_optional = input.is_optional};
   if (const auto* opaque = std::get_if<model::Opaque>(&input.type))
     fail(ErrorKind::Unsupported, "input '{}' is a {}; eaves takes only tensors of numbers", input.name, opaque->kind);
   require(std::holds_alternative<DType>(input.type), "input '{}' has no type; export the model again", input.name);
-  TensorInfo info{.name = input.name, .dtype = std::get<DType>(input.type), .has_rank = input.shape.has_value()};
+  TensorInfo info{.name = input.name,
+                  .dtype = std::get<DType>(input.type),
+                  .has_rank = input.shape.has_value(),
+                  .is_optional = input.is_optional};
   for (const model::Dimension& dimension : input.shape.value_or(std::vector<model::Dimension>())) {
     info.shape.push_back(dimension.size ? *dimension.size : kAnySize);
     info.dim_names.push_back(dimension.name);
@@ -120,9 +129,30 @@ std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const
   return infos;
 }
 
-std::vector<TensorInfo> describe_inputs(const Model& model) {
+std::vector<TensorInfo> describe_inputs(const Model& model, std::span<const TensorInfo> better_known) {
   std::vector<TensorInfo> infos;
-  for (const model::Declaration& input : model.graph.inputs) infos.push_back(describe(input));
+  for (const model::Declaration& input : model.graph.inputs) {
+    const auto known = std::ranges::find(better_known, input.name, &TensorInfo::name);
+    infos.push_back(known != better_known.end() ? *known : describe(input));
+  }
+  return infos;
+}
+
+std::vector<TensorInfo> describe_outputs(const Model& model, const Graph* example) {
+  std::vector<TensorInfo> infos;
+  for (const model::Declaration& output : model.graph.outputs) {
+    if (std::ranges::count(infos, output.name, &TensorInfo::name) > 0) continue;
+    TensorInfo& info = infos.emplace_back(TensorInfo{.name = output.name,
+                                                     .dtype = output.item_type.value_or(DType::Float32),
+                                                     .depends_on_data = true,
+                                                     .has_rank = false,
+                                                     .is_sequence = output.item_type.has_value(),
+                                                     .is_optional = output.is_optional});
+    if (const auto* declared = std::get_if<DType>(&output.type)) info.dtype = *declared;
+    if (example == nullptr) continue;
+    for (const auto& [name, value] : example->outputs())
+      if (name == output.name) info.dtype = value->dtype();
+  }
   return infos;
 }
 

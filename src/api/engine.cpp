@@ -1,4 +1,4 @@
-// Engine and Context: thin shells around a PlanStore and a Runner.
+// Engine and Context: thin shells around a PlanStore and a Dispatcher.
 #include <utility>
 
 #include "api/describe.h"
@@ -14,7 +14,7 @@ class Lease {
  public:
   explicit Lease(Engine::State& engine) : engine_(engine) {
     const std::scoped_lock lock(engine.pool_mutex);
-    if (engine.idle_runners.empty()) engine.idle_runners.emplace_back(*engine.store);
+    if (engine.idle_runners.empty()) engine.idle_runners.emplace_back(*engine.store, engine.variants.get());
     held_.splice(held_.end(), engine.idle_runners, engine.idle_runners.begin());
   }
   Lease(const Lease&) = delete;
@@ -24,17 +24,19 @@ class Lease {
     engine_.idle_runners.splice(engine_.idle_runners.begin(), held_);
   }
 
-  api::Runner* operator->() { return &held_.front(); }
+  api::Dispatcher* operator->() { return &held_.front(); }
 
  private:
   Engine::State& engine_;
-  std::list<api::Runner> held_;  ///< Splicing cannot fail.
+  std::list<api::Dispatcher> held_;  ///< Splicing cannot fail.
 };
 
 }  // namespace
 
-Engine::State::State(std::unique_ptr<api::PlanStore> plans, BuildOptions built_with)
+Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs,
+                     BuildOptions built_with)
     : store(std::move(plans)),
+      variants(std::move(graphs)),
       options(std::move(built_with)),
       inputs(api::describe_inputs(store->network(), store->profiles())),
       outputs(api::describe_outputs(store->network(), store->profiles())),
@@ -42,6 +44,16 @@ Engine::State::State(std::unique_ptr<api::PlanStore> plans, BuildOptions built_w
   options.log = nullptr;
   options.progress = nullptr;
   metadata.insert(store->network().model_metadata.begin(), store->network().model_metadata.end());
+  if (!store->network().is_deferred()) return;
+  inputs = api::describe_inputs(variants->model(), inputs);
+  const std::shared_ptr<const api::Variant> example = variants->latest();
+  outputs = api::describe_outputs(variants->model(), example ? &example->store->network().graph : nullptr);
+}
+
+EngineContents Engine::State::snapshot() const {
+  EngineContents contents = store->snapshot();
+  if (store->network().is_deferred()) contents.variant_cache = variants->snapshot();
+  return contents;
 }
 
 Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -54,7 +66,12 @@ const BuildOptions& Engine::options() const { return state_->options; }
 const std::map<std::string, std::string>& Engine::metadata() const { return state_->metadata; }
 
 PlanInfo Engine::plan(size_t profile) const {
-  return api::guarded(options().threads, [&] { return api::describe_plans(state_->store->plans_of(profile)); });
+  return api::guarded(options().threads, [&] {
+    const auto variant = state_->variants ? state_->variants->latest() : nullptr;
+    const bool has_own = !state_->store->network().is_deferred() && !state_->store->plans().entries.empty();
+    return api::describe_plans(variant && !has_own ? variant->store->plans().first_of(0)
+                                                   : state_->store->plans_of(profile));
+  });
 }
 
 NamedTensors Engine::run(const NamedTensors& inputs) const {
@@ -73,15 +90,16 @@ DeviceBuffer Engine::allocate(size_t bytes) const {
 }
 
 void Engine::save(const std::string& path) const {
-  api::guarded(options().threads, [&] { engine_file::save(state_->store->snapshot(), path); });
+  api::guarded(options().threads, [&] { engine_file::save(state_->snapshot(), path); });
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  return api::guarded(options().threads, [&] { return engine_file::serialize(state_->store->snapshot()); });
+  return api::guarded(options().threads, [&] { return engine_file::serialize(state_->snapshot()); });
 }
 
 struct __attribute__((visibility("hidden"))) Context::State {
-  explicit State(std::shared_ptr<Engine::State> shared) : engine(std::move(shared)), runner(*engine->store) {}
+  explicit State(std::shared_ptr<Engine::State> shared)
+      : engine(std::move(shared)), runner(*engine->store, engine->variants.get()) {}
 
   /// Calls a function of the runner of a context, which may have been moved from.
   template <class Function, class... Arguments>
@@ -91,7 +109,7 @@ struct __attribute__((visibility("hidden"))) Context::State {
   }
 
   std::shared_ptr<Engine::State> engine;
-  api::Runner runner;
+  api::Dispatcher runner;
 };
 
 Context Engine::create_context() const {
@@ -104,20 +122,20 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::vector<Dims> Context::output_shapes(const std::vector<Dims>& input_shapes) const {
-  return State::call(state_, &api::Runner::output_shapes, input_shapes);
+  return State::call(state_, &api::Dispatcher::output_shapes, input_shapes);
 }
 
 void Context::enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream) {
-  State::call(state_, &api::Runner::enqueue, inputs, outputs, stream);
+  State::call(state_, &api::Dispatcher::enqueue, inputs, outputs, stream);
 }
 
 void Context::enqueue_copy(void* to, const void* from, size_t bytes, void* stream) {
-  State::call(state_, &api::Runner::enqueue_copy, to, from, bytes, stream);
+  State::call(state_, &api::Dispatcher::enqueue_copy, to, from, bytes, stream);
 }
 
-std::vector<TensorView> Context::wait() { return State::call(state_, &api::Runner::wait); }
+std::vector<TensorView> Context::wait() { return State::call(state_, &api::Dispatcher::wait); }
 
-NamedTensors Context::run(const NamedTensors& inputs) { return State::call(state_, &api::Runner::run, inputs); }
+NamedTensors Context::run(const NamedTensors& inputs) { return State::call(state_, &api::Dispatcher::run, inputs); }
 
 std::string_view version() { return engine_file::release(); }
 

@@ -5,8 +5,11 @@
 #include "api/outline.h"
 #include "api/profiles.h"
 #include "base/fail.h"
+#include "formats/common/lowering.h"
 #include "formats/onnx/onnx.h"
+#include "formats/onnx/request.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "model/prune.h"
 
 namespace eaves::api {
 namespace {
@@ -19,6 +22,34 @@ void adopt_ranks(Inputs& inputs, std::span<const Profile> profiles) {
     for (const Profile& profile : profiles)
       if (const auto given = profile.shapes.find(input.name); !input.shape && given != profile.shapes.end())
         input.shape.emplace(given->second.size());
+}
+
+/// Exporters give one name to axes that need not be equal, such as those of a cache that starts empty. Axes that the
+/// profiles give different ranges are told apart by primes: "length", "length'" and so on.
+void separate_axes(Inputs& inputs, std::span<const Profile> profiles, const Reporter& reporter) {
+  using Given = std::vector<std::optional<SizeRange>>;
+  const auto may_agree = [](const auto& a, const auto& b) { return !a || !b || a == b; };
+  std::map<std::string, Given> known;
+  for (model::Declaration& input : inputs) {
+    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+      std::string& name = (*input.shape)[axis].name;
+      if (name.empty() || (*input.shape)[axis].size) continue;
+      Given given;
+      for (const Profile& profile : profiles) {
+        const auto shape = profile.shapes.find(input.name);
+        const bool is_set = shape != profile.shapes.end() && axis < shape->second.size();
+        given.push_back(is_set ? std::optional(shape->second[axis]) : std::nullopt);
+      }
+      const std::string own = name;
+      while (known.contains(name) && !std::ranges::equal(known.at(name), given, may_agree)) name += '\'';
+      const auto [entry, is_new] = known.emplace(name, given);
+      for (size_t i = 0; i < given.size(); ++i)
+        if (given[i]) entry->second[i] = given[i];
+      if (is_new && name != own)
+        reporter.notice(text("axis {} of input '{}' is given other sizes than another that the model names '{}'", axis,
+                             input.name, own));
+    }
+  }
 }
 
 std::map<std::string, std::vector<std::string>> axis_names_of(const model::Graph& graph) {
@@ -54,12 +85,23 @@ bool fix_sizes(Inputs& inputs, std::span<const Ranges> profiles, const SizeRange
   return fixed_any;
 }
 
+/// The inputs that every request gives, and in one rank.
+Graph plain_inputs_of(const model::Graph& graph) {
+  Graph inputs;
+  for (const model::Declaration& input : graph.inputs)
+    if (const auto* dtype = std::get_if<DType>(&input.type); dtype != nullptr && input.shape && !input.is_optional)
+      inputs.add_input(input.name, {*dtype, formats::declared_shape(input)});
+  return inputs;
+}
+
 /// A batch that nothing sets stays a symbol where it can, so that requests may still choose it. Otherwise it is 1.
 Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& options, const Reporter& reporter) {
   const auto lower_format = model.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower;
   fix_sizes(model.graph.inputs, profiles, kAnySize);
   try {
     return lower_format(model, options.outputs);
+  } catch (const onnx::NeedsRequest&) {
+    throw;
   } catch (const Error&) {
     if (!fix_sizes(model.graph.inputs, profiles, 1)) throw;
   }
@@ -70,14 +112,23 @@ Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& 
 
 }  // namespace
 
-ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter) {
+ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter,
+                           const std::map<std::string, SharedBytes>& files) {
   adopt_ranks(model.graph.inputs, options.profiles);
+  separate_axes(model.graph.inputs, options.profiles, reporter);
   std::vector<Ranges> profiles;
   for (const Profile& profile : options.profiles) profiles.push_back(resolve(profile, model.graph.inputs));
   if (profiles.empty()) profiles.emplace_back();
 
   Network network{.axis_names = axis_names_of(model.graph), .model_metadata = model.metadata};
-  network.graph = lower(model, profiles, options, reporter);
+  try {
+    network.graph = lower(model, profiles, options, reporter);
+  } catch (const onnx::NeedsRequest& cause) {
+    if (files.empty()) throw;
+    reporter.notice(text("{}, so the model is built for each kind of request that it meets", cause.what()));
+    network.graph = plain_inputs_of(options.outputs.empty() ? model.graph : model::prune(model.graph, options.outputs));
+    network.model_files = files;
+  }
   network.graph.tidy();
   network.outline = outline_of(model, network.graph);
   return {std::make_shared<const Network>(std::move(network)), std::move(profiles)};

@@ -13,6 +13,9 @@ struct ImportedModel {
 
 /// Lowers a model. Sizes that have one value in all profiles are fixed beforehand, which settles what lowering cannot
 /// decide about a symbol, such as whether it broadcasts.
-ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter);
+///
+/// An ONNX model whose graph depends on the request gives a deferred network, which keeps `files`.
+ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter,
+                           const std::map<std::string, SharedBytes>& files = {});
 
 }  // namespace eaves::api

@@ -62,13 +62,16 @@ Engine load_engine(const Source& source, const LoadOptions& options) {
 
   const std::vector<Ranges> profiles = contents.recipe.profiles;
   BuildOptions built_with = options_of(contents, options);
+  auto variant_plans = std::move(contents.variant_cache);
+  if (options.replan == Replan::Always) variant_plans.clear();
   auto store = std::make_unique<PlanStore>(std::move(contents), std::move(machine), options);
   if (stored) {
     store->adopt(*stored);
   } else {
     for (const Ranges& ranges : profiles) store->declare(ranges);
   }
-  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(built_with)));
+  auto variants = variants_of(*store, built_with.outputs, std::move(variant_plans));
+  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), std::move(built_with)));
 }
 
 }  // namespace
@@ -87,7 +90,10 @@ FileInfo inspect(const std::string& path, const BuildOptions& options) {
     const api::Source source(path);
     if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model(options))};
     const EngineContents contents = source.read_engine();
-    return {.is_engine = true, .inputs = api::describe_inputs(*contents.network, contents.recipe.profiles)};
+    std::vector<TensorInfo> inputs = api::describe_inputs(*contents.network, contents.recipe.profiles);
+    if (contents.network->is_deferred())
+      inputs = api::describe_inputs(api::read_needed(contents.network->model_files, contents.recipe.outputs), inputs);
+    return {.is_engine = true, .inputs = std::move(inputs)};
   });
 }
 

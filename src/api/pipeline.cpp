@@ -1,26 +1,54 @@
 #include "api/pipeline.h"
 
 #include <algorithm>
+#include <atomic>
+#include <random>
+#include <utility>
 
 #include "base/elements.h"
+#include "ops/nonce.h"
 
 namespace eaves::api {
 namespace {
+
+/// For each stage. Making a plan's activations anew is quick, next to building it.
+constexpr size_t kMostIdlePlans = 8;
 
 int64_t capacity_of(const Plan& plan, const Plan::Port& port) { return plan.buffers[port.view.buffer].bytes; }
 
 }  // namespace
 
+int64_t new_nonce() {
+  static std::atomic<uint32_t> next = std::random_device()();
+  return next++ & kMaxSize;
+}
+
 Pipeline::Pipeline(PlanStore& store, Tracer* tracer)
     : store_(store), device_(*store.machine().first_device()), tracer_(tracer), inbox_(device_) {}
 
-Execution& Pipeline::execution_of(const PlanStore::Entry& entry) {
-  return executions_.try_emplace(&entry, entry.loaded, tracer_).first->second;
+Execution& Pipeline::execution_of(const PlanStore::Handle& entry) {
+  if (const auto found = std::ranges::find(met_, entry, &Met::entry); found != met_.end()) {
+    met_.splice(met_.begin(), met_, found);
+  } else {
+    drop_least_used();
+    met_.emplace_front(entry, tracer_);
+  }
+  return met_.front().execution;
+}
+
+void Pipeline::drop_least_used() {
+  size_t kept = 0;
+  met_.remove_if([&](const Met& met) {
+    const bool is_in_use =
+        &met.execution == first_ || &met.execution == next_ || std::ranges::count(unreported_, &met.execution) > 0;
+    return !met.entry->is_kept && ++kept >= kMostIdlePlans * store_.stages().size() && !is_in_use;
+  });
 }
 
 void Pipeline::prepare(Bindings input_sizes) {
-  first_entry_ = &store_.first_plan_for(input_sizes);
-  first_ = &execution_of(*first_entry_);
+  PlanStore::Handle entry = store_.first_plan_for(input_sizes);
+  first_ = &execution_of(entry);
+  first_entry_ = std::move(entry);
   input_sizes_ = std::move(input_sizes);
 }
 
@@ -40,14 +68,16 @@ int64_t Pipeline::output_capacity(size_t output) const {
 void Pipeline::start(std::span<std::byte* const> inputs, Stream stream) {
   next_ = first_;
   next_inputs_ = inputs;
+  const std::optional<int64_t> nonce = std::exchange(chosen_nonce_, std::nullopt);
+  if (store_.draws_numbers()) input_sizes_[std::string(ops::kNonce)] = nonce ? *nonce : new_nonce();
   if (!finds_sizes()) return;
 
   found_sizes_ = input_sizes_;
   for (size_t i = 0; i < inputs.size(); ++i) addresses_[first_->plan().inputs[i].name] = inputs[i];
-  for (const PlanStore::Entry* entry = first_entry_; entry->stage + 1 < store_.stages().size();) {
+  for (PlanStore::Handle entry = first_entry_; entry->stage + 1 < store_.stages().size();) {
     run_until_pause(store_.stages()[entry->stage], stream);
-    entry = &store_.plan_after(*entry, found_sizes_);
-    next_ = &execution_of(*entry);
+    entry = store_.plan_after(*entry, found_sizes_);
+    next_ = &execution_of(entry);
     gathered_inputs_.clear();
     for (const Plan::Port& port : next_->plan().inputs) gathered_inputs_.push_back(addresses_.at(port.name));
     next_inputs_ = gathered_inputs_;

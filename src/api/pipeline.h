@@ -1,13 +1,18 @@
 #pragma once
 
+#include <list>
+
 #include "api/mirror.h"
 #include "api/plan_store.h"
 #include "runtime/execution.h"
 
 namespace eaves::api {
 
+/// A value for ops::nonce() that no recent request has had, and that is unlikely to be another process's.
+int64_t new_nonce();
+
 /// Takes a request through the stages of its network, of which there is one unless sizes depend on data. It keeps the
-/// activations of each plan that it has met.
+/// activations of the plans that it has met: all that the store keeps for good, and the most recent others.
 class Pipeline {
  public:
   explicit Pipeline(PlanStore& store, Tracer* tracer = nullptr);
@@ -16,6 +21,9 @@ class Pipeline {
   void prepare(Bindings input_sizes);
   /// The most that any request puts into an input of the prepared plan.
   int64_t input_capacity(size_t input) const;
+
+  /// Makes the next request draw the random numbers that belong to `nonce`, in place of new ones.
+  void draw_as(int64_t nonce) { chosen_nonce_ = nonce; }
 
   /// Runs all stages but the last, and waits for the sizes that they find. `inputs` must last until finish().
   void start(std::span<std::byte* const> inputs, Stream stream);
@@ -37,7 +45,15 @@ class Pipeline {
   void report_faults();
 
  private:
-  Execution& execution_of(const PlanStore::Entry& entry);
+  struct Met {
+    Met(PlanStore::Handle plan, Tracer* tracer) : entry(std::move(plan)), execution(entry->loaded, tracer) {}
+
+    PlanStore::Handle entry;
+    Execution execution;
+  };
+
+  Execution& execution_of(const PlanStore::Handle& entry);
+  void drop_least_used();
   void run_until_pause(const Stage& stage, Stream stream);
   /// Enqueues the next stage, and the download of the sizes that it finds.
   void enqueue(const Stage& stage, std::span<std::byte* const> outputs, Stream stream);
@@ -46,11 +62,12 @@ class Pipeline {
   PlanStore& store_;
   Device& device_;
   Tracer* tracer_;
-  std::map<const PlanStore::Entry*, Execution> executions_;
+  std::list<Met> met_;                  ///< The most recent first.
   std::vector<Execution*> unreported_;  ///< Those that have run since report_faults().
 
   Bindings input_sizes_;
-  const PlanStore::Entry* first_entry_ = nullptr;
+  std::optional<int64_t> chosen_nonce_;
+  PlanStore::Handle first_entry_;
   Execution* first_ = nullptr;
   Execution* next_ = nullptr;
   std::span<std::byte* const> next_inputs_;

@@ -4,10 +4,17 @@
 
 #include "api/profiles.h"
 #include "base/fail.h"
+#include "builder/symbols.h"
+#include "ops/nonce.h"
 #include "runtime/signature.h"
 
 namespace eaves::api {
 namespace {
+
+/// For each stage.
+constexpr int64_t kMostPlansForRequests = 32;
+
+bool mentions_nonce(const Graph& graph) { return builder::symbols_of(graph).contains(std::string(ops::kNonce)); }
 
 /// Such as "'height' and 'width'".
 std::string name_all(const std::vector<std::string>& symbols) { return text("'{}'", join(symbols, "' and '")); }
@@ -27,61 +34,107 @@ PlanStore::PlanStore(EngineContents contents, Machine machine, const CommonOptio
     : contents_(std::move(contents)),
       stages_(split_into_stages(network().graph)),
       machine_(std::move(machine)),
-      cache_folder_(cache_folder(options.cache)),
-      reporter_(options.log, options.progress) {}
+      draws_numbers_(mentions_nonce(network().graph)),
+      workshop_(std::make_shared<Workshop>(options)) {}
+
+PlanStore::PlanStore(std::shared_ptr<const Network> variant, const PlanStore& parent)
+    : contents_{.network = std::move(variant), .recipe = parent.contents_.recipe},
+      stages_(split_into_stages(network().graph)),
+      machine_(parent.machine_),
+      draws_numbers_(mentions_nonce(network().graph)),
+      workshop_(parent.workshop_) {}
 
 void PlanStore::adopt(const MachinePlans& stored) {
-  for (const PlanEntry& entry : stored.entries) add(entry);
+  const std::scoped_lock lock(workshop_->building);
+  declared_ = stored.profiles();
+  next_profile_ = declared_.size();
+  for (const PlanEntry& entry : stored.entries) add(entry, declared_.at(entry.profile), true);
+}
+
+void PlanStore::await(const Ranges& given) {
+  const Ranges accepted = complete(network().graph, given, [](const std::string&) { return kAnySize; });
+  open_.push_back({.given = given, .accepted = accepted, .follows_requests = true});
 }
 
 void PlanStore::declare(const Ranges& given) {
   const Graph& graph = network().graph;
+  declared_.push_back(given);
   const UnsetSizes unset = unset_sizes(graph, given);
   if (!unset.symbols.empty()) {
     open_.push_back({given, complete(graph, given, [](const std::string&) { return kAnySize; }), unset.are_batches});
     if (!unset.are_batches) return;
-    reporter_.notice(text("nothing sets the free batch size {}, so it is 1; choose another with --shape or --dim",
-                          name_all(unset.symbols)));
+    workshop_->reporter.notice(
+        text("nothing sets the free batch size {}, so it is 1; choose another with --shape or --dim",
+             name_all(unset.symbols)));
   }
-  build_ahead(build_profile(complete(graph, given, [](const std::string&) { return SizeRange(1); })));
+  build_ahead(build_profile(complete(graph, given, [](const std::string&) { return SizeRange(1); }), true));
 }
 
-const PlanStore::Entry& PlanStore::add(const PlanEntry& entry) {
+PlanStore::Handle PlanStore::add(const PlanEntry& entry, Ranges profile_ranges, bool is_kept) {
   auto loaded = machine_.is_described()
                     ? nullptr
-                    : std::make_shared<const LoadedPlan>(entry.plan, machine_.devices(), &constants_);
+                    : std::make_shared<const LoadedPlan>(entry.plan, machine_.devices(), &workshop_->constants);
+  Handle added = std::make_shared<const Entry>(Entry{entry, std::move(loaded), std::move(profile_ranges), is_kept});
   const std::scoped_lock lock(mutex_);
-  return entries_.emplace_back(Entry{entry, std::move(loaded)});
+  slots_.push_back({added, ++clock_});
+  drop_least_used();
+  return added;
 }
 
-const PlanStore::Entry& PlanStore::build_profile(const Ranges& ranges) {
-  Plan plan = build_plan(stages_.front().graph, machine_.backends(), options_for(ranges, 0, {}), reporter_);
-  return add({built_profiles().size(), 0, ranges, std::make_shared<const Plan>(std::move(plan))});
+/// A context that is using a plan keeps it alive.
+void PlanStore::drop_least_used() {
+  const auto may_go = [](const Slot& slot) { return !slot.entry->is_kept; };
+  if (std::ranges::count_if(slots_, may_go) <= kMostPlansForRequests * std::ssize(stages_)) return;
+  const Handle oldest = std::ranges::min(slots_, {}, [](const Slot& slot) {
+                          return std::pair(slot.entry->is_kept, slot.last_use);
+                        }).entry;
+  std::erase_if(slots_, [&](const Slot& slot) {
+    return slot.entry == oldest || (oldest->stage == 0 && slot.entry->profile == oldest->profile);
+  });
 }
 
-const PlanStore::Entry& PlanStore::build_after(const Entry& previous, const Bindings& sizes) {
+PlanStore::Handle PlanStore::build_profile(const Ranges& ranges, bool is_kept) {
+  Plan plan = build_plan(stages_.front().graph, machine_.backends(), options_for(ranges, 0, {}), workshop_->reporter);
+  return add({next_profile_++, 0, ranges, std::make_shared<const Plan>(std::move(plan))}, ranges, is_kept);
+}
+
+/// A variant holds only for some sizes. Those of the request are among them, but the rest of the range need not be.
+PlanStore::Handle PlanStore::build_around(Ranges ranges, const Bindings& sizes) {
+  for (auto& [name, range] : ranges) range.opt = sizes.at(name);
+  try {
+    return build_profile(ranges, false);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::BadInput) throw;
+  }
+  for (auto& [name, range] : ranges) range = range.opt;
+  return build_profile(ranges, false);
+}
+
+PlanStore::Handle PlanStore::build_after(const Entry& previous, const Bindings& sizes, bool is_kept) {
   const size_t stage = previous.stage + 1;
-  const PlanOptions options = options_for(built_profiles()[previous.profile], stage, sizes);
-  StagePlan built = plan_stage(stages_, stage, sizes, machine_.backends(), options, reporter_);
+  const PlanOptions options = options_for(previous.profile_ranges, stage, sizes);
+  StagePlan built = plan_stage(stages_, stage, sizes, machine_.backends(), options, workshop_->reporter);
   Ranges ranges;
   for (const SizeSymbol& range : built.ranges) ranges[range.name] = {range.min, range.opt, range.max};
-  return add({previous.profile, stage, std::move(ranges), std::make_shared<const Plan>(std::move(built.plan))});
+  return add({previous.profile, stage, std::move(ranges), std::make_shared<const Plan>(std::move(built.plan))},
+             previous.profile_ranges, is_kept);
 }
 
 /// A plan for a count of 1 serves all small counts, and so most requests to a detector. Other sizes cannot be guessed.
-void PlanStore::build_ahead(const Entry& first) {
+void PlanStore::build_ahead(Handle last) {
   Bindings sizes;
-  for (const auto& [name, range] : first.ranges) sizes[name] = range.opt;
-  for (const Entry* last = &first; last->stage + 1 < stages_.size();) {
+  for (const auto& [name, range] : last->ranges) sizes[name] = range.opt;
+  while (last->stage + 1 < stages_.size()) {
     const auto leave_for_requests = [&](const ops::DataSize& size) {
-      reporter_.notice(text("{} reads a size from data; what follows is built when a request shows it", size.origin));
+      workshop_->reporter.notice(
+          text("{} reads a size from data; what follows is built when a request shows it", size.origin));
     };
     for (const ops::DataSize& size : stages_[last->stage].sizes) {
       if (!size.bound) return leave_for_requests(size);
       sizes[size.symbol->name] = std::clamp<int64_t>(evaluate(*size.bound, sizes), 0, 1);
     }
     try {
-      last = &build_after(*last, sizes);
+      last = build_after(*last, sizes, true);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::BadInput || precedent_) throw;
       return leave_for_requests(stages_[last->stage].sizes.front());  // The network does not take the guess.
@@ -93,7 +146,7 @@ PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bi
   // A CPU gains nothing from narrower floats.
   PlanOptions options{.precision = machine_.info().backend == "cpu" ? Precision::Fp32 : contents_.recipe.precision,
                       .effort = contents_.recipe.effort,
-                      .cache_folder = cache_folder_,
+                      .cache_folder = workshop_->cache_folder,
                       .tactics_from = precedent_for(profile, stage, sizes),
                       .is_baseline = contents_.recipe.is_baseline};
   for (const auto& [name, range] : profile) options.symbols.push_back({name, range.min, range.opt, range.max});
@@ -118,26 +171,32 @@ const Plan* PlanStore::precedent_for(const Ranges& profile, size_t stage, const 
   return found != plans->entries.end() ? found->plan.get() : nullptr;
 }
 
-std::vector<Ranges> PlanStore::built_profiles() const {
+MachinePlans PlanStore::plans() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<Ranges> profiles;
-  for (const Entry& entry : entries_)
-    if (entry.stage == 0) profiles.push_back(entry.ranges);
-  return profiles;
+  MachinePlans plans;
+  std::map<size_t, size_t> positions;
+  for (const Slot& slot : slots_) {
+    if (slot.entry->stage == 0) positions.emplace(slot.entry->profile, positions.size());
+    if (const auto position = positions.find(slot.entry->profile); position != positions.end())
+      plans.entries.emplace_back(*slot.entry).profile = position->second;
+  }
+  return plans;
 }
 
 std::vector<Ranges> PlanStore::profiles() const {
-  std::vector<Ranges> profiles = built_profiles();
+  std::vector<Ranges> profiles = plans().profiles();
   for (const Open& open : open_)
     if (!open.has_default) profiles.push_back(open.accepted);
   return profiles;
 }
 
-const PlanStore::Entry* PlanStore::find(std::optional<size_t> profile, size_t stage, const Bindings& sizes) const {
+PlanStore::Handle PlanStore::find(std::optional<size_t> profile, size_t stage, const Bindings& sizes) const {
   const std::scoped_lock lock(mutex_);
   const auto found =
-      std::ranges::find_if(entries_, [&](const Entry& entry) { return serves(entry, profile, stage, sizes); });
-  return found != entries_.end() ? &*found : nullptr;
+      std::ranges::find_if(slots_, [&](const Slot& slot) { return serves(*slot.entry, profile, stage, sizes); });
+  if (found == slots_.end()) return nullptr;
+  found->last_use = ++clock_;
+  return found->entry;
 }
 
 const PlanStore::Open& PlanStore::find_open(const Bindings& sizes) const {
@@ -150,42 +209,37 @@ void PlanStore::check(const Bindings& sizes) const {
   if (find(std::nullopt, 0, sizes) == nullptr) find_open(sizes);
 }
 
-const PlanStore::Entry& PlanStore::first_plan_for(const Bindings& sizes) {
-  if (const Entry* entry = find(std::nullopt, 0, sizes)) return *entry;
+PlanStore::Handle PlanStore::first_plan_for(const Bindings& sizes) {
+  if (Handle entry = find(std::nullopt, 0, sizes)) return entry;
   const Open& open = find_open(sizes);
-  const std::scoped_lock lock(building_);
-  if (const Entry* entry = find(std::nullopt, 0, sizes)) return *entry;  // Another thread built it meanwhile.
+  const std::scoped_lock lock(workshop_->building);
+  if (Handle entry = find(std::nullopt, 0, sizes)) return entry;  // Another thread built it meanwhile.
 
   const Ranges ranges = complete(network().graph, open.given, [&](const std::string& name) { return sizes.at(name); });
-  reporter_.notice(
-      text("building for this request's sizes ({}); declare a range to build only once", describe(ranges)));
-  return build_profile(ranges);
+  if (open.follows_requests) return build_around(ranges, sizes);
+  if (!network().is_deferred())
+    workshop_->reporter.notice(
+        text("building for this request's sizes ({}); declare a range to build only once", describe(ranges)));
+  return build_profile(ranges, false);
 }
 
-const PlanStore::Entry& PlanStore::plan_after(const Entry& previous, const Bindings& sizes) {
-  if (const Entry* entry = find(previous.profile, previous.stage + 1, sizes)) return *entry;
-  const std::scoped_lock lock(building_);
-  if (const Entry* entry = find(previous.profile, previous.stage + 1, sizes)) return *entry;
-  reporter_.debug(text("building what follows {}", stages_[previous.stage].sizes.front().origin));
-  return build_after(previous, sizes);
+PlanStore::Handle PlanStore::plan_after(const Entry& previous, const Bindings& sizes) {
+  if (Handle entry = find(previous.profile, previous.stage + 1, sizes)) return entry;
+  const std::scoped_lock lock(workshop_->building);
+  if (Handle entry = find(previous.profile, previous.stage + 1, sizes)) return entry;
+  workshop_->reporter.debug(text("building what follows {}", stages_[previous.stage].sizes.front().origin));
+  return build_after(previous, sizes, false);
 }
 
 std::vector<std::shared_ptr<const Plan>> PlanStore::plans_of(size_t profile) const {
   const EngineContents contents = snapshot();
   if (const size_t count = contents.recipe.profiles.size(); profile >= count)
     fail(ErrorKind::Usage, "there is no profile {}; the engine's last is {}", profile, count - 1);
-  std::vector<std::shared_ptr<const Plan>> plans;
-  for (const PlanEntry& entry : contents.cache.front().entries)
-    if (entry.profile == profile && entry.stage == plans.size()) plans.push_back(entry.plan);
-  return plans;
+  return contents.cache.front().first_of(profile);
 }
 
 EngineContents PlanStore::snapshot() const {
-  EngineContents contents{.network = contents_.network, .recipe = contents_.recipe};
-  {
-    const std::scoped_lock lock(mutex_);
-    contents.cache.push_back({{entries_.begin(), entries_.end()}});
-  }
+  EngineContents contents{.network = contents_.network, .recipe = contents_.recipe, .cache = {plans()}};
   const std::vector<Ranges>& profiles = contents.recipe.profiles = contents.cache.front().profiles();
 
   for (const Open& open : open_) {

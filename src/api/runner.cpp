@@ -98,7 +98,8 @@ void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<Te
   signature_.check_input_count(inputs.size());
   signature_.check_output_count(outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) signature_.check_input_type(i, inputs[i].dtype);
-  for (size_t i = 0; i < outputs.size(); ++i) signature_.check_output_type(i, outputs[i].dtype);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (!takes_any_room_ || outputs[i].data != nullptr) signature_.check_output_type(i, outputs[i].dtype);
   adopt_shapes([&](size_t i) -> const Dims& { return inputs[i].shape; });
 
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -123,7 +124,7 @@ void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<Te
 
 std::byte* Runner::place_output(size_t output, const TensorView& given, Stream stream) {
   const size_t port = input_count_ + output;
-  if (!signature_.depends_on_data(output)) {
+  if (!takes_any_room_ && !signature_.depends_on_data(output)) {
     if (given.shape != shapes_[port])
       fail(ErrorKind::BadInput, "{} has the shape {} for these inputs, but its buffer has {}; ask output_shapes()",
            describe_port(port), to_string(shapes_[port]), to_string(given.shape));

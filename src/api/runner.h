@@ -6,11 +6,14 @@
 
 namespace eaves::api {
 
-/// Does the work of a Context, without keeping the engine alive, so that an engine can hold a pool of them.
-/// Its ports are the inputs, followed by the outputs.
+/// Runs requests on one graph. Its ports are the inputs, followed by the outputs.
 class Runner {
  public:
   explicit Runner(PlanStore& store, Tracer* tracer = nullptr);
+
+  /// Makes enqueue() treat all outputs as it does those whose shapes depend on data.
+  void take_any_room() { takes_any_room_ = true; }
+  void draw_as(int64_t nonce) { pipeline_.draw_as(nonce); }
 
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream);
@@ -57,6 +60,7 @@ class Runner {
   Pipeline pipeline_;
   std::vector<Stream> busy_streams_;
 
+  bool takes_any_room_ = false;
   bool is_prepared_ = false;  ///< Whether the pipeline is, for the inputs' shapes below.
   bool has_results_ = false;  ///< Whether the outputs below are those of an enqueue().
   // By port.

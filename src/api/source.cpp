@@ -108,14 +108,14 @@ void Source::detach() {
   content_ = {{copy.get(), mapped.size()}, copy};
 }
 
-Model Source::read_model(const BuildOptions& options) const {
+Model Source::read_model(const BuildOptions& options, std::map<std::string, SharedBytes>* files) const {
   const std::string folder = path_.empty() ? "" : std::filesystem::absolute(path_).parent_path().string();
   return naming_the_file([&] {
     if (tensorflow::looks_like_model(content_.bytes))
       return tensorflow::read(content_, folder, {options.signature, options.tags});
     if (!options.signature.empty() || !options.tags.empty())
       fail(ErrorKind::Usage, "only a SavedModel has signatures and tags; choose this model's outputs with --output");
-    return onnx::read(content_, folder);
+    return onnx::read(content_, folder, files);
   });
 }
 

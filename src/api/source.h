@@ -20,7 +20,8 @@ class Source {
   /// the weights of an engine that was built from it.
   void detach();
 
-  Model read_model(const BuildOptions& options) const;
+  /// `files` receives those that an ONNX model consists of.
+  Model read_model(const BuildOptions& options, std::map<std::string, SharedBytes>* files = nullptr) const;
   EngineContents read_engine() const;
 
  private:

@@ -11,6 +11,7 @@
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
+#include "ops/nonce.h"
 #include "passes/passes.h"
 
 namespace eaves {
@@ -24,6 +25,10 @@ constexpr int kHighestEffort = 3;
 std::vector<SizeSymbol> ranges_for(const Graph& graph, std::span<const SizeSymbol> ranges) {
   std::vector<SizeSymbol> symbols;
   for (const std::string& name : symbols_of(graph)) {
+    if (name == ops::kNonce) {
+      symbols.push_back({name, 0, 0, kMaxSize});
+      continue;
+    }
     const auto range = std::ranges::find(ranges, name, &SizeSymbol::name);
     if (range == ranges.end()) fail(ErrorKind::Usage, "size '{}' is free; set it with --dim or --shape", name);
     const bool are_sizes = range->min == range->max || (range->min >= 0 && range->max <= kMaxSize);

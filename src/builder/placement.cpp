@@ -55,8 +55,11 @@ void separate_outputs(Graph& graph) {
   graph.tidy();
 }
 
-/// Such as "2 transfers of 1.5 MiB in all".
+/// Such as "2 transfers of 1.5 MiB in all, about 100 us".
 std::string describe_transfers(const Draft& draft, int device) {
+  // Of a copy over PCIe that the host waits for.
+  constexpr double kLatencyUs = 10;
+  constexpr double kBytesPerUs = 12e3;
   int count = 0;
   int64_t bytes = 0;
   for (const Node* transfer : draft.transfers) {
@@ -65,24 +68,28 @@ std::string describe_transfers(const Draft& draft, int device) {
     ++count;
     bytes += byte_size(value.dtype(), evaluate(product(value.shape()), draft.optimal_sizes));
   }
-  return text("{} {} of {} in all", count, count == 1 ? "transfer" : "transfers", describe_bytes(bytes));
+  return text("{} {} of {} in all, about {:.0f} us", count, count == 1 ? "transfer" : "transfers",
+              describe_bytes(bytes), count * kLatencyUs + static_cast<double>(bytes) / kBytesPerUs);
+}
+
+/// With the reason, where the operator as such runs on every device.
+std::string describe_fallback(const Node& node) {
+  return node.has(Trait::ControlFlow) ? describe(node) + " with its subgraphs, in which shapes depend on data"
+                                      : describe(node);
 }
 
 void announce_fallbacks(const Draft& draft, const Reporter& reporter) {
-  constexpr size_t kMostNamed = 8;
   for (int device = 1; device < std::ssize(draft.backends); ++device) {
     std::vector<std::string> names;
     for (const Node* node : draft.graph.nodes()) {
       if (draft.device.at(node) != device || !draft.is_compute(*node)) continue;
-      if (std::string name = describe(*node); std::ranges::find(names, name) == names.end())
+      if (std::string name = describe_fallback(*node); std::ranges::find(names, name) == names.end())
         names.push_back(std::move(name));
     }
     if (names.empty()) continue;
-    const size_t named = std::min(names.size(), kMostNamed);
-    reporter.notice(text("{} has no kernel for {}{}, which will run on {} instead; each run waits for that, and for {}",
-                         draft.backends[0]->info().backend, join(std::span(names).first(named), ", "),
-                         named < names.size() ? text(" and {} more", names.size() - named) : "",
-                         draft.backends[device]->info().backend, describe_transfers(draft, device)));
+    reporter.notice(text("{} has no kernel for {}, which will run on {} instead; each run waits for that, and for {}",
+                         draft.backends[0]->info().backend, join(names, ", "), draft.backends[device]->info().backend,
+                         describe_transfers(draft, device)));
   }
 }
 

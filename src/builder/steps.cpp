@@ -107,6 +107,7 @@ class Assembler {
     if (node.has(Trait::ControlFlow)) {
       step.kind = node.is(ops::kIf) ? Step::Kind::If : Step::Kind::Loop;
       step.tactic = node.primitive->name;
+      step.parameters = node.attributes;
       step.regions = plan_regions(node);
       plan_.checked = plan_.checked && std::ranges::all_of(step.regions, &Plan::checked);
     } else {

@@ -17,18 +17,28 @@ namespace {
 
 /// One -i.
 struct InputFile {
-  const TensorInfo* input;  ///< Null if it names none.
+  std::optional<TensorInfo> input;
   std::string path;
 };
+
+/// The input that `name` was found to mean, or else that item of it.
+TensorInfo as_named(TensorInfo input, const std::string& name) {
+  if (!input.is_sequence) return input;
+  if (name == input.name)
+    fail(ErrorKind::Usage, "input '{0}' is a sequence; give its items as '{0}[0]', '{0}[1]' and so on", name);
+  input.name = name;
+  return input;
+}
 
 /// Both names and paths may hold '=', so the inputs' names decide where the word splits.
 InputFile parse_input(const std::string& word, const std::vector<TensorInfo>& inputs) {
   for (size_t equals = word.rfind('='); equals != std::string::npos && equals > 0; equals = word.rfind('=', equals - 1))
-    if (const TensorInfo* input = find_input(inputs, word.substr(0, equals))) return {input, word.substr(equals + 1)};
+    if (const TensorInfo* input = find_input(inputs, word.substr(0, equals)))
+      return {as_named(*input, word.substr(0, equals)), word.substr(equals + 1)};
   const size_t equals = word.rfind('=');
   std::error_code ignored;
-  if (equals == std::string::npos || std::filesystem::exists(word, ignored)) return {nullptr, word};
-  return {&input_named(inputs, word.substr(0, equals), "-i"), word.substr(equals + 1)};
+  if (equals == std::string::npos || std::filesystem::exists(word, ignored)) return {std::nullopt, word};
+  return {input_named(inputs, word.substr(0, equals), "-i"), word.substr(equals + 1)};
 }
 
 class InputReader {
@@ -42,7 +52,7 @@ class InputReader {
     require(is_npy(content.bytes) || is_picture(content.bytes),
             "'{}' is not a .npy, .npz, JPEG or PNG file; convert it to one of those", file.path);
 
-    const TensorInfo& input = file.input != nullptr ? *file.input : only_input(file.path);
+    const TensorInfo& input = file.input ? *file.input : only_input(file.path);
     if (is_npy(content.bytes)) return add(input, read_npy(content, file.path), file.path);
     const Tensor picture = decode_picture(content.bytes, file.path);
     add(input, prepare_picture(picture, picture_form(input, picture.shape()), pictures_), file.path);
@@ -65,9 +75,9 @@ class InputReader {
   }
 
   void add_archive(const InputFile& file, const NamedTensors& arrays) {
-    if (file.input == nullptr) {
+    if (!file.input) {
       for (const auto& [name, array] : arrays)
-        add(input_named(source_.inputs(), name, text("'{}'", file.path)), array, file.path);
+        add(as_named(input_named(source_.inputs(), name, text("'{}'", file.path)), name), array, file.path);
       return;
     }
     const auto found = arrays.size() == 1 ? arrays.begin() : arrays.find(file.input->name);
@@ -86,7 +96,7 @@ class InputReader {
             to_string(tensor.shape()),
             source_.is_engine() ? "give it that shape, or build the model with a --shape that holds yours"
                                 : "give it the input's shape");
-    if (source_.is_engine()) check_chosen_size(input, tensor.shape(), path);
+    if (source_.is_engine() && input.has_rank) check_chosen_size(input, tensor.shape(), path);
     if (!tensors_.emplace(input.name, tensor).second)
       fail(ErrorKind::Usage, "input '{}' is given twice; drop one -i", input.name);
   }
@@ -155,7 +165,7 @@ std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& e
   std::mt19937 random(1);
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs) {
-    if (tensors.contains(input.name)) continue;
+    if (tensors.contains(input.name) || input.is_sequence || input.is_optional) continue;
     Dims shape;
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
       const SizeRange preferred = range_of(input, axis, chosen, inputs).value_or(input.shape[axis]);

@@ -16,7 +16,7 @@ namespace {
 
 void refuse_missing(const std::vector<TensorInfo>& inputs, const NamedTensors& given) {
   for (const TensorInfo& input : inputs)
-    if (!given.contains(input.name))
+    if (!given.contains(input.name) && !input.is_sequence && !input.is_optional)
       fail(given.empty() ? ErrorKind::Usage : ErrorKind::BadInput, "input '{}' ({}) is missing; add -i {}=FILE",
            input.name, describe(input), input.name);
 }
@@ -48,10 +48,19 @@ std::string describe_values(const Tensor& tensor) {
 
 void print_summary(const Engine& engine, const NamedTensors& outputs) {
   std::vector<std::vector<std::string>> rows;
-  for (const TensorInfo& output : engine.outputs()) {
-    const Tensor& tensor = outputs.at(output.name);
+  const auto add_row = [&](const std::string& name) {
+    const auto found = outputs.find(name);
+    if (found == outputs.end()) return false;
+    const Tensor& tensor = found->second;
     rows.push_back(
-        {output.name, text("{} {}", to_string(tensor.dtype()), to_string(tensor.shape())), describe_values(tensor)});
+        {name, text("{} {}", to_string(tensor.dtype()), to_string(tensor.shape())), describe_values(tensor)});
+    return true;
+  };
+  for (const TensorInfo& output : engine.outputs()) {
+    if (add_row(output.name)) continue;
+    size_t items = 0;
+    while (add_row(text("{}[{}]", output.name, items))) ++items;
+    if (items == 0) rows.push_back({output.name, "empty", ""});
   }
   print("{}", format_table("<<<", rows));
 }

@@ -102,6 +102,7 @@ void add_dim(Profile& profile, std::string_view word) {
 }
 
 std::string describe(const TensorInfo& tensor) {
+  if (tensor.is_sequence) return text("a sequence of {}", to_string(tensor.dtype));
   if (!tensor.has_rank) return text("{} of any shape", to_string(tensor.dtype));
   std::vector<std::string> sizes;
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
@@ -117,6 +118,8 @@ std::string describe(const TensorInfo& tensor) {
 const TensorInfo* find_input(const std::vector<TensorInfo>& inputs, std::string_view name) {
   const auto found = std::ranges::find(inputs, name, &TensorInfo::name);
   if (found != inputs.end()) return &*found;
+  for (const TensorInfo& input : inputs)
+    if (input.is_sequence && name.starts_with(input.name + '[') && name.ends_with(']')) return &input;
   // TensorFlow's name for a node's first result.
   return name.ends_with(":0") ? find_input(inputs, name.substr(0, name.size() - 2)) : nullptr;
 }
@@ -162,6 +165,7 @@ std::optional<SizeRange> range_of(const TensorInfo& input, size_t axis, const Pr
 void refuse_free_sizes(const Profile& profile, const std::vector<TensorInfo>& inputs) {
   std::vector<std::string> flags;
   for (const TensorInfo& input : inputs) {
+    if (input.is_sequence || input.is_optional) continue;
     if (!input.has_rank && !profile.shapes.contains(input.name)) flags.push_back(shape_flag(input));
     for (size_t axis = 0; axis < input.shape.size(); ++axis) {
       if (is_batch(input, axis) || range_of(input, axis, profile, inputs)) continue;
@@ -176,12 +180,13 @@ void refuse_free_sizes(const Profile& profile, const std::vector<TensorInfo>& in
 }
 
 Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vector<TensorInfo>& inputs) {
+  const Profile chosen = profile;  // Axes of one name need not be equal, so no tensor speaks for another.
   for (const TensorInfo& input : inputs) {
     const auto tensor = given.find(input.name);
     if (tensor == given.end() || profile.shapes.contains(input.name)) continue;
     std::vector<SizeRange> ranges;
     for (const int64_t size : tensor->second.shape())
-      ranges.push_back(range_of(input, ranges.size(), profile, inputs).value_or(size));
+      ranges.push_back(range_of(input, ranges.size(), chosen, inputs).value_or(size));
     profile.shapes[input.name] = std::move(ranges);
   }
   return profile;
@@ -190,6 +195,7 @@ Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vec
 size_t profile_serving(const Engine& engine, const NamedTensors& request) {
   const auto serves = [&](const Profile& profile) {
     for (const TensorInfo& input : engine.inputs()) {
+      if (!input.has_rank || input.is_optional) continue;
       const Dims& shape = request.at(input.name).shape();
       for (size_t axis = 0; axis < shape.size(); ++axis)
         if (!holds(range_of(input, axis, profile, engine.inputs()).value_or(1), shape[axis])) return false;

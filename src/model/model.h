@@ -27,6 +27,8 @@ struct Declaration {
   std::string name;
   std::variant<std::monostate, DType, Opaque> type;
   std::optional<std::vector<Dimension>> shape;  ///< Nothing if even the rank is unknown.
+  std::optional<DType> item_type;               ///< Of a sequence of tensors, whose `type` is Opaque.
+  bool is_optional = false;
 };
 
 struct Initializer {

@@ -17,6 +17,9 @@ Expr read_count(Graph& graph, Value* scalar, const Expr& bound = kMaxSize);
 /// them is planned for their exact values when a run first meets those, and so sees them as constants.
 std::vector<Expr> read_integers(Graph& graph, Value* integers);
 
+/// Whether one of those two made the symbol of this name.
+bool is_data_size(std::string_view symbol);
+
 /// What a kReadSize node binds.
 struct DataSize {
   Expr symbol;
@@ -28,6 +31,9 @@ struct DataSize {
   /// Adds the symbol to `sizes`. Refuses a count that is out of bounds.
   void bind(int64_t value, Bindings& sizes) const;
 };
+
+/// Whether a shape mentions a size that a node of `region` reads, and so means nothing outside.
+bool is_sized_within(const Graph& region, const Shape& shape);
 
 /// Whether any of the node's regions reads a size, at any depth.
 bool reads_sizes_inside(const Node& node);

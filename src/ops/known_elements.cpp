@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "ops/compose.h"
+#include "ops/nonce.h"
 
 namespace eaves::ops {
 namespace {
@@ -70,7 +71,8 @@ std::optional<Elements> elements_of(const Value& value, int64_t count, const Kno
     }
     KnownOperands operands(*value.producer, known);
     elements.push_back(value.producer->primitive->element(*value.producer, unflatten(at, value.shape()), operands));
-    if (operands.gave_up()) return std::nullopt;
+    if (operands.gave_up() || (value.producer->inputs.empty() && mentions(elements.back(), kNonce)))
+      return std::nullopt;
   }
   return elements;
 }

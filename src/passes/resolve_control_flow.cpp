@@ -4,6 +4,7 @@
 #include "base/elements.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
+#include "ops/movement.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -55,14 +56,31 @@ std::optional<int64_t> trip_count(const Node& loop) {
   return continues ? trips : std::nullopt;
 }
 
+size_t carried_count(const Node& loop) { return loop.outputs.size() - ops::stack_count(loop.attributes); }
+
+/// Whether a Loop's stacks can be put together from the rows of this many trips.
+bool fills_stacks(const Node& loop, int64_t trips) {
+  return carried_count(loop) == loop.outputs.size() || (trips > 0 && loop.outputs.back()->shape()[0] == trips);
+}
+
 Values unroll(Graph& graph, const Node& loop, int64_t trips) {
+  const auto carried = static_cast<ptrdiff_t>(carried_count(loop));
   // The first entry is the iteration's number going into the body, and the condition coming out.
   Values state(loop.inputs.begin() + 1, loop.inputs.end());
+  std::vector<Values> stacks(ops::stack_count(loop.attributes));
   for (int64_t iteration = 0; iteration < trips; ++iteration) {
     state[0] = graph.add_constant(tensor_of_integers(DType::Int64, {}, std::span(&iteration, 1)));
-    std::ranges::copy(splice(graph, loop.regions[0], state, loop.sources), state.begin());
+    const Values results = splice(graph, loop.regions[0], state, loop.sources);
+    std::copy_n(results.begin(), 1 + carried, state.begin());
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      Shape shape = loop.outputs[carried + i]->shape();
+      shape[0] = 1;
+      stacks[i].push_back(ops::reshape(graph, results[1 + carried + i], shape));
+    }
   }
-  return {state.begin() + 1, state.begin() + 1 + std::ssize(loop.outputs)};
+  Values results(state.begin() + 1, state.begin() + 1 + carried);
+  for (const Values& rows : stacks) results.push_back(ops::concat(graph, rows, 0));
+  return results;
 }
 
 /// A region whose last inputs, which are given `fixed`, hold the constants among those instead.
@@ -101,8 +119,8 @@ Values resolve(Graph& graph, const Node& node) {
   }
   if (node.is(ops::kLoop)) {
     const auto trips = trip_count(node);
-    if (trips && *trips <= kMostUnrolled) return unroll(graph, node, *trips);
-    return move_constants_inside(graph, node, 2 + node.outputs.size());
+    if (trips && *trips <= kMostUnrolled && fills_stacks(node, *trips)) return unroll(graph, node, *trips);
+    return move_constants_inside(graph, node, 2 + carried_count(node));
   }
   return {};
 }

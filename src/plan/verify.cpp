@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "ops/control_flow.h"
 #include "plan/footprint.h"
 #include "plan/lifetimes.h"
 
@@ -100,12 +101,16 @@ class Verifier {
   }
 
   static bool operands_suit_kind(const Step& step) {
-    // A region reads all operands but one, and a loop's body returns its condition before the results.
+    // A region reads all operands but one. A loop's body returns its condition first, and a row for each stack.
+    const size_t stacks = std::min(ops::stack_count(step.parameters), step.outputs.size());
+    std::vector<View> results = step.outputs;
+    for (View& stack : std::span(results).last(stacks))
+      if (!stack.shape.empty()) stack.shape.erase(stack.shape.begin());
     const auto regions_fit = [&](size_t count, size_t conditions) {
       return step.regions.size() == count && std::ranges::all_of(step.regions, [&](const Plan& region) {
                return region.inputs.size() + 1 == step.inputs.size() &&
-                      region.outputs.size() == conditions + step.outputs.size() &&
-                      std::ranges::equal(std::span(region.outputs).subspan(conditions), step.outputs, same_type,
+                      region.outputs.size() == conditions + results.size() &&
+                      std::ranges::equal(std::span(region.outputs).subspan(conditions), results, same_type,
                                          &Plan::Port::view);
              });
     };
@@ -115,7 +120,7 @@ class Verifier {
         return step.regions.empty() && step.inputs.size() == 1 && step.outputs.size() == 1 &&
                same_type(step.inputs[0], step.outputs[0]);
       case Step::Kind::If: return regions_fit(2, 0);
-      case Step::Kind::Loop: return step.inputs.size() >= 2 + step.outputs.size() && regions_fit(1, 1);
+      case Step::Kind::Loop: return step.inputs.size() + stacks >= 2 + step.outputs.size() && regions_fit(1, 1);
     }
     return false;
   }

@@ -21,12 +21,13 @@ Memory ConstantPool::find(const Buffer& constant) const {
   for (auto [entry, end] = residents_.equal_range({constant.device, bytes}); entry != end; ++entry) {
     const std::byte* content = entry->second.content.data();
     if (bytes == 0 || content == constant.content.data() || std::memcmp(content, constant.content.data(), bytes) == 0)
-      return entry->second.memory;
+      if (Memory memory = entry->second.memory.lock()) return memory;
   }
   return nullptr;
 }
 
 std::vector<Memory> ConstantPool::upload(Device& device, std::span<const Buffer* const> constants) {
+  std::erase_if(residents_, [](const auto& resident) { return resident.second.memory.expired(); });
   std::vector<Memory> places;
   std::vector<size_t> fresh;
   int64_t total = 0;

@@ -7,7 +7,7 @@
 namespace eaves {
 
 /// The constants that an engine's plans have put on its devices, so that profiles which pack a weight alike share it.
-/// It serves one thread at a time.
+/// It keeps none alive, and serves one thread at a time.
 class ConstantPool {
  public:
   /// The memory that holds each of `constants`, which all belong on `device`. What is new takes one allocation.
@@ -16,7 +16,7 @@ class ConstantPool {
  private:
   struct Resident {
     Tensor content;
-    Memory memory;
+    Memory::weak_type memory;
   };
 
   Memory find(const Buffer& constant) const;

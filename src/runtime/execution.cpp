@@ -5,9 +5,19 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "ops/control_flow.h"
 #include "runtime/tracer.h"
 
 namespace eaves {
+namespace {
+
+int64_t bytes_of(const View& dense, const Bindings& sizes) {
+  int64_t count = 1;
+  for (const Expr& size : dense.shape) count *= evaluate(size, sizes);
+  return byte_size(dense.dtype, count);
+}
+
+}  // namespace
 
 /// The memory of one plan or region, and its steps grouped into stages that run one after another.
 class Activation {
@@ -34,11 +44,12 @@ class Activation {
     Memory iteration;
     Memory condition;
     std::vector<std::array<Memory, 2>> carried;  ///< Each trip reads what the last wrote, and writes the other.
+    std::vector<Memory> rows;                    ///< On their way to the stacks.
   };
 
   void allocate_arenas();
   Stage stage_for(const Step& step, std::span<const LoadedPlan::Body> regions, Executables& executables);
-  LoopState allocate_loop(const Plan& body);
+  LoopState allocate_loop(const Step& step);
 
   void run_if(const Step& step, Activation& then_branch, Activation& else_branch, const Bindings& sizes);
   void run_loop(const Step& step, Activation& body, const LoopState& state, const Bindings& sizes);
@@ -102,7 +113,7 @@ Activation::Stage Activation::stage_for(const Step& step, std::span<const Loaded
         run_if(step, *branches[0], *branches[1], sizes);
       };
     case Step::Kind::Loop:
-      return [this, &step, body = activate(0), state = allocate_loop(step.regions[0])](const Bindings& sizes) {
+      return [this, &step, body = activate(0), state = allocate_loop(step)](const Bindings& sizes) {
         run_loop(step, *body, state, sizes);
       };
     case Step::Kind::Compute: break;
@@ -110,11 +121,16 @@ Activation::Stage Activation::stage_for(const Step& step, std::span<const Loaded
   broken("Compute steps are run by their device");
 }
 
-Activation::LoopState Activation::allocate_loop(const Plan& body) {
+Activation::LoopState Activation::allocate_loop(const Step& step) {
+  const Plan& body = step.regions[0];
+  const size_t carried = step.outputs.size() - ops::stack_count(step.parameters);
   LoopState state{.iteration = allocate(0, sizeof(int64_t)), .condition = allocate(0, sizeof(bool))};
-  for (const Plan::Port& carried : std::span(body.outputs).subspan(1)) {
-    const int64_t bytes = body.buffers[carried.view.buffer].bytes;
-    state.carried.push_back({allocate(0, bytes), allocate(0, bytes)});
+  for (const Plan::Port& result : std::span(body.outputs).subspan(1)) {
+    const int64_t bytes = body.buffers[result.view.buffer].bytes;
+    if (state.carried.size() < carried)
+      state.carried.push_back({allocate(0, bytes), allocate(0, bytes)});
+    else
+      state.rows.push_back(allocate(0, bytes));
   }
   return state;
 }
@@ -131,6 +147,9 @@ void Activation::run_loop(const Step& step, Activation& body, const LoopState& s
   body.bind_input(0, state.iteration.get());
   body.bind_output(0, state.condition.get());
   for (size_t i = 0; i < operands.size(); ++i) body.bind_input(1 + i, port_address(operands[i], sizes));
+  const std::span<const View> stacks = std::span(step.outputs).last(state.rows.size());
+  for (size_t i = 0; i < stacks.size(); ++i) body.bind_output(1 + state.carried.size() + i, state.rows[i].get());
+  const int64_t height = stacks.empty() ? 0 : evaluate(stacks[0].shape[0], sizes);
 
   const int64_t trips = queues_.read(place_of(step.inputs[0], sizes), DType::Int64);
   bool goes_on = queues_.read(place_of(step.inputs[1], sizes), DType::Bool) != 0;
@@ -140,8 +159,15 @@ void Activation::run_loop(const Step& step, Activation& body, const LoopState& s
     for (size_t i = 0; i < state.carried.size(); ++i) body.bind_output(1 + i, state.carried[i][trip % 2].get());
     body.run(sizes);
     for (size_t i = 0; i < state.carried.size(); ++i) body.bind_input(1 + i, state.carried[i][trip % 2].get());
+    for (size_t i = 0; i < stacks.size() && trip < height; ++i) {
+      const int64_t bytes = bytes_of(stacks[i], sizes) / height;
+      Place row = place_of(stacks[i], sizes);
+      row.address += trip * bytes;
+      queues_.copy(row, {0, state.rows[i].get()}, bytes);
+    }
     goes_on = queues_.read({0, state.condition.get()}, DType::Bool) != 0;
   }
+  if (!stacks.empty()) ops::check_stack_height(trip, height);
 
   for (size_t i = 0; i < state.carried.size(); ++i) {
     const Place last = trip == 0 ? place_of(operands[i], sizes) : Place{0, state.carried[i][(trip - 1) % 2].get()};
@@ -163,9 +189,7 @@ std::byte* Activation::port_address(const View& operand, const Bindings& sizes) 
 }
 
 void Activation::copy_into(const View& view, Place from, const Bindings& sizes) {
-  int64_t count = 1;
-  for (const Expr& size : view.shape) count *= evaluate(size, sizes);
-  queues_.copy(place_of(view, sizes), from, byte_size(view.dtype, count));
+  queues_.copy(place_of(view, sizes), from, bytes_of(view, sizes));
 }
 
 Execution::Execution(std::shared_ptr<const LoadedPlan> plan, Tracer* tracer)

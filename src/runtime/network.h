@@ -1,6 +1,7 @@
 // What an engine holds, in memory.
 #pragma once
 
+#include "base/file.h"
 #include "eaves/options.h"
 #include "ir/outline.h"
 #include "plan/plan.h"
@@ -17,6 +18,11 @@ struct Network {
   std::map<std::string, std::vector<std::string>> axis_names;
   std::map<std::string, std::string> model_metadata;
   Outline outline;
+  /// For a model that is lowered for each kind of request: its own file, named "", and those of its weights. `graph`
+  /// then has no outputs, and only those inputs that are plain tensors of known rank.
+  std::map<std::string, SharedBytes> model_files;
+
+  bool is_deferred() const { return !model_files.empty(); }
 
   /// Empty if the model gives none.
   std::string axis_name(const std::string& tensor, size_t axis) const {
@@ -60,12 +66,22 @@ struct MachinePlans {
       if (entry.stage == 0) profiles.push_back(entry.ranges);
     return profiles;
   }
+
+  /// For each stage of a profile that has any plan, the earliest.
+  std::vector<std::shared_ptr<const Plan>> first_of(size_t profile) const {
+    std::vector<std::shared_ptr<const Plan>> plans;
+    for (const PlanEntry& entry : entries)
+      if (entry.profile == profile && entry.stage == plans.size()) plans.push_back(entry.plan);
+    return plans;
+  }
 };
 
 struct EngineContents {
   std::shared_ptr<const Network> network;
   Recipe recipe;
   std::vector<MachinePlans> cache;
+  /// The plans for the graphs that a deferred network's model was lowered to, under names that tell those apart.
+  std::multimap<std::string, MachinePlans> variant_cache;
 };
 
 }  // namespace eaves

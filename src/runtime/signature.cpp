@@ -16,11 +16,14 @@ void check_type(std::string_view role, const std::string& name, DType expected, 
          to_string(given));
 }
 
-[[noreturn]] void refuse_shape(const Value& input, const Dims& given, std::string_view detail) {
+std::string wrong_shape(const Value& input, const Dims& given, std::string_view detail) {
   const std::string expected = join(
       input.shape(), ", ", [](const Expr& size) { return size.op() == Op::Symbol ? size->name : to_string(size); });
-  fail(ErrorKind::BadInput, "input '{}' must have the shape [{}], but has {}: {}", input.name, expected,
-       to_string(given), detail);
+  return text("input '{}' must have the shape [{}], but has {}: {}", input.name, expected, to_string(given), detail);
+}
+
+[[noreturn]] void refuse_shape(const Value& input, const Dims& given, std::string_view detail) {
+  throw Error(ErrorKind::BadInput, wrong_shape(input, given, detail));
 }
 
 Bindings::const_iterator first_outside(const Ranges& ranges, const Bindings& sizes) {
@@ -96,7 +99,10 @@ Bindings Signature::bind(std::span<const Dims> input_shapes) const {
       if (size.op() != Op::Symbol) {
         if (given[axis] != size.value()) refuse_shape(input, given, text("axis {} is fixed at {}", axis, size.value()));
       } else if (const int64_t known = sizes.emplace(size->name, given[axis]).first->second; known != given[axis]) {
-        refuse_shape(input, given, text("axis {} must equal {}, which is {}", axis, locate(size->name), known));
+        throw UnequalAxes(wrong_shape(
+            input, given,
+            text("axis {} must equal {}, which is {}; if the two may differ, build with --shape ranges that differ",
+                 axis, locate(size->name), known)));
       }
     }
   }

@@ -1,8 +1,14 @@
 #pragma once
 
+#include "eaves/error.h"
 #include "runtime/network.h"
 
 namespace eaves {
+
+/// Refuses a request in which two axes that the model gives one name differ.
+struct UnequalAxes : Error {
+  explicit UnequalAxes(const std::string& what) : Error(ErrorKind::BadInput, what) {}
+};
 
 /// Checks requests against a graph's inputs and outputs, and words the refusals. The graph must outlive it.
 class Signature {

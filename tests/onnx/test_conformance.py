@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from bundle import FP32, SHARED, mismatch, needs_shared
 from conftest import Eaves, load_arrays
@@ -53,22 +53,6 @@ def arrays_of(values):
     return arrays
 
 
-def spell_as_tensors(graph, inputs):
-    """An engine's inputs are tensors, so the model is made to build its sequences and empty optionals itself."""
-    for declared in list(graph.input):
-        value = inputs.get(declared.name, np.empty(0))
-        if isinstance(value, np.ndarray):
-            continue
-        items = arrays_of({declared.name: value})
-        op = "Optional" if value is None else "SequenceConstruct" if items else "SequenceEmpty"
-        graph.node.append(helper.make_node(op, items, [declared.name]))
-        graph.input.remove(declared)
-        for name, item in items.items():
-            graph.input.append(
-                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(item.dtype), item.shape)
-            )
-
-
 def differences(name, outputs, expected):
     if sorted(outputs) != sorted(expected):
         return [f"has the outputs {sorted(outputs)}, not {sorted(expected)}"]
@@ -88,7 +72,6 @@ def fault_of(eaves, name, files):
     declared = [declaration for declaration in model.graph.input if declaration.name not in initialized]
     inputs = {d.name: value_of(d, files[f"input_{i}.pb"]) for i, d in enumerate(declared)}
     expected = {d.name: value_of(d, files[f"output_{i}.pb"]) for i, d in enumerate(model.graph.output)}
-    spell_as_tensors(model.graph, inputs)
     numbers = {key: array for key, array in arrays_of(inputs).items() if array.dtype.kind != "O"}
     given = ["-i", eaves.save_inputs(numbers)] if numbers else []
     verb = ["run", *given, "-o", "outputs.npz"] if len(numbers) == len(arrays_of(inputs)) else ["build", "-o", "engine"]

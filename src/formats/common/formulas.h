@@ -35,14 +35,20 @@ inline Expr asinh(const Expr& x) {
   return with_sign_of(x, select(less(a, kSquareSwampsOne), moderate, unary(Op::Log, a) + std::numbers::ln2));
 }
 
-/// A random float32 from 0 to below 1, in steps of 2^-24. This is Steele, Lea and Flood's SplitMix64.
-inline Expr uniform(uint64_t seed, const Expr& position) {
-  const auto word = [](uint64_t bits) { return Expr::integer(DType::UInt64, static_cast<int64_t>(bits)); };
-  const auto shifted_right = [&](const Expr& x, int bits) { return x / word(uint64_t{1} << bits); };
-  Expr z = cast(DType::UInt64, position) * word(0x9e3779b97f4a7c15) + word(seed);
+inline Expr word(uint64_t bits) { return Expr::integer(DType::UInt64, static_cast<int64_t>(bits)); }
+inline Expr shifted_right(const Expr& word64, int bits) { return word64 / word(uint64_t{1} << bits); }
+
+/// The random UInt64 at a position of the stream that a UInt64 seeds. This is Steele, Lea and Flood's SplitMix64.
+inline Expr random_word(const Expr& seed, const Expr& position) {
+  Expr z = cast(DType::UInt64, position) * word(0x9e3779b97f4a7c15) + seed;
   z = binary(Op::Xor, z, shifted_right(z, 30)) * word(0xbf58476d1ce4e5b9);
-  z = binary(Op::Xor, z, shifted_right(z, 27)) * word(0x94d049bb133111eb);
-  return cast(DType::Float32, shifted_right(z, 40)) * 0x1p-24;
+  return binary(Op::Xor, z, shifted_right(z, 27)) * word(0x94d049bb133111eb);
 }
+
+/// A random float32 from 0 to below 1, in steps of 2^-24.
+inline Expr uniform(const Expr& seed, const Expr& position) {
+  return cast(DType::Float32, shifted_right(random_word(seed, position), 40)) * 0x1p-24;
+}
+inline Expr uniform(uint64_t seed, const Expr& position) { return uniform(word(seed), position); }
 
 }  // namespace eaves::formats::formulas

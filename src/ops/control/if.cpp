@@ -7,14 +7,10 @@
 namespace eaves::ops {
 namespace {
 
-void expect_sizes_stay_inside(const Graph& branch, const Types& results) {
-  for (const Node* node : branch.nodes()) {
-    if (!node->is(kReadSize)) continue;
-    const DataSize found = DataSize::of(*node);
-    for (const TensorType& type : results)
-      if (std::ranges::any_of(type.shape, [&](const Expr& size) { return mentions(size, found.symbol->name); }))
-        fail(ErrorKind::Unsupported, "a branch gives a tensor whose size {} finds within it", found.origin);
-  }
+void expect_sizes_stay_inside(const Graph& branch) {
+  for (const auto& [name, value] : branch.outputs())
+    if (is_sized_within(branch, value->shape()))
+      fail(ErrorKind::Unsupported, "a branch gives '{}', whose size is found within it", name);
 }
 
 Types infer(const Node& node) {
@@ -24,7 +20,7 @@ Types infer(const Node& node) {
   for (const Graph& branch : node.regions)
     expect_types("the inputs of a branch", types_of(branch.inputs()), types_of(std::span(node.inputs).subspan(1)));
   Types results = output_types(node.regions[0]);
-  for (const Graph& branch : node.regions) expect_sizes_stay_inside(branch, output_types(branch));
+  for (const Graph& branch : node.regions) expect_sizes_stay_inside(branch);
   expect_types("the outputs of the else branch", output_types(node.regions[1]), results);
   return results;
 }

@@ -76,6 +76,8 @@ std::vector<Expr> read_integers(Graph& graph, Value* integers) {
   return symbols;
 }
 
+bool is_data_size(std::string_view symbol) { return symbol.find('#') != std::string_view::npos; }
+
 DataSize DataSize::of(const Node& read_size) {
   DataSize size{.symbol = read_size.attributes.get<Expr>("symbol"), .origin = describe(read_size)};
   if (read_size.attributes.find("bound") != nullptr) size.bound = read_size.attributes.get<Expr>("bound");
@@ -88,6 +90,14 @@ void DataSize::bind(int64_t value, Bindings& sizes) const {
     require(value >= 0 && value <= most, "{} finds a size of {}, which is not within 0 to {}", origin, value, most);
   }
   sizes[symbol->name] = std::clamp(value, -kLargestInteger, kLargestInteger);
+}
+
+bool is_sized_within(const Graph& region, const Shape& shape) {
+  return std::ranges::any_of(region.nodes(), [&](const Node* node) {
+    return is_read(node) && std::ranges::any_of(shape, [&](const Expr& size) {
+             return mentions(size, DataSize::of(*node).symbol->name);
+           });
+  });
 }
 
 bool reads_sizes_inside(const Node& node) {

@@ -1,4 +1,5 @@
 #include "ops/checks.h"
+#include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 
 namespace eaves::ops {
@@ -13,12 +14,42 @@ bool is_read_exactly(const Expr& size) {
   return found;
 }
 
+/// The size that two sizes broadcast to, whichever of them is 1.
+Expr either(const Expr& a, const Expr& b) { return select(equal(a, 1), b, a); }
+
+/// Whether `size` is `part`, or what either() made of it and others.
+bool includes(const Expr& size, const Expr& part) {
+  return size == part || (size.op() == Op::Select && size.operand(0) == equal(size.operand(2), 1) &&
+                          (includes(size.operand(1), part) || includes(size.operand(2), part)));
+}
+
+/// Whether `a` is seen to be 1 where `b` is larger. Most sizes that meet are one size in two spellings, and taking
+/// either keeps all that follows simple; so only a counterexample calls for more. A miss is refused by the run.
+bool is_seen_to_stretch(const Expr& a, const Expr& b) {
+  std::map<std::string, Interval> symbols;
+  for (const Expr& size : {a, b})
+    visit(size, [&](const Expr& part) {
+      if (part.op() == Op::Symbol) symbols.emplace(part->name, part->range);
+    });
+  // The rows that one mask selects from several tensors are counted once for each.
+  if (std::ranges::count_if(symbols, [](const auto& symbol) { return is_data_size(symbol.first); }) > 1) return false;
+
+  const auto stretches = [&](const auto& value_of) {
+    Bindings sizes;
+    for (const auto& [name, range] : symbols) sizes[name] = std::clamp<int64_t>(value_of(name), range.min, range.max);
+    return evaluate(a, sizes) == 1 && evaluate(b, sizes) > 1;
+  };
+  constexpr int64_t kOrdinary = 192;
+  return stretches([](const std::string&) { return kOrdinary; }) ||
+         stretches([&](const std::string& name) { return mentions(a, name) ? 1 : kOrdinary; });
+}
+
 /// Where both could be the result, a constant says more than a symbol does.
 std::optional<Expr> broadcast_sizes(const Expr& a, const Expr& b) {
-  if (a == 1) return b;
-  if (b == 1 || a == b) return a;
-  if (!a.is_constant() && !b.is_constant() && (is_read_exactly(a) || is_read_exactly(b)))
-    return select(equal(a, 1), b, a);
+  if (a == 1 || includes(b, a)) return b;
+  if (b == 1 || includes(a, b)) return a;
+  if (!a.is_constant() && !b.is_constant() && (is_read_exactly(a) || is_read_exactly(b) || is_seen_to_stretch(a, b)))
+    return either(a, b);
   const bool a_serves = possibly(stretches_to(b, a));
   const bool b_serves = possibly(stretches_to(a, b));
   if (b_serves && (!a_serves || b.is_constant())) return b;

@@ -33,12 +33,15 @@ Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, 
     const auto tensor = flat.string(entry.first);
     return schema::CreateAxisNames(flat, tensor, flat.strings(entry.second));
   });
+  const auto files = flat.list(network.model_files, [&](const auto& file) {
+    return schema::CreateFile(flat, flat.string(file.first), container.add_blob(file.second));
+  });
   const auto outline = flat.list(network.outline, [&](const OutlineNode& node) {
     const auto name = flat.string(node.name);
     const auto op = flat.string(node.op);
     return schema::CreateOutlineNode(flat, name, op, flat.CreateVector(node.inputs), node.is_needed);
   });
-  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline);
+  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline, files);
 }
 
 Outline read_outline(const List<schema::OutlineNode>* stored) {
@@ -57,6 +60,10 @@ Network read_network(const schema::Network& stored, const ContainerReader& conta
                   .outline = read_outline(stored.outline())};
   for (const schema::AxisNames* axes : *stored.axis_names())
     network.axis_names[axes->tensor()->str()] = read_strings(axes->names());
+  if (stored.model_files() != nullptr)
+    for (const schema::File* file : *stored.model_files())
+      network.model_files[file->name()->str()] = container.blob(file->blob());
+  if (network.is_deferred() && !network.model_files.contains("")) damaged("it lacks its model");
   return network;
 }
 
@@ -106,9 +113,13 @@ std::vector<std::span<const std::byte>> write(const EngineContents& contents, Co
   const auto writer = flat.string(release());
   const auto network = write_network(flat, *contents.network, container);
   const auto recipe = write_recipe(flat, contents.recipe);
-  const auto cache = flat.list(contents.cache, [&](const MachinePlans& plans) {
-    return schema::CreateCachedPlans(flat, writer, kPlanFormat, write_plans(plans, container));
-  });
+  std::vector<Offset<schema::CachedPlans>> cached;
+  const auto write_cached = [&](const MachinePlans& plans, Offset<flatbuffers::String> variant) {
+    cached.push_back(schema::CreateCachedPlans(flat, writer, kPlanFormat, write_plans(plans, container), variant));
+  };
+  for (const MachinePlans& plans : contents.cache) write_cached(plans, {});
+  for (const auto& [variant, plans] : contents.variant_cache) write_cached(plans, flat.string(variant));
+  const auto cache = flat.CreateVector(cached);
   std::vector<schema::Blob> blobs;
   for (const Extent& extent : container.lay_out()) blobs.emplace_back(extent.offset, extent.size, extent.checksum);
   return container.finish(
@@ -147,9 +158,13 @@ EngineContents read(const SharedBytes& file) {
   try {
     EngineContents contents{.network = std::make_shared<const Network>(read_network(*stored.network(), container)),
                             .recipe = read_recipe(*stored.recipe())};
-    for (const schema::CachedPlans* cached : *stored.cache())
-      if (cached->release()->string_view() == release() && cached->plan_format() == kPlanFormat)
+    for (const schema::CachedPlans* cached : *stored.cache()) {
+      if (cached->release()->string_view() != release() || cached->plan_format() != kPlanFormat) continue;
+      if (cached->variant() == nullptr)
         contents.cache.push_back(read_plans(cached->blob(), container));
+      else
+        contents.variant_cache.emplace(cached->variant()->str(), read_plans(cached->blob(), container));
+    }
     check_agreement(contents);
     return contents;
   } catch (const Error& error) {

@@ -210,9 +210,8 @@ Expr Call::size(std::string_view name) const {
 }
 
 Dims Call::integers(std::string_view name) const {
-  const Shape symbolic = sizes(name);
-  if (std::optional<Dims> dims = static_dims(symbolic)) return *std::move(dims);
-  fail(ErrorKind::Unsupported, "its '{}' is {}, and depends on a free size or on data", name, to_string(symbolic));
+  if (input(name) == nullptr) return evaluate(sizes(name), {});
+  return scope_->settle(indices(name), text("the input '{}'", name));
 }
 
 int64_t Call::axis(std::string_view name, int rank) const { return resolve_axis(name, integer(name), rank); }
@@ -239,6 +238,18 @@ Shape Call::symbolic_axes(std::string_view name, int rank) const {
     return required(in_bounds(axis, rank), axis);
   };
   return scope_->elements_of(ops::map(graph(), resolve, indices(name)));
+}
+
+Results Call::apply(std::string_view op, Results inputs, model::Attributes attributes) const {
+  const std::span<const Operator> versions = versions_of(op);
+  if (versions.empty()) fail(ErrorKind::Unsupported, "it includes the unknown operator {}", op);
+  return versions.back().lower(Call(*scope_, versions.back(), *node_, std::move(inputs), std::move(attributes)));
+}
+
+model::Attributes Call::attributes_but(std::initializer_list<std::string_view> names) const {
+  model::Attributes others = attributes_;
+  std::erase_if(others, [&](const auto& attribute) { return std::ranges::count(names, attribute.first) > 0; });
+  return others;
 }
 
 }  // namespace eaves::onnx

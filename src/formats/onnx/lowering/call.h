@@ -61,7 +61,7 @@ class Call {
   Shape sizes(std::string_view name) const;
   /// A single one.
   Expr size(std::string_view name) const;
-  /// Integers that must be constant.
+  /// Integers that lowering cannot do without: see Scope::settle().
   Dims integers(std::string_view name) const;
 
   /// An attribute that names one of `rank` axes, negative ones counting from the end.
@@ -72,6 +72,11 @@ class Call {
   Dims axes_or_all(std::string_view name, int rank) const;
   /// Like axes(), for an operator that can do with axes that only the run knows.
   Shape symbolic_axes(std::string_view name, int rank) const;
+
+  /// Lowers another operator, in its newest version, as a part of this one.
+  Results apply(std::string_view op, Results inputs, model::Attributes attributes = {}) const;
+  /// The node's attributes other than these, to pass on.
+  model::Attributes attributes_but(std::initializer_list<std::string_view> names) const;
 
  private:
   void check_inputs() const;

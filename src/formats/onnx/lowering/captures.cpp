@@ -12,12 +12,14 @@ namespace eaves::onnx {
 Captures::Captures(const Call& call)
     : scope_(&call.scope()), names_(model::tensors_read({.attributes = call.node().attributes})) {
   for (const std::string& name : names_) pass(scope_->find(name));
+  pass(scope_->trip());
 }
 
 void Captures::pass(Value* value) {
   if (value == nullptr) return;  // A function's input that the caller left out.
   if (const Collection* collection = scope_->collection_of(value)) {
     for (Value* item : collection->items) pass(item);
+    pass(collection->stack);
   } else if (!value->constant && !ops::known_elements(*value) && std::ranges::count(arguments_, value) == 0) {
     arguments_.push_back(value);
   }
@@ -25,6 +27,10 @@ void Captures::pass(Value* value) {
 
 void Captures::bind(Scope& region, std::span<Value* const> inputs) const {
   for (const std::string& name : names_) region.bind(name, inside(region, inputs, scope_->find(name)));
+  Value* outer = inside(region, inputs, scope_->trip());
+  if (outer == nullptr) return;
+  const auto nest = [](const Expr& major, const Expr& minor) { return major * (kMaxSize + 2) + minor; };
+  region.set_trip(region.trip() != nullptr ? ops::map(region.graph(), nest, outer, region.trip()) : outer);
 }
 
 Value* Captures::inside(Scope& region, std::span<Value* const> inputs, const Value* value) const {
@@ -32,6 +38,7 @@ Value* Captures::inside(Scope& region, std::span<Value* const> inputs, const Val
   if (const Collection* collection = scope_->collection_of(value)) {
     Collection copy = *collection;
     for (Value*& item : copy.items) item = inside(region, inputs, item);
+    copy.stack = inside(region, inputs, copy.stack);
     return region.collect(std::move(copy));
   }
   if (value->constant) return region.graph().add_constant(*value->constant, value->name);

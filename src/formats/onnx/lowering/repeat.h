@@ -23,7 +23,7 @@ struct Outcome {
 using Body = std::function<Outcome(Scope& scope, const Iteration& iteration)>;
 
 /// Runs `body` while the condition holds, at most `trips` times. Returns the last carried values, and then the stacked
-/// ones, each with a first axis for the iterations.
+/// ones, each with a first axis for the iterations. Throws NeedsInlining if the body cannot be a region.
 Results repeat(Scope& scope, Value* trips, Value* condition, const Results& carried, const Results& invariant,
                const Body& body);
 Results repeat(Scope& scope, const Expr& trips, const Results& carried, const Results& invariant, const Body& body);

@@ -12,29 +12,31 @@ namespace {
 constexpr int kMaxDepth = 100;
 /// A loop's body may be lowered several times, so the work grows exponentially with this.
 constexpr int kMaxLoops = 8;
+constexpr int64_t kMostItems = 1 << 16;
 
 }  // namespace
 
-Scope::Scope(Graph& graph, const Model& model, Refusals& refusals)
-    : graph_(&graph), model_(&model), refusals_(&refusals), opsets_(&model.opsets) {}
+Scope::Scope(Graph& graph, const Model& model, Refusals& refusals, Inquiry& inquiry)
+    : graph_(&graph), model_(&model), refusals_(&refusals), inquiry_(&inquiry), opsets_(&model.opsets) {}
 
 Scope Scope::nested(Graph& graph) {
   require(depth_ < kMaxDepth, "functions and subgraphs nest more than {} deep; no function may call itself", kMaxDepth);
-  Scope inner(graph, *model_, *refusals_);
+  Scope inner(graph, *model_, *refusals_, *inquiry_);
   inner.opsets_ = opsets_;
   inner.outer_ = &graph == graph_ ? this : nullptr;
   inner.arguments_ = arguments_;
   inner.origin_ = origin_;
   inner.depth_ = depth_ + 1;
   inner.loops_ = loops_;
+  inner.trip_ = &graph == graph_ ? trip_ : nullptr;
   inner.shared_ = shared_;
   graph.set_origin(origin_);
   return inner;
 }
 
-Scope Scope::loop_body(Graph& region) {
+Scope Scope::loop_body(Graph& graph) {
   if (loops_ == kMaxLoops) fail(ErrorKind::Unsupported, "loops nest more than {} deep", kMaxLoops);
-  Scope inner = nested(region);
+  Scope inner = nested(graph);
   ++inner.loops_;
   return inner;
 }
@@ -48,6 +50,28 @@ Value* Scope::collect(Collection collection) {
 const Collection* Scope::collection_of(const Value* value) const {
   const auto found = shared_->collections.find(value);
   return found != shared_->collections.end() ? &found->second : nullptr;
+}
+
+Results Scope::items_of(const Collection& sequence) {
+  Results items = sequence.items;
+  if (sequence.stack == nullptr) return items;
+  const int64_t count = settle(sequence.stack->shape()[0], "the length of a sequence");
+  if (count > kMostItems)
+    fail(ErrorKind::Unsupported, "it takes apart a sequence of {} items, and the most is {}", count, kMostItems);
+  for (int64_t i = 0; i < count; ++i)
+    items.push_back(without_axes(*graph_, section(*graph_, sequence.stack, 0, i, 1), {0}));
+  return items;
+}
+
+std::vector<Expr> Scope::elements_of(Value* value) {
+  if (const Expr count = product(value->shape()); !count.is_constant())
+    value = reshaped(*graph_, value, {settle(count, text("the length of '{}'", value->name))});
+  return reader_.elements_of(*graph_, value);
+}
+
+std::string Scope::locate(std::string_view topic) const {
+  if (origin_.empty()) return std::string(topic);
+  return text("{}, in node '{}' ({}),", topic, origin_.front()->name, origin_.front()->op);
 }
 
 Value* Scope::find(const std::string& tensor) const {
@@ -108,11 +132,15 @@ void Scope::lower_node(const model::Node& node) {
   const Definition definition = definition_of(node, *opsets_, *model_);
   if (const auto* reason = std::get_if<std::string>(&definition)) throw Error(ErrorKind::Unsupported, *reason);
 
+  shared_->is_checking_form = true;
   Results inputs;
   for (const std::string& input : node.inputs) inputs.push_back(input.empty() ? nullptr : find(input));
   if (const auto* entry = std::get_if<const Operator*>(&definition)) {
-    bind_outputs(node, (*entry)->lower(Call(*this, **entry, node, std::move(inputs), resolve_attributes(node))));
+    const Call call(*this, **entry, node, std::move(inputs), resolve_attributes(node));
+    shared_->is_checking_form = false;
+    bind_outputs(node, (*entry)->lower(call));
   } else {
+    shared_->is_checking_form = false;
     bind_outputs(node, lower_function(*std::get<const model::Function*>(definition), inputs, resolve_attributes(node)));
   }
 }

@@ -1,5 +1,7 @@
 #include "formats/onnx/lowering/window_attributes.h"
 
+#include "formats/onnx/lowering/scope.h"
+
 namespace eaves::onnx {
 
 Dims per_axis(const Call& call, std::string_view name, size_t count, int64_t least) {
@@ -50,12 +52,11 @@ Dims kernel_of(const Call& call, const Value& input, const Value& weights) {
   require(input.rank() >= 3 && weights.rank() == input.rank(),
           "its input {} and its weights {} must have equally many axes, and at least 3", to_string(input.shape()),
           to_string(weights.shape()));
-  const std::optional<Dims> kernel = static_dims({weights.shape().begin() + 2, weights.shape().end()});
-  if (!kernel) fail(ErrorKind::Unsupported, "its weights {} have a window of free size", to_string(weights.shape()));
+  const Dims kernel = call.scope().settle(part(weights.shape(), 2), "the size of the window");
   const Dims declared = call.integers("kernel_shape");
-  require(declared.empty() || declared == *kernel, "its 'kernel_shape' is {}, but its weights are {}",
+  require(declared.empty() || declared == kernel, "its 'kernel_shape' is {}, but its weights are {}",
           to_string(declared), to_string(weights.shape()));
-  return *kernel;
+  return kernel;
 }
 
 Shape places_of(const ops::Window& window, const Shape& image) {

@@ -1,8 +1,11 @@
 // Softmax attention in its several spellings, and rotary embeddings.
+#include "formats/onnx/operators/attention.h"
+
 #include <cmath>
 
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/scope.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -43,6 +46,12 @@ Value* scores_of(const Call& call, Value* queries, Value* keys) {
                          : 1 / unary(Op::Sqrt, cast(DType::Float64, queries->shape()[3]));
   const auto scaled = [&](const Expr& q) { return cast(q.dtype(), widened(q) * cast(working_type(q.dtype()), scale)); };
   return grouped_product(call.graph(), ops::map(call.graph(), scaled, queries), keys, /*transpose_b=*/true);
+}
+
+Value* soft_capped(const Call& call, Value* scores) {
+  const double cap = call.real("softcap");
+  const auto soft_cap = [&](const Expr& x) { return cast(x.dtype(), unary(Op::Tanh, widened(x) / cap) * cap); };
+  return cap != 0 ? ops::map(call.graph(), soft_cap, scores) : scores;
 }
 
 Value* after_past(Graph& graph, Value* past, Value* present) {
@@ -110,9 +119,7 @@ Results lower_attention(const Call& call) {
   Value* values = after_past(graph, call.input("past_value"), split_heads(call, call.input("V"), "kv_num_heads"));
 
   Value* scores = scores_of(call, queries, keys);
-  const double cap = call.real("softcap");
-  const auto soft_cap = [&](const Expr& x) { return cast(x.dtype(), unary(Op::Tanh, widened(x) / cap) * cap); };
-  Value* capped = cap != 0 ? ops::map(graph, soft_cap, scores) : scores;
+  Value* capped = soft_capped(call, scores);
   Value* bias = sum(graph, given_bias(call, *scores), positional_bias(call, *scores));
   Value* biased = sum(graph, capped, bias);
   Value* weights = ops::softmax(graph, converted(graph, biased, call.dtype("softmax_precision", scores->dtype())), 3);
@@ -168,32 +175,9 @@ void refuse_flags(const Call& call, std::initializer_list<std::string_view> name
     if (call.input(name) != nullptr || call.flag(name)) fail(ErrorKind::Unsupported, "it uses '{}'", name);
 }
 
-/// One product gives the queries, the keys and the values. "past" and the second output hold keys, then values.
 Results lower_packed_attention(const Call& call) {
-  Graph& graph = call.graph();
-  refuse_flags(call, {"do_rotary", "past_present_share_buffer", "past_sequence_length"});
-  Value* all =
-      ops::matmul(graph, call.floats_of_rank("input", 3), call.floats_of_rank("weights", 2), call.input("bias"));
-  Shape widths = call.sizes("qkv_hidden_sizes");
-  if (widths.empty()) widths.assign(3, exact_quotient(all->shape()[2], 3, "weights' width"));
-  require(widths.size() == 3 && !differ(widths[0] + widths[1] + widths[2], all->shape()[2]),
-          "its 'qkv_hidden_sizes' {} must be three sizes that add up to {}", to_string(widths),
-          to_string(all->shape()[2]));
-
-  Results parts;
-  Expr start = 0;
-  for (const Expr& width : widths) {
-    Value* heads = split_heads(call, section(graph, all, 2, start, width), "num_heads");
-    if (!parts.empty() && call.has("past"))
-      heads = after_past(
-          graph, ops::gather(graph, call.floats_of_rank("past", 5), scalar_of(graph, parts.size() - 1), 0), heads);
-    parts.push_back(heads);
-    start = start + width;
-  }
-  Value* output = attend_as_fused(call, parts[0], parts[1], parts[2]);
-  if (!call.wants_output(1)) return {output};
-  const Shape one = joined({{1}, parts[1]->shape()});
-  return {output, ops::concat(graph, {reshaped(graph, parts[1], one), reshaped(graph, parts[2], one)}, 0)};
+  return attend_to_projections(call, ops::matmul(call.graph(), call.floats_of_rank("input", 3),
+                                                 call.floats_of_rank("weights", 2), call.input("bias")));
 }
 
 Results lower_multi_head_attention(const Call& call) {
@@ -250,7 +234,138 @@ Results lower_rotary_embedding(const Call& call) {
   return {call.input("X")->rank() == 3 ? merge_heads(graph, output) : output};
 }
 
+/// With ONNX Runtime's caches, whose width decides how many features turn. `heads` is split, and `positions` is
+/// [batch, length].
+Value* rotated(const Call& call, Value* heads, Value* positions, bool interleaved) {
+  Value* cosines = call.floats_of_rank("cos_cache", 2);
+  const int64_t width = call.flag("rotary_embedding_dim")
+                            ? call.integer("rotary_embedding_dim")
+                            : 2 * call.scope().settle(cosines->shape()[1], "the rotated width");
+  const auto cache = [&](Value* whole) { return section(call.graph(), whole, 1, 0, width / 2); };
+  return call.apply("RotaryEmbedding", {heads, cache(cosines), cache(call.floats_of_rank("sin_cache", 2)), positions},
+                    {{"interleaved", int64_t{interleaved}}, {"rotary_embedding_dim", width}})[0];
+}
+
+/// "position_ids" has each token's position, or only the first's.
+Value* positions_of(const Call& call, const Shape& heads) {
+  Value* given = call.indices("position_ids");
+  if (given->rank() == 2 && (product(given->shape()) != 1 || heads[2] == 1))
+    return ops::broadcast(call.graph(), given, {heads[0], heads[2]});
+  Value* first = call.scalar("position_ids");
+  return ops::indexed(call.graph(), {heads[0], heads[2]},
+                      [&](Reader& at, const Index& i) { return cast(DType::Int64, at(first, {})) + i[1]; });
+}
+
+Results lower_fused_rotary_embedding(const Call& call) {
+  Graph& graph = call.graph();
+  refuse_flags(call, {"is_packed_batching"});
+  Value* input = call.floats("input", 3);
+  const Shape& shape = input->shape();
+  Value* heads = input;
+  if (input->rank() == 3) {
+    const Expr width = call.flag("num_heads") ? exact_quotient(shape[2], call.integer("num_heads"), "hidden size")
+                                              : 2 * call.floats_of_rank("cos_cache", 2)->shape()[1];
+    heads = with_axis_moved(
+        graph, reshaped(graph, input, {shape[0], shape[1], exact_quotient(shape[2], width, "hidden size"), width}), 2,
+        1);
+  }
+  Value* output = rotated(call, heads, positions_of(call, heads->shape()), call.flag("interleaved"));
+  return {input->rank() == 3 ? merge_heads(graph, output) : output};
+}
+
+// ONNX Runtime's GroupQueryAttention, whose caches hold a different number of tokens for each sequence
+
+/// The queries, the keys and the values, split into heads. They may all come in "query".
+Results grouped_inputs(const Call& call) {
+  Value* query = call.floats_of_rank("query", 3);
+  Results parts = {query, call.input("key"), call.input("value")};
+  if (parts[1] == nullptr || parts[2] == nullptr) {
+    const Expr heads = call.integer("num_heads");
+    const Expr shared = call.integer("kv_num_heads");
+    const Expr width = exact_quotient(query->shape()[2], heads + 2 * shared, "hidden size");
+    parts = {section(call.graph(), query, 2, 0, heads * width),
+             section(call.graph(), query, 2, heads * width, shared * width),
+             section(call.graph(), query, 2, (heads + shared) * width, shared * width)};
+  }
+  return {split_heads(call, parts[0], "num_heads"), split_heads(call, parts[1], "kv_num_heads"),
+          split_heads(call, parts[2], "kv_num_heads")};
+}
+
+/// Each sequence's first `earlier` tokens of `past`, then the `fresh` ones, then zeros.
+Value* updated_cache(Graph& graph, Value* past, Value* fresh, Value* earlier, const Expr& total) {
+  const Expr room = past != nullptr && past->rank() == 4 ? max(past->shape()[2], total) : total;
+  return ops::indexed(graph, with_axis(fresh->shape(), 2, room), [&](Reader& at, const Index& i) {
+    const Expr position = i[2] - at(earlier, {i[0]});
+    const Expr own = at.padded(fresh, with_axis(i, 2, position));
+    return past != nullptr ? select(less(position, 0), at(past, i, less(position, 0)), own) : own;
+  });
+}
+
+Results lower_group_query_attention(const Call& call) {
+  Graph& graph = call.graph();
+  refuse_flags(
+      call, {"head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "qk_output", "kv_cache_bit_width"});
+  if (call.has("smooth_softmax") && call.integer("smooth_softmax") > 0)
+    fail(ErrorKind::Unsupported, "it uses 'smooth_softmax'");
+  Results parts = grouped_inputs(call);
+  const Shape shape = parts[0]->shape();
+  const Expr total = call.size("total_sequence_length");
+  Value* last = reshaped(graph, call.indices("seqlens_k"), {shape[0]});
+  // A first prompt has no past, and may be padded at its end.
+  Value* earlier = ops::map(
+      graph, [&](const Expr& x) { return select(equal(total, shape[2]), 0, cast(DType::Int64, x) + 1 - shape[2]); },
+      last);
+  Value* positions =
+      ops::indexed(graph, {shape[0], shape[2]}, [&](Reader& at, const Index& i) { return at(earlier, {i[0]}) + i[1]; });
+  for (size_t i = 0; i < 2 && call.flag("do_rotary"); ++i) {
+    require(call.has("cos_cache") && call.has("sin_cache"), "it lacks its input 'cos_cache' or 'sin_cache'");
+    parts[i] = rotated(call, parts[i], call.has("position_ids") ? positions_of(call, shape) : positions,
+                       call.flag("rotary_interleaved"));
+  }
+  Value* keys = updated_cache(graph, call.input("past_key"), parts[1], earlier, total);
+  Value* values = updated_cache(graph, call.input("past_value"), parts[2], earlier, total);
+
+  Value* scores = soft_capped(call, scores_of(call, parts[0], section(graph, keys, 2, 0, total)));
+  if (call.has("attention_bias"))
+    scores = sum(graph, scores, as_bias(graph, call.floats("attention_bias"), *scores, 0));
+  const int64_t window = std::min(call.integer("local_window_size"), kMaxSize);
+  Value* allowed = ops::indexed(graph, with_axis(scores->shape(), 1, 1), [&](Reader& at, const Index& i) {
+    const Expr back = at(positions, {i[0], i[2]}) - i[3];
+    return less_equal(0, back) & (Expr::boolean(window < 0) | less(back, window));
+  });
+  Value* weights = ops::softmax(graph, sum(graph, scores, as_bias(graph, allowed, *scores, -HUGE_VAL)), 3);
+  return {merge_heads(graph, grouped_product(graph, weights, section(graph, values, 2, 0, total), false)), keys,
+          values};
+}
+
 }  // namespace
+
+/// "past" and the second output hold keys, then values.
+Results attend_to_projections(const Call& call, Value* all) {
+  Graph& graph = call.graph();
+  refuse_flags(call, {"do_rotary", "past_present_share_buffer", "past_sequence_length"});
+  require(all->rank() == 3, "its input must have 3 axes");
+  Shape widths = call.sizes("qkv_hidden_sizes");
+  if (widths.empty()) widths.assign(3, exact_quotient(all->shape()[2], 3, "weights' width"));
+  require(widths.size() == 3 && !differ(widths[0] + widths[1] + widths[2], all->shape()[2]),
+          "its 'qkv_hidden_sizes' {} must be three sizes that add up to {}", to_string(widths),
+          to_string(all->shape()[2]));
+
+  Results parts;
+  Expr start = 0;
+  for (const Expr& width : widths) {
+    Value* heads = split_heads(call, section(graph, all, 2, start, width), "num_heads");
+    if (!parts.empty() && call.has("past"))
+      heads = after_past(
+          graph, ops::gather(graph, call.floats_of_rank("past", 5), scalar_of(graph, parts.size() - 1), 0), heads);
+    parts.push_back(heads);
+    start = start + width;
+  }
+  Value* output = attend_as_fused(call, parts[0], parts[1], parts[2]);
+  if (!call.wants_output(1)) return {output};
+  const Shape one = joined({{1}, parts[1]->shape()});
+  return {output, ops::concat(graph, {reshaped(graph, parts[1], one), reshaped(graph, parts[2], one)}, 0)};
+}
 
 std::vector<Operator> attention_operators() {
   return {
@@ -264,6 +379,15 @@ std::vector<Operator> attention_operators() {
        "do_rotary mask_filter_value=-10000 num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim "
        "scale unidirectional",
        lower_packed_attention, "Without rotary embeddings, a shared buffer or a mask of four axes."},
+      {"com.microsoft.GroupQueryAttention", 1,
+       "query key? value? past_key? past_value? seqlens_k total_sequence_length cos_cache? sin_cache? position_ids? "
+       "attention_bias? head_sink? k_scale? v_scale? q_norm_weight? k_norm_weight?",
+       "do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size=-1 num_heads qk_norm_epsilon "
+       "qk_output rotary_interleaved scale "
+       "smooth_softmax softcap=0 v_quant_type",
+       lower_group_query_attention, "Without sinks, norms or a quantised cache."},
+      {"com.microsoft.RotaryEmbedding", 1, "input position_ids cos_cache sin_cache",
+       "interleaved is_packed_batching num_heads rotary_embedding_dim scale", lower_fused_rotary_embedding},
       {"com.microsoft.MultiHeadAttention", 1,
        "query key? value? bias? mask? attention_bias? past_key? past_value? past_sequence_length? cache_indirection?",
        "mask_filter_value=-10000 num_heads scale unidirectional", lower_multi_head_attention,

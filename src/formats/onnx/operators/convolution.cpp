@@ -1,5 +1,6 @@
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/scope.h"
 #include "formats/onnx/lowering/window_attributes.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -60,9 +61,8 @@ Results lower_causal_conv(const Call& call) {
   Value* past = call.has("past_state") ? call.shaped("past_state", history) : zeros(graph, input->dtype(), history);
   Value* samples = ops::concat(graph, {past, input}, 2);
 
-  const std::optional<int64_t> channels = call.input("weight")->shape()[0].constant();
-  if (!channels) fail(ErrorKind::Unsupported, "its weights have a free number of channels");
-  Value* output = ops::conv(graph, samples, call.input("weight"), call.input("bias"), window, *channels);
+  const int64_t channels = call.scope().settle(call.input("weight")->shape()[0], "the number of channels");
+  Value* output = ops::conv(graph, samples, call.input("weight"), call.input("bias"), window, channels);
   const auto silu = [](const Expr& x) { return cast(x.dtype(), widened(x) * unary(Op::Sigmoid, widened(x))); };
   if (call.choice("activation", {"none", "silu", "swish"}) != "none") output = ops::map(graph, silu, output);
   return {output, section(graph, samples, 2, shape[2], history[2])};

@@ -28,11 +28,10 @@ int64_t tuple_length(const Call& call, int64_t batch) {
   const Value* indices = call.indices("indices");
   require(batch >= 0 && batch < indices->rank(), "its indices {} must have more than {} axes",
           to_string(indices->shape()), batch);
-  const std::optional<int64_t> length = indices->shape().back().constant();
-  if (!length) fail(ErrorKind::Unsupported, "its indices {} end in a free size", to_string(indices->shape()));
-  require(batch + *length <= data->rank() && may_equal(part(indices->shape(), 0, batch), part(data->shape(), 0, batch)),
+  const int64_t length = call.scope().settle(indices->shape().back(), "the rank of the result");
+  require(batch + length <= data->rank() && may_equal(part(indices->shape(), 0, batch), part(data->shape(), 0, batch)),
           "its indices {} do not fit its data {}", to_string(indices->shape()), to_string(data->shape()));
-  return *length;
+  return length;
 }
 
 Index read_tuple(Reader& at, Value* indices, const Index& which, const Shape& sizes) {

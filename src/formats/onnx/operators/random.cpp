@@ -1,5 +1,4 @@
-// Operators that draw random numbers. Each number is a hash of its position, so it is the same on every device and in
-// every run.
+// Operators that draw random numbers. Each number is a hash of its position, so it is the same on every device.
 #include <bit>
 #include <numbers>
 
@@ -10,28 +9,35 @@
 #include "formats/onnx/lowering/scope.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
+#include "ops/nonce.h"
 #include "ops/ordering.h"
 #include "ops/reduce.h"
 
 namespace eaves::onnx {
 namespace {
 
-/// A node's stream of numbers, which its "seed" chooses, or else its place in the model.
+/// A node's stream of numbers. Its "seed" chooses one for all requests; without that, each request has its own.
 class Stream {
  public:
-  explicit Stream(const Call& call)
-      : seed_(call.has("seed") ? hash_combine(0, std::bit_cast<uint64_t>(seed_of(call)))
-                               : hash_combine(1, call.scope().next_ticket())) {
-    if (call.scope().is_in_loop())
-      fail(ErrorKind::Unsupported, "it would draw the same numbers in each iteration of its loop");
+  explicit Stream(const Call& call) : trip_(call.scope().trip()) {
+    const uint64_t place = hash_combine(1, call.scope().next_ticket());
+    if (!call.has("seed")) {
+      seed_ = formulas::random_word(formulas::word(place), ops::nonce());
+    } else {
+      // Nodes with equal seeds draw alike, but a node that is lowered again, for another iteration, must not.
+      const uint64_t seed = hash_combine(0, std::bit_cast<uint64_t>(seed_of(call)));
+      seed_ = formulas::word(call.scope().is_in_loop() ? hash_combine(seed, place) : seed);
+    }
   }
 
-  Expr uniform(const Expr& position) const { return formulas::uniform(seed_, position); }
+  Expr uniform(Reader& at, const Expr& position) const {
+    return formulas::uniform(trip_ != nullptr ? formulas::random_word(seed_, at(trip_, {})) : seed_, position);
+  }
 
   /// Box and Muller's transform.
-  Expr normal(const Expr& position) const {
-    const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - uniform(2 * position)) * -2);
-    return radius * unary(Op::Cos, uniform(2 * position + 1) * (2 * std::numbers::pi));
+  Expr normal(Reader& at, const Expr& position) const {
+    const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - uniform(at, 2 * position)) * -2);
+    return radius * unary(Op::Cos, uniform(at, 2 * position + 1) * (2 * std::numbers::pi));
   }
 
  private:
@@ -39,13 +45,14 @@ class Stream {
     return call.node().op == "Dropout" ? static_cast<double>(call.integer("seed")) : call.real("seed");
   }
 
-  uint64_t seed_;
+  Value* trip_;
+  Expr seed_;
 };
 
 Value* uniform_tensor(const Call& call, const Shape& shape) {
   const Stream stream(call);
   return ops::indexed(call.graph(), shape,
-                      [&](Reader& /*at*/, const Index& i) { return stream.uniform(flatten(i, shape)); });
+                      [&](Reader& at, const Index& i) { return stream.uniform(at, flatten(i, shape)); });
 }
 
 template <bool kNormal>
@@ -56,10 +63,10 @@ Results lower_random(const Call& call) {
   const DType dtype = call.dtype("dtype", like != nullptr ? like->dtype() : DType::Float32);
   require(is_float(dtype), "it draws floating-point numbers, not {}", to_string(dtype));
   const Stream stream(call);
-  return {ops::indexed(call.graph(), shape, [&](Reader& /*at*/, const Index& i) {
+  return {ops::indexed(call.graph(), shape, [&](Reader& at, const Index& i) {
     const Expr position = flatten(i, shape);
-    if (kNormal) return cast(dtype, stream.normal(position) * call.real("scale") + call.real("mean"));
-    return cast(dtype, stream.uniform(position) * (call.real("high") - call.real("low")) + call.real("low"));
+    if (kNormal) return cast(dtype, stream.normal(at, position) * call.real("scale") + call.real("mean"));
+    return cast(dtype, stream.uniform(at, position) * (call.real("high") - call.real("low")) + call.real("low"));
   })};
 }
 
@@ -110,18 +117,16 @@ Results lower_dropout(const Call& call) {
 }  // namespace
 
 std::vector<Operator> random_operators() {
-  constexpr std::string_view kRepeats = "Draws the same numbers in every run.";
   return {
-      {"Bernoulli", 15, "input", "dtype seed", lower_bernoulli, kRepeats},
+      {"Bernoulli", 15, "input", "dtype seed", lower_bernoulli},
       {"Dropout", 7, "data", "ratio", lower_dropout_with_numeric_mask},
       {"Dropout", 10, "data", "ratio", lower_dropout},
-      {"Dropout", 12, "data ratio? training_mode?", "seed", lower_dropout,
-       "In training mode, drops the same elements in every run."},
-      {"Multinomial", 7, "input", "dtype=6 sample_size=1 seed", lower_multinomial, kRepeats},
-      {"RandomNormal", 1, "", "dtype mean=0 scale=1 seed shape", lower_random<true>, kRepeats},
-      {"RandomNormalLike", 1, "input", "dtype mean=0 scale=1 seed", lower_random<true>, kRepeats},
-      {"RandomUniform", 1, "", "dtype high=1 low=0 seed shape", lower_random<false>, kRepeats},
-      {"RandomUniformLike", 1, "input", "dtype high=1 low=0 seed", lower_random<false>, kRepeats},
+      {"Dropout", 12, "data ratio? training_mode?", "seed", lower_dropout},
+      {"Multinomial", 7, "input", "dtype=6 sample_size=1 seed", lower_multinomial},
+      {"RandomNormal", 1, "", "dtype mean=0 scale=1 seed shape", lower_random<true>},
+      {"RandomNormalLike", 1, "input", "dtype mean=0 scale=1 seed", lower_random<true>},
+      {"RandomUniform", 1, "", "dtype high=1 low=0 seed shape", lower_random<false>},
+      {"RandomUniformLike", 1, "input", "dtype high=1 low=0 seed", lower_random<false>},
   };
 }
 

@@ -4,6 +4,7 @@
 #include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
+#include "formats/onnx/lowering/scope.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
@@ -62,21 +63,19 @@ Results lower_flatten(const Call& call) {
   return {reshaped(call.graph(), input, {product(sizes.first(axis)), product(sizes.subspan(axis))})};
 }
 
-Dims unit_axes(const Shape& shape) {
-  Dims axes;
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    if (differ(shape[axis], 1)) continue;
-    if (shape[axis] != 1)
-      fail(ErrorKind::Unsupported, "it has no 'axes', so its rank depends on the free sizes in {}", to_string(shape));
-    axes.push_back(axis);
-  }
+Dims unit_axes(const Call& call, const Shape& shape) {
+  Shape are_ones;
+  for (const Expr& size : shape) are_ones.push_back(cast(DType::Int64, equal(size, 1)));
+  const Dims settled = call.scope().settle(are_ones, "the rank of the result");
+  Dims axes = axis_range(0, std::ssize(shape));
+  std::erase_if(axes, [&](int64_t axis) { return settled[axis] == 0; });
   return axes;
 }
 
 Results lower_squeeze(const Call& call) {
   Value* input = call.input("data");
   Shape axes = call.symbolic_axes("axes", input->rank());
-  if (axes.empty()) axes = to_shape(unit_axes(input->shape()));
+  if (axes.empty()) axes = to_shape(unit_axes(call, input->shape()));
   for (int axis = 0; axis < input->rank(); ++axis) {
     require(!always(is_among(axes, axis)) || !differ(input->shape()[axis], 1),
             "axis {} of its input {} must have size 1", axis, to_string(input->shape()));
@@ -89,11 +88,10 @@ Results lower_unsqueeze(const Call& call) {
   Value* input = call.input("data");
   require(call.has("axes"), "it lacks its attribute 'axes'");
   const Value* given = call.input("axes");
-  const std::optional<int64_t> added =
-      given != nullptr ? product(given->shape()).constant() : std::ssize(call.known("axes"));
-  if (!added || *added > kMostAxes)
-    fail(ErrorKind::Unsupported, "it must add a fixed number of axes, at most {}", kMostAxes);
-  const int rank = input->rank() + static_cast<int>(*added);
+  const int64_t added = given != nullptr ? call.scope().settle(product(given->shape()), "the rank of the result")
+                                         : std::ssize(call.known("axes"));
+  if (added > kMostAxes) fail(ErrorKind::Unsupported, "it adds {} axes, and the most is {}", added, kMostAxes);
+  const int rank = input->rank() + static_cast<int>(added);
   const Shape places = without(to_shape(axis_range(0, rank)), call.symbolic_axes("axes", rank));
   Shape shape;
   for (int axis = 0; axis < rank; ++axis) shape.push_back(entry_for(axis, places, input->shape(), 1));
@@ -184,7 +182,7 @@ std::vector<Operator> reshaping_operators() {
       {"Flatten", 1, "input", "axis=1", lower_flatten},
       {"Reshape", 5, "data shape", "allowzero=0", lower_reshape},
       {"SpaceToDepth", 1, "input", "blocksize mode=DCR", lower_space_to_depth},
-      {"Squeeze", 1, "data", "axes", lower_squeeze, "Needs its `axes` where a free size could be 1."},
+      {"Squeeze", 1, "data", "axes", lower_squeeze},
       {"Squeeze", 13, "data axes?", "", lower_squeeze},
       {"Tile", 6, "input repeats", "", lower_tile},
       {"Transpose", 1, "data", "perm", lower_transpose},

@@ -1,10 +1,11 @@
-// Sequences and optionals, which are resolved while lowering: lengths and positions must be known by then.
+// Sequences and optionals, which are resolved while lowering. A sequence whose items are alike can stay a stack of
+// unknown height; any other needs its length and positions settled.
+#include <algorithm>
 #include <numeric>
 
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-#include "formats/onnx/lowering/scope.h"
-#include "ops/compose.h"
+#include "formats/onnx/lowering/subgraphs.h"
 #include "ops/movement.h"
 
 namespace eaves::onnx {
@@ -12,13 +13,13 @@ namespace {
 
 constexpr int64_t kMostItems = 1 << 16;
 
-Results items_of(const Call& call, const Value* sequence) {
-  const Collection* collection = call.scope().collection_of(sequence);
+const Collection& sequence_in(const Call& call) {
+  const Collection* collection = call.scope().collection_of(call.inputs().front());
   require(collection != nullptr && !collection->is_absent, "its first input must be a sequence");
-  return collection->items;
+  return *collection;
 }
 
-Results items_of(const Call& call) { return items_of(call, call.inputs().front()); }
+Results items_of(const Call& call) { return call.scope().items_of(sequence_in(call)); }
 
 Results sequence_of(const Call& call, Results items) {
   require_one_type(items);
@@ -35,7 +36,12 @@ int64_t position_of(const Call& call, const Results& items, int64_t last) {
 }
 
 Results lower_construct(const Call& call) { return sequence_of(call, call.inputs()); }
-Results lower_length(const Call& call) { return {scalar_of(call.graph(), items_of(call).size())}; }
+
+Results lower_length(const Call& call) {
+  const Collection& sequence = sequence_in(call);
+  return {
+      scalar_of(call.graph(), sequence.items.size() + (sequence.stack != nullptr ? sequence.stack->shape()[0] : 0))};
+}
 
 Results lower_insert(const Call& call) {
   Results items = items_of(call);
@@ -49,30 +55,49 @@ Results lower_erase(const Call& call) {
   return sequence_of(call, std::move(items));
 }
 
-Value* stacked(Graph& graph, Results items, int64_t axis) {
-  for (Value*& item : items)
-    item = reshaped(graph, item, joined({part(item->shape(), 0, axis), {1}, part(item->shape(), axis)}));
-  return ops::concat(graph, items, axis);
+/// All items along a new axis.
+Value* stacked(Graph& graph, const Collection& sequence, int64_t axis) {
+  Results parts;
+  for (Value* item : sequence.items)
+    parts.push_back(reshaped(graph, item, joined({part(item->shape(), 0, axis), {1}, part(item->shape(), axis)})));
+  if (sequence.stack != nullptr) parts.push_back(with_axis_moved(graph, sequence.stack, 0, axis));
+  return ops::concat(graph, parts, axis);
+}
+
+std::vector<Shape> item_shapes(const Collection& sequence) {
+  std::vector<Shape> shapes;
+  for (const Value* item : sequence.items) shapes.push_back(item->shape());
+  if (sequence.stack != nullptr) shapes.push_back(part(sequence.stack->shape(), 1));
+  return shapes;
 }
 
 Results lower_at(const Call& call) {
-  const Results items = items_of(call);
+  const Collection& sequence = sequence_in(call);
+  const std::vector<Shape> shapes = item_shapes(sequence);
   Value* position = call.scalar("position");
-  if (position == nullptr || items.empty() || ops::known_elements(*position))
-    return {items[position_of(call, items, std::ssize(items) - 1)]};
-  for (const Value* item : items)
-    if (item->type != items[0]->type)
-      fail(ErrorKind::Unsupported, "its position depends on data, and its items differ in shape");
-  return {ops::gather(call.graph(), stacked(call.graph(), items, 0), position, 0)};
+  if (position != nullptr && !shapes.empty() && std::ranges::count(shapes, shapes[0]) == std::ssize(shapes) &&
+      (sequence.stack != nullptr || !known_constant(*position)))
+    return {ops::gather(call.graph(), stacked(call.graph(), sequence, 0), position, 0)};
+  const Results items = items_of(call);
+  return {items[position_of(call, items, std::ssize(items) - 1)]};
 }
 
 Results lower_concat(const Call& call) {
-  const Results items = items_of(call);
-  require(!items.empty(), "its sequence is empty");
-  const int rank = items[0]->rank();
-  for (const Value* item : items) require(item->rank() == rank, "its items must have equally many axes");
-  if (call.flag("new_axis")) return {stacked(call.graph(), items, call.axis("axis", rank + 1))};
-  return {ops::concat(call.graph(), items, call.axis("axis", rank))};
+  Graph& graph = call.graph();
+  const Collection& sequence = sequence_in(call);
+  const std::vector<Shape> shapes = item_shapes(sequence);
+  require(!shapes.empty(), "its sequence is empty");
+  const int rank = static_cast<int>(shapes[0].size());
+  for (const Shape& shape : shapes) require(std::ssize(shape) == rank, "its items must have equally many axes");
+  if (call.flag("new_axis")) return {stacked(graph, sequence, call.axis("axis", rank + 1))};
+
+  const int64_t axis = call.axis("axis", rank);
+  Results parts = sequence.items;
+  if (Value* stack = sequence.stack) {
+    parts.push_back(reshaped(graph, with_axis_moved(graph, stack, 0, axis),
+                             with_axis(shapes.back(), axis, stack->shape()[0] * shapes.back()[axis])));
+  }
+  return {ops::concat(graph, parts, axis)};
 }
 
 /// A list in "split" gives each part's size, and a scalar that of all but the last.
@@ -85,10 +110,10 @@ Shape part_sizes(const Call& call, const Expr& size) {
   }
   const Expr each = call.has("split") ? call.size("split") : 1;
   require(!always(less_equal(each, 0)), "its 'split' must be positive");
-  const int64_t count = ceil_div(size, each).constant().value_or(INT64_MAX);
-  if (count > kMostItems)
-    fail(ErrorKind::Unsupported, "it gives {} items, and not a fixed number of at most {}",
-         to_string(ceil_div(size, each)), kMostItems);
+  const int64_t count = call.scope().settle(ceil_div(size, each), "the length of a sequence");
+  require(count > 0 || (count == 0 && call.scope().settle(size, "the length of a sequence") == 0),
+          "its 'split' must be positive");
+  if (count > kMostItems) fail(ErrorKind::Unsupported, "it gives {} items, and the most is {}", count, kMostItems);
   Shape sizes(count, each);
   if (count > 0) sizes.back() = size - each * (count - 1);
   return sizes;
@@ -97,11 +122,19 @@ Shape part_sizes(const Call& call, const Expr& size) {
 Results lower_split(const Call& call) {
   Value* input = call.input("input");
   const int64_t axis = call.axis("axis", input->rank());
+  const bool keeps_axis = call.has("split") || call.flag("keepdims");
+  const bool splits_into_ones = !call.has("split") || (call.input("split")->rank() == 0 && call.size("split") == 1);
+  if (splits_into_ones && !input->shape()[axis].is_constant()) {
+    Value* stack = with_axis_moved(call.graph(), input, axis, 0);
+    if (keeps_axis)
+      stack = reshaped(call.graph(), stack, joined({{stack->shape()[0]}, with_axis(input->shape(), axis, 1)}));
+    return {call.scope().collect({.stack = stack})};
+  }
   Results items;
   Expr start = 0;
   for (const Expr& size : part_sizes(call, input->shape()[axis])) {
     Value* item = section(call.graph(), input, axis, start, size);
-    items.push_back(call.has("split") || call.flag("keepdims") ? item : without_axes(call.graph(), item, {axis}));
+    items.push_back(keeps_axis ? item : without_axes(call.graph(), item, {axis}));
     start = start + size;
   }
   return sequence_of(call, std::move(items));
@@ -112,14 +145,16 @@ Results lower_map(const Call& call) {
   require(body.inputs.size() == call.inputs().size(), "it has {} inputs, but its body {}", call.inputs().size(),
           body.inputs.size());
   const size_t length = items_of(call).size();
+  std::vector<Results> arguments;
+  for (Value* input : call.inputs()) {
+    const Collection* sequence = call.scope().collection_of(input);
+    arguments.push_back(sequence != nullptr ? call.scope().items_of(*sequence) : Results(length, input));
+    require(arguments.back().size() == length, "its sequences must be equally long");
+  }
   std::vector<Collection> outputs(body.outputs.size());
   for (size_t item = 0; item < length; ++item) {
     Scope scope = call.scope().nested(call.graph());
-    for (size_t i = 0; i < body.inputs.size(); ++i) {
-      const Collection* sequence = scope.collection_of(call.inputs()[i]);
-      require(sequence == nullptr || sequence->items.size() == length, "its sequences must be equally long");
-      scope.bind(body.inputs[i].name, sequence != nullptr ? sequence->items[item] : call.inputs()[i]);
-    }
+    for (size_t i = 0; i < body.inputs.size(); ++i) scope.bind(body.inputs[i].name, arguments[i][item]);
     const Results results = scope.lower(body);
     for (size_t i = 0; i < results.size(); ++i) {
       require(scope.collection_of(results[i]) == nullptr, "its body must give tensors");
@@ -150,22 +185,19 @@ Results lower_get_element(const Call& call) {
 }  // namespace
 
 std::vector<Operator> sequence_operators() {
-  constexpr std::string_view kKnownPosition = "The position must be known when building.";
   return {
       {"ConcatFromSequence", 11, "input_sequence[]", "axis new_axis", lower_concat},
       {"Optional", 15, "input?[]", "type", lower_optional},
       {"OptionalGetElement", 15, "input[]", "", lower_get_element},
       {"OptionalHasElement", 15, "input?[]", "", lower_has_element},
-      {"SequenceAt", 11, "input_sequence[] position", "", lower_at,
-       "A position that depends on data needs items of one shape."},
+      {"SequenceAt", 11, "input_sequence[] position", "", lower_at},
       {"SequenceConstruct", 11, "inputs*", "", lower_construct},
       {"SequenceEmpty", 11, "", "dtype", lower_construct},
-      {"SequenceErase", 11, "input_sequence[] position?", "", lower_erase, kKnownPosition},
-      {"SequenceInsert", 11, "input_sequence[] tensor position?", "", lower_insert, kKnownPosition},
+      {"SequenceErase", 11, "input_sequence[] position?", "", lower_erase},
+      {"SequenceInsert", 11, "input_sequence[] tensor position?", "", lower_insert},
       {"SequenceLength", 11, "input_sequence[]", "", lower_length},
       {"SequenceMap", 17, "inputs*[]", "body", lower_map},
-      {"SplitToSequence", 11, "input split?", "axis=0 keepdims=1", lower_split,
-       "The number of items must be known when building."},
+      {"SplitToSequence", 11, "input split?", "axis=0 keepdims=1", lower_split},
   };
 }
 

@@ -1,5 +1,4 @@
-// Fourier transforms and their windows. They compute in float64: a spectrum's small values are differences of large
-// ones.
+// Fourier transforms and their windows.
 #include <numbers>
 
 #include "formats/onnx/lowering/call.h"
@@ -20,61 +19,89 @@ struct Transform {
   bool is_one_sided = false;
 };
 
-/// Transforms [outer, samples, inner, 1 or 2] along the samples, which are cut or padded to the transform's length.
+/// The prime factors of a fixed length, ascending. Any other length is one factor.
+Shape factors_of(const Expr& length) {
+  Shape factors;
+  int64_t rest = length.constant().value_or(0);
+  for (int64_t prime = 2; prime * prime <= rest; ++prime)
+    for (; rest % prime == 0 && rest > prime; rest /= prime) factors.emplace_back(prime);
+  factors.push_back(factors.empty() ? length : rest);
+  return factors;
+}
+
+/// One pass of Stockham's algorithm. It turns each transform along axis 1 of [outer, length, inner, 2] into `radix`
+/// shorter ones, which it lines up along axis 2. `roots` has the roots of unity of a multiple of that length.
+Value* split_transform(Graph& graph, Value* data, const Expr& radix, Value* roots) {
+  const Shape& shape = data->shape();
+  const Expr shorter = radix == shape[1] ? 1 : floor_div(shape[1], radix);
+  const Expr spacing = roots->shape()[0] == shape[1] ? 1 : floor_div(roots->shape()[0], shape[1]);
+  const auto term = [&](Reader& at, const Index& i, const Index& k) {
+    const Expr sample = k[0] * shorter + i[1];
+    const Expr phase = floor_mod(i[2] * sample, shape[1]) * spacing;
+    const auto times = [&](int64_t part, const Expr& root_part) {
+      return real(at(data, {i[0], sample, i[3], part})) * real(at(roots, {phase, root_part}));
+    };
+    const Expr cross = times(1, 1 - i[4]);
+    return times(0, i[4]) + select(equal(i[4], 0), -cross, cross);
+  };
+  Value* sums = ops::indexed_reduce(graph, {shape[0], shorter, radix, shape[2], 2}, Op::Add, {radix}, term);
+  return reshaped(graph, converted(graph, sums, data->dtype()), {shape[0], shorter, radix * shape[2], 2});
+}
+
+/// The signal as complex numbers, cut or padded to the transform's length. Half a spectrum gets its mirror image.
+Value* whole_signal(Graph& graph, Value* signal, const Transform& transform) {
+  const Shape& shape = signal->shape();
+  return ops::indexed(graph, {shape[0], transform.length, shape[2], 2}, [&](Reader& at, const Index& i) {
+    if (!transform.is_inverse || !transform.is_one_sided) return widened(at.padded(signal, i));
+    const Expr is_mirrored = less(transform.length, 2 * i[1]);
+    const Expr value = widened(at.padded(signal, with_axis(i, 1, select(is_mirrored, transform.length - i[1], i[1]))));
+    return select(is_mirrored & equal(i[3], 1), -value, value);
+  });
+}
+
+/// Transforms [outer, samples, inner, 1 or 2] along the samples. Each pass sums in float64.
 Value* fourier(Graph& graph, Value* signal, const Transform& transform) {
-  const auto& [length, is_inverse, is_one_sided] = transform;
+  const Expr& length = transform.length;
   const Shape& shape = signal->shape();
   require(shape[3] == 1 || shape[3] == 2, "the last axis of its input must have size 1 or 2, not {}",
           to_string(shape[3]));
-  const Expr angle = real(Expr::argument(0, DType::Int64)) * (is_inverse ? kTurn : -kTurn) / real(length);
-  Value* roots =
-      ops::generate(graph, {length, 2},
-                    select(equal(Expr::argument(1, DType::Int64), 0), unary(Op::Cos, angle), unary(Op::Sin, angle)));
+  Value* data = whole_signal(graph, signal, transform);
+  const Expr angle = real(Expr::argument(0, DType::Int64)) * (transform.is_inverse ? kTurn : -kTurn) / real(length);
+  const Expr root = select(equal(Expr::argument(1, DType::Int64), 0), unary(Op::Cos, angle), unary(Op::Sin, angle));
+  Value* roots = ops::generate(graph, {length, 2}, cast(data->dtype(), root));
+  for (const Expr& radix : factors_of(length)) data = split_transform(graph, data, radix, roots);
+  data = reshaped(graph, data, {shape[0], length, shape[2], 2});
 
-  const Expr half = floor_div(length, 2) + 1;
   const bool gives_reals = transform.is_inverse && transform.is_one_sided;
-  const auto term = [&](Reader& at, const Index& i, const Index& k) {
-    const Expr phase = floor_mod(i[1] * k[0], transform.length);
-    Expr value = real(at(signal, {i[0], k[0], i[2], 0})) * at(roots, {phase, i[3]});
-    if (shape[3] == 2) {
-      const Expr cross = real(at(signal, {i[0], k[0], i[2], 1})) * at(roots, {phase, 1 - i[3]});
-      value = value + select(equal(i[3], 0), -cross, cross);
-    }
-    // A frequency also stands for its mirror image, unless it is its own.
-    if (gives_reals) value = select(equal(floor_mod(2 * k[0], transform.length), 0), value, value * 2);
-    return transform.is_inverse ? value / real(transform.length) : value;
-  };
-  const Shape result = {shape[0], is_one_sided && !is_inverse ? half : length, shape[2], gives_reals ? 1 : 2};
-  return converted(graph,
-                   ops::indexed_reduce(graph, result, Op::Add, {min(shape[1], gives_reals ? half : length)}, term),
-                   signal->dtype());
+  const Expr count = transform.is_one_sided && !transform.is_inverse ? floor_div(length, 2) + 1 : length;
+  return ops::indexed(graph, {shape[0], count, shape[2], gives_reals ? 1 : 2}, [&](Reader& at, const Index& i) {
+    const Expr value = transform.is_inverse ? at(data, i) / cast(data->dtype(), length) : at(data, i);
+    // In a real signal's spectrum, a frequency that is its own mirror image is real.
+    const Expr is_zero = Expr::boolean(shape[3] == 1) & equal(i[3], 1) & equal(floor_mod(2 * i[1], length), 0);
+    return cast(signal->dtype(), select(is_zero, 0, value));
+  });
 }
 
-Expr dft_axis(const Call& call, int rank) {
-  if (call.input("axis") == nullptr) {
-    const int64_t axis = call.has("axis") ? call.axis("axis", rank) : rank - 2;
-    require(axis < rank - 1, "it cannot transform along the last axis, which holds the parts of complex numbers");
-    return axis;
-  }
-  const Shape axes = call.symbolic_axes("axis", rank);
-  require(axes.size() == 1 && axes[0] != rank - 1, "its 'axis' must name one axis before the last");
+int64_t dft_axis(const Call& call, int rank) {
+  const Dims axes = call.input("axis") != nullptr ? call.axes("axis", rank)
+                                                  : Dims{call.has("axis") ? call.axis("axis", rank) : rank - 2};
+  require(axes.size() == 1 && axes[0] < rank - 1,
+          "its 'axis' must name one axis before the last, which holds the parts of complex numbers");
   return axes[0];
 }
 
 Results lower_dft(const Call& call) {
   Graph& graph = call.graph();
   Value* input = call.floats("input", 2);
-  const Expr axis = dft_axis(call, input->rank());
-  Shape shape = part(input->shape(), 0, input->rank() - 1);
+  const int64_t axis = dft_axis(call, input->rank());
+  const Shape shape = part(input->shape(), 0, input->rank() - 1);
   const Shape lines = around(shape, axis);
   Transform transform{lines[1], call.flag("inverse"), call.flag("onesided")};
   if (transform.is_inverse && transform.is_one_sided) transform.length = 2 * lines[1] - 2;
   if (call.has("dft_length")) transform.length = call.size("dft_length");
 
   Value* result = fourier(graph, reshaped(graph, input, joined({lines, {input->shape().back()}})), transform);
-  for (int64_t other = 0; other < std::ssize(shape); ++other)
-    shape[other] = select(equal(axis, other), result->shape()[1], shape[other]);
-  return {reshaped(graph, result, joined({shape, {result->shape().back()}}))};
+  return {reshaped(graph, result, joined({with_axis(shape, axis, result->shape()[1]), {result->shape().back()}}))};
 }
 
 Results lower_stft(const Call& call) {
@@ -89,8 +116,8 @@ Results lower_stft(const Call& call) {
   const Expr count = floor_div(shape[1] - length, step) + 1;
 
   Value* frames = ops::indexed(graph, {shape[0], count, length, shape[2]}, [&](Reader& at, const Index& i) {
-    const Expr value = real(at(signal, {i[0], i[1] * step + i[2], i[3]}));
-    return window != nullptr ? value * real(at(window, {i[2]})) : value;
+    const Expr value = widened(at(signal, {i[0], i[1] * step + i[2], i[3]}));
+    return window != nullptr ? value * cast(value.dtype(), at(window, {i[2]})) : value;
   });
   Value* spectra = fourier(graph, reshaped(graph, frames, {shape[0] * count, length, 1, shape[2]}),
                            {.length = length, .is_one_sided = call.flag("onesided")});
@@ -136,7 +163,7 @@ Results lower_mel_weight_matrix(const Call& call) {
 
 std::vector<Operator> signal_operators() {
   constexpr std::string_view kWindow = "output_datatype=1 periodic=1";
-  constexpr std::string_view kQuadratic = "Takes time quadratic in the transform's length.";
+  constexpr std::string_view kQuadratic = "A length that is prime, or not fixed, takes quadratic time.";
   return {
       {"BlackmanWindow", 17, "size", kWindow, cosine_window(0.42, 0.5, 0.08)},
       {"DFT", 17, "input dft_length?", "axis=1 inverse=0 onesided=0", lower_dft, kQuadratic},

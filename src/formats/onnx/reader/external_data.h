@@ -16,6 +16,11 @@ class ExternalData {
 
   /// An empty folder stands for a model from memory, which can have no such data.
   explicit ExternalData(std::string folder) : folder_(std::move(folder)) {}
+  /// For files that are in memory already, by location.
+  explicit ExternalData(std::map<std::string, SharedBytes> files) : files_(std::move(files)) {}
+
+  /// Those that are open.
+  const std::map<std::string, SharedBytes>& files() const { return files_; }
 
   /// The `size` bytes of a tensor.
   SharedBytes find(const Reference& reference, uint64_t size);

@@ -1,6 +1,7 @@
 #include "formats/onnx/reader/graph_reader.h"
 
 #include <unordered_set>
+#include <utility>
 
 #include "base/fail.h"
 #include "formats/onnx/element_types.h"
@@ -60,13 +61,19 @@ void read_tensor_type(Message message, model::Declaration& declaration) {
   }
 }
 
-/// An optional tensor is declared as a tensor.
-void read_optional_type(Message message, model::Declaration& declaration) {
-  enum : uint8_t { kElemType = 1, kTensor = 1 };
+/// The TypeProto of what a sequence or an optional holds.
+Message held_type(Message container) {
+  enum : uint8_t { kElemType = 1 };
+  return container.next(kElemType, protozero::pbf_wire_type::length_delimited) ? container.get_message() : Message();
+}
+
+void read_sequence_type(Message message, model::Declaration& declaration) {
+  enum : uint8_t { kTensor = 1 };
   declaration.type = model::Opaque{"sequence"};
-  if (!message.next(kElemType, protozero::pbf_wire_type::length_delimited)) return;
-  Message held = message.get_message();
-  if (held.next(kTensor, protozero::pbf_wire_type::length_delimited)) read_tensor_type(held.get_message(), declaration);
+  model::Declaration item;
+  if (Message held = held_type(message); held.next(kTensor, protozero::pbf_wire_type::length_delimited))
+    read_tensor_type(held.get_message(), item);
+  if (const auto* dtype = std::get_if<DType>(&item.type)) declaration.item_type = *dtype;
 }
 
 void read_type(Message message, model::Declaration& declaration) {
@@ -74,10 +81,13 @@ void read_type(Message message, model::Declaration& declaration) {
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(kTensor): read_tensor_type(message.get_message(), declaration); continue;
-      case delimited(kSequence): declaration.type = model::Opaque{"sequence"}; break;
+      case delimited(kSequence): read_sequence_type(message.get_message(), declaration); continue;
       case delimited(kMap): declaration.type = model::Opaque{"map"}; break;
       case delimited(kSparseTensor): declaration.type = model::Opaque{"sparse tensor"}; break;
-      case delimited(kOptional): read_optional_type(message.get_message(), declaration); continue;
+      case delimited(kOptional):
+        if (std::exchange(declaration.is_optional, true)) break;
+        read_type(held_type(message.get_message()), declaration);
+        continue;
       default: break;
     }
     message.skip();

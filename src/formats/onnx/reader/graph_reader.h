@@ -9,8 +9,8 @@ namespace eaves::onnx {
 /// Reads the messages of one file that hold nodes, and so tensors and further graphs.
 class GraphReader {
  public:
-  GraphReader(std::shared_ptr<const void> owner, std::string folder)
-      : owner_(std::move(owner)), external_(std::move(folder)) {}
+  GraphReader(std::shared_ptr<const void> owner, ExternalData& external)
+      : owner_(std::move(owner)), external_(external) {}
 
   model::Graph read_graph(Message message);
   model::Function read_function(Message message);
@@ -21,7 +21,7 @@ class GraphReader {
   model::Attribute read_tensor_attribute(Message message);
 
   std::shared_ptr<const void> owner_;
-  ExternalData external_;
+  ExternalData& external_;
   int depth_ = 0;
 };
 

@@ -82,7 +82,9 @@ bool looks_like_model(std::span<const std::byte> bytes) {
   return kIrVersions.min <= version && version <= kIrVersions.max;
 }
 
-Model read(const SharedBytes& file, const std::string& folder) {
+namespace {
+
+Model read_with(const SharedBytes& file, ExternalData& external) {
   require(!file.bytes.empty(), "the file is empty; copy or export the model again");
   require(looks_like_model(file.bytes), "the file is not an ONNX model; export the network to ONNX first");
   if (file.bytes.size() >= kFileSizeLimit) {
@@ -91,7 +93,7 @@ Model read(const SharedBytes& file, const std::string& folder) {
          describe_bytes(std::ssize(file.bytes)));
   }
   try {
-    GraphReader reader(file.owner, folder);
+    GraphReader reader(file.owner, external);
     return read_model(message_of(file.bytes), reader);
   } catch (const protozero::end_of_buffer_exception&) {
     fail(ErrorKind::BadInput,
@@ -99,6 +101,20 @@ Model read(const SharedBytes& file, const std::string& folder) {
   } catch (const protozero::exception& error) {
     fail(ErrorKind::BadInput, "the ONNX model is damaged ({}); copy or export it again", error.what());
   }
+}
+
+}  // namespace
+
+Model read(const SharedBytes& file, const std::string& folder, Files* used) {
+  ExternalData external(folder);
+  Model model = read_with(file, external);
+  if (used != nullptr) (*used = external.files())[""] = file;
+  return model;
+}
+
+Model read(const Files& files) {
+  ExternalData external(files);
+  return read_with(files.at(""), external);
 }
 
 }  // namespace eaves::onnx

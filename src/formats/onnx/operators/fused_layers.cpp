@@ -1,0 +1,97 @@
+// Layers that ONNX Runtime's optimisers put together, taken apart again: eaves fuses by itself.
+#include "formats/onnx/lowering/call.h"
+#include "formats/onnx/lowering/idioms.h"
+#include "ops/elementwise.h"
+
+namespace eaves::onnx {
+namespace {
+
+/// "activation" names a standard operator, whose parameters are given in order.
+Value* activated(const Call& call, Value* input, const std::vector<double>& parameters) {
+  if (!call.has("activation") || call.string("activation").empty()) return input;
+  const std::string& op = call.string("activation");
+  Results inputs = {input};
+  model::Attributes attributes;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (op == "Clip")
+      inputs.push_back(scalar_of(call.graph(), Expr::real(input->dtype(), parameters[i])));
+    else
+      attributes[i == 0 ? "alpha" : op == "Selu" ? "gamma" : "beta"] = parameters[i];
+  }
+  return call.apply(op, std::move(inputs), std::move(attributes))[0];
+}
+
+Results lower_fused_conv(const Call& call) {
+  Value* sums = call.apply("Conv", {call.input("X"), call.input("W"), call.input("B")},
+                           call.attributes_but({"activation", "activation_params"}))[0];
+  std::vector<double> parameters;
+  for (const Expr& parameter : call.known("activation_params"))
+    parameters.push_back(cast(DType::Float64, parameter)->real);
+  return {activated(call, sum(call.graph(), sums, call.input("Z")), parameters)};
+}
+
+Results lower_fused_gemm(const Call& call) {
+  Value* sums =
+      call.apply("Gemm", call.inputs(),
+                 call.attributes_but({"activation", "activation_alpha", "activation_beta", "activation_gamma"}))[0];
+  std::vector<double> parameters;
+  for (const std::string_view name : {"activation_alpha", "activation_beta", "activation_gamma"})
+    if (call.has(name)) parameters.push_back(call.real(name));
+  return {activated(call, sums, parameters)};
+}
+
+Results lower_nhwc_conv(const Call& call) {
+  Graph& graph = call.graph();
+  const auto channels_first = [&](std::string_view name) {
+    Value* input = call.floats(name, 3);
+    return with_axis_moved(graph, input, input->rank() - 1, 1);
+  };
+  Value* output =
+      call.apply("Conv", {channels_first("X"), channels_first("W"), call.input("B")}, call.attributes_but({}))[0];
+  return {with_axis_moved(graph, output, 1, output->rank() - 1)};
+}
+
+Results lower_group_norm(const Call& call) {
+  Graph& graph = call.graph();
+  Value* input = call.floats("X", 3);
+  const int64_t channels = call.flag("channels_last") ? input->rank() - 1 : 1;
+  Value* output = call.apply("GroupNormalization",
+                             {with_axis_moved(graph, input, channels, 1), call.input("gamma"), call.input("beta")},
+                             {{"epsilon", call.real("epsilon")}, {"num_groups", call.integer("groups")}})[0];
+  if (call.flag("activation")) output = call.apply("Swish", {output})[0];
+  return {with_axis_moved(graph, output, 1, channels)};
+}
+
+Results lower_bias_add(const Call& call) {
+  require_one_type(call.inputs());
+  return {sum(call.graph(), sum(call.graph(), call.input("X"), call.input("bias")), call.input("skip"))};
+}
+
+/// The second half of the features gates the first.
+Results lower_bias_split_gelu(const Call& call) {
+  Graph& graph = call.graph();
+  require_one_type(call.inputs());
+  Value* biased = sum(graph, call.floats("X", 1), call.input("bias"));
+  const int64_t last = biased->rank() - 1;
+  const Expr half = exact_quotient(biased->shape()[last], 2, "number of features");
+  return call.apply("Mul", {section(graph, biased, last, 0, half),
+                            call.apply("Gelu", {section(graph, biased, last, half, half)})[0]});
+}
+
+}  // namespace
+
+std::vector<Operator> fused_layer_operators() {
+  return {
+      {"com.microsoft.BiasAdd", 1, "X bias skip", "", lower_bias_add},
+      {"com.microsoft.BiasSplitGelu", 1, "X bias", "", lower_bias_split_gelu},
+      {"com.microsoft.FusedConv", 1, "X W B? Z?",
+       "activation activation_params auto_pad dilations group kernel_shape pads strides", lower_fused_conv},
+      {"com.microsoft.FusedGemm", 1, "A B C?",
+       "activation activation_alpha activation_beta activation_gamma alpha beta transA transB", lower_fused_gemm},
+      {"com.microsoft.GroupNorm", 1, "X gamma beta", "activation channels_last=1 epsilon=1e-5 groups",
+       lower_group_norm},
+      {"com.microsoft.NhwcConv", 1, "X W B?", "auto_pad dilations group kernel_shape pads strides", lower_nhwc_conv},
+  };
+}
+
+}  // namespace eaves::onnx
