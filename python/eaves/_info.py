@@ -20,11 +20,11 @@ class TensorInfo:
     """The model's name for each axis; empty where it has none."""
     depends_on_data: bool
     """Whether only a run tells this output's shape; `shape` then bounds it."""
-    has_rank: bool
+    has_rank: bool = True
     """False where requests may differ even in that; `shape` is then empty."""
-    is_sequence: bool
+    is_sequence: bool = False
     """Its items are the arrays "NAME[0]", "NAME[1]" and so on, and there may be none."""
-    is_optional: bool
+    is_optional: bool = False
 
 
 @dataclass(frozen=True)

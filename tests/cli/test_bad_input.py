@@ -82,7 +82,7 @@ def test_too_little_memory(eaves):
         ({"a": random(1, 4), "b": random(1, 5)}, ["'b'", ", 4]", "[1, 5]"]),
         ({"a": random(1, 4), "b": random(4)}, ["'b'", ", 4]", "[4]"]),
         ({"a": random(1, 4), "b": np.ones((1, 4))}, ["'b'", "float64", "astype('float32')"]),
-        ({"a": random(1, 4), "b": random(2, 4)}, ["'b'", "2"]),
+        ({"a": random(3, 4), "b": random(2, 4)}, ["[3, 4]"]),
     ],
     ids=["name", "missing", "shape", "rank", "type", "batches-differ"],
 )

@@ -41,13 +41,13 @@ def distilgpt2(batch, length, past):
 
 
 def whisper_decoder(batch, length, past, frames):
-    """Without a past, the model takes its other branch, and ignores the cache."""
+    """Without a past, the model takes its other branch, and ignores the cache, which is empty."""
     return {
         "input_ids": tokens(batch, length),
         "encoder_hidden_states": normal(batch, frames, 384),
         "use_cache_branch": np.array([past > 0]),
         **cache(("decoder.key", "decoder.value"), 4, (batch, 6, past, 64)),
-        **cache(("encoder.key", "encoder.value"), 4, (batch, 6, frames, 64)),
+        **cache(("encoder.key", "encoder.value"), 4, (batch, 6, frames if past else 0, 64)),
     }
 
 

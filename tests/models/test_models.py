@@ -14,6 +14,7 @@ import pytest
 
 import hollow
 from conftest import DEVICE, ROOT, load_arrays, run_onnxruntime
+from exact import run_in_float64
 from harness import ERROR_BOUNDS, relative_error
 from model_inputs import REQUESTS
 
@@ -23,8 +24,9 @@ PRECISIONS = ["fp32", "fp16"] if DEVICE.startswith("cuda") else ["fp32"]
 
 # These rank boxes or round durations. A small error can change such a choice, and the whole answer with it.
 MAKE_CHOICES = {"mask_rcnn", "piper"}
-# These magnify float32's rounding, and miss its bound. ONNX Runtime with its optimisations is this far from itself.
-ORACLE_SPREADS = {"piper": 2.0e-4, "yunet_n_dynamic": 3.6e-4}
+# ONNX Runtime's own rounding takes up most of the bound on these, or more. Its Sigmoid is off by 3e-8 where YuNet's is
+# 2e-4, and Piper's vocoder magnifies any error forty times. A float64 run stands in for it.
+NEED_EXACT_ORACLE = {"piper", "yunet_n_dynamic"}
 
 pytestmark = pytest.mark.skipif(not FOLDER, reason="$EAVES_MODELS is not set; see docs/development.md")
 
@@ -70,15 +72,15 @@ def test_model(eaves, name, precision):
     errors = []
     for request in REQUESTS[name]:
         log = eaves.command("run", engine, "-i", eaves.save_inputs(request), "-o", "outputs.npz", "--verbose").stderr
-        errors.append(
-            worst_error(load_arrays(eaves.folder / "outputs.npz"), run_onnxruntime(model, request, threads=1))
-        )
+        expected = run_onnxruntime(model, request, threads=1)
+        if name in NEED_EXACT_ORACLE:
+            rounded, expected = expected, run_in_float64(model, request)
+            print(f"ONNX Runtime is {worst_error(rounded, expected):.1e} from float64")
+        errors.append(worst_error(load_arrays(eaves.folder / "outputs.npz"), expected))
     devices = re.findall(r"^ *\d+ +(cuda|cpu|reference) +(?!copy )", log, re.MULTILINE)
     print(
         f"model {name} {precision}: errors {', '.join(f'{error:.1e}' for error in errors)}; {len(devices)} steps,",
         f"{len(devices) - devices.count('cuda')} on the host; built in {built - start:.1f} s",
     )
-    if ERROR_BOUNDS[precision] < max(errors) <= ORACLE_SPREADS.get(name, 0):
-        pytest.xfail(f"{max(errors):.1e} misses the bound, but lies within the oracle's own spread")
     if precision == "fp32" or name not in MAKE_CHOICES:
         assert max(errors) <= ERROR_BOUNDS[precision]

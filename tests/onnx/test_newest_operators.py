@@ -1,6 +1,8 @@
-"""Operators that ONNX Runtime does not have yet, against NumPy."""
+"""Operators that ONNX Runtime does not have yet, against NumPy or ONNX's own evaluator."""
 
 import numpy as np
+from onnx import TensorProto
+from onnx.reference import ReferenceEvaluator
 
 from bundle import FP32, Bundle, assert_agree, floats
 
@@ -22,3 +24,52 @@ def test_opsets_28_and_29(eaves):
     expected[bundle.add("GroupedMatMul", rows, weights, groups, bias)] = products + bias[picks]
     expected[bundle.add("GroupedMatMul", rows, weights.swapaxes(1, 2), groups, transB=1)] = products
     assert_agree(eaves.run(bundle.model(), bundle.inputs, *FP32), expected)
+
+
+def check_against_evaluator(eaves, bundle):
+    model = bundle.model()
+    with np.errstate(all="ignore"):
+        results = ReferenceEvaluator(model).run(None, bundle.inputs)
+    expected = {output.name: result for output, result in zip(model.graph.output, results, strict=True)}
+    assert_agree(eaves.run(model, bundle.inputs, *FP32), expected)
+
+
+def test_pack_and_unpack(eaves):
+    bundle = Bundle(29)
+    for radix, grouping in [
+        (8, {"bits": 3}),
+        (256, {"bits": 8}),
+        (3, {"radix": 3, "group_size": 5}),
+        (5, {"radix": 5, "group_size": 27}),
+    ]:
+        for axis, words in enumerate([TensorProto.UINT8, TensorProto.UINT32]):
+            codes = bundle.input(31, 31, low=0, high=radix, dtype=np.uint8)
+            bundle.add(
+                "Unpack", bundle.add("Pack", codes, axis=axis, output_type=words, **grouping), 31, axis=axis, **grouping
+            )
+    check_against_evaluator(eaves, bundle)
+
+
+def test_dequantize_packed(eaves):
+    block_bytes = {
+        32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36, "iq4_nl": 18, "mxfp4": 17},
+        64: {"nvfp4": 36, "q2_0": 18},
+        128: {"q1_0": 18},
+        256: {
+            "q2_k": 84,
+            "q3_k": 110,
+            "q4_k": 144,
+            "q5_k": 176,
+            "q6_k": 210,
+            "q8_k": 292,
+            "iq4_xs": 136,
+            "tq1_0": 54,
+            "tq2_0": 66,
+        },
+    }
+    bundle = Bundle(29)
+    for elements, formats in block_bytes.items():
+        for name, size in formats.items():
+            blocks = bundle.input(6 * size, low=0, high=256, dtype=np.uint8)
+            bundle.add("DequantizePacked", blocks, format=f"gguf:{name}", shape=[3, 2 * elements])
+    check_against_evaluator(eaves, bundle)

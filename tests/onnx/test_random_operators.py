@@ -38,11 +38,29 @@ def test_distributions(eaves):
     assert np.allclose(drawn[dropped], drawn[mask] * 0.4)
 
 
-def test_a_loop_that_would_repeat_its_numbers_is_refused(eaves):
-    model = parse("""g (float[2] x, int64 trips) => (float[2] y) {
-        y = Loop(trips, , x) <body = b (int64 i, bool c, float[2] v) => (bool c, float[2] w) {
-            noise = RandomNormalLike(v)
-            w = Add(v, noise)
+def test_each_iteration_draws_anew_and_a_loop_may_stop_by_chance(eaves):
+    model = parse("""g (int64 trips) => (float[n,m,2] draws, float[k] last) <bool yes = {1}, float most = {0.9}> {
+        draws = Loop(trips, yes) <body = a (int64 i, bool c) => (bool c, float[m,2] row) {
+            row = Loop(trips, yes) <body = b (int64 j, bool d) => (bool d, float[2] pair) {
+                pair = RandomUniform<shape = [2], seed = 3.0>()
+            }>
+        }>
+        last = Loop("", yes) <body = e (int64 l, bool f) => (bool again, float draw) {
+            draw = RandomUniformLike(most)
+            again = Less(draw, most)
         }>
     }""")
-    assert "the same numbers" in eaves.refusal(model, {"x": floats(1, 2), "trips": np.array(3)})
+    drawn = eaves.run(model, {"trips": np.array(20)}, *FP32)
+    assert distance(drawn["draws"], lambda x: x) < 2.5 / math.sqrt(800)
+    assert len(np.unique(drawn["draws"])) > 795
+    assert (drawn["last"][:-1] < 0.9).all() and drawn["last"][-1] >= 0.9
+
+
+def test_only_a_seed_makes_runs_repeat(eaves):
+    bundle = Bundle(17)
+    fresh, seeded = bundle.add("RandomNormal", shape=[9]), bundle.add("RandomNormal", shape=[9], seed=1.0)
+    bundle.add("Neg", bundle.input(1))
+    engine = eaves.build(bundle.model(), *FP32)
+    first, second = (eaves.run(engine, bundle.inputs) for _ in range(2))
+    assert (first[fresh] != second[fresh]).all()
+    assert (first[seeded] == second[seeded]).all()
