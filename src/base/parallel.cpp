@@ -12,12 +12,14 @@
 #include <mutex>
 #include <thread>
 #include <utility>
-#include <vector>
 
 #include "base/math.h"
 
 namespace eaves {
 namespace {
+
+/// Processors fetch lines in pairs.
+constexpr size_t kCacheLinePair = 128;
 
 thread_local int thread_limit = 0;
 thread_local bool inside_task = false;
@@ -60,22 +62,25 @@ bool spin_until(const Condition& holds) {
   return false;
 }
 
-/// One call of parallel_for. Its indices are cut into stretches; a thread that ends its own helps with the others.
+/// One call of parallel_for. Its indices are cut into stretches. A thread that ends its own helps with the others, from
+/// their far ends, which leaves each owner an unbroken run.
 class Job {
  public:
   Job(const std::function<void(int64_t)>& task, int64_t count, int64_t threads)
-      : vacancies(threads - 1), task_(task), count_(count), stretches_(std::min(threads, kMostStretches)) {
-    for (int64_t stretch = 0; stretch < stretches_; ++stretch) cursors_[stretch].next = start_of(stretch);
+      : task_(task), count_(count), stretches_(std::min(threads, kMostStretches)) {
+    for (int64_t i = 0; i < stretches_; ++i)
+      cursors_[i] = {.left = start_of(i + 1) - start_of(i), .front = start_of(i), .back = start_of(i + 1)};
   }
 
   void drain(int64_t seat) {
     inside_task = true;
     try {
       for (int64_t turn = 0; turn < stretches_; ++turn) {
-        const int64_t stretch = (seat + turn) % stretches_;
-        const int64_t end = start_of(stretch + 1);
-        std::atomic_ref next(cursors_[stretch].next);
-        for (int64_t index = next++; index < end && !failed_; index = next++) task_(index);
+        Cursor& cursor = cursors_[(seat + turn) % stretches_];
+        const std::atomic_ref left(cursor.left);
+        // A look leaves the cursor in its owner's cache.
+        while ((turn == 0 || left > 0) && left-- > 0 && !failed_)
+          task_(turn == 0 ? std::atomic_ref(cursor.front)++ : --std::atomic_ref(cursor.back));
       }
     } catch (...) {
       if (!failed_.exchange(true)) failure = std::current_exception();
@@ -83,15 +88,13 @@ class Job {
     inside_task = false;
   }
 
-  int64_t vacancies;  ///< Workers that may still join. The pool's lock guards it.
-  std::atomic<int64_t> workers = 0;
   std::exception_ptr failure;
 
  private:
   static constexpr int64_t kMostStretches = 64;
 
-  struct alignas(64) Cursor {
-    int64_t next;
+  struct alignas(kCacheLinePair) Cursor {
+    int64_t left, front, back;
   };
 
   int64_t start_of(int64_t stretch) const { return ceil_div(count_ * stretch, stretches_); }
@@ -101,6 +104,67 @@ class Job {
   int64_t stretches_;
   std::atomic<bool> failed_ = false;
   std::array<Cursor, kMostStretches> cursors_;
+};
+
+/// A thread and its mailbox, which is all that it shares with a caller: cores can be hundreds of nanoseconds apart.
+class alignas(kCacheLinePair) Worker {
+ public:
+  explicit Worker(int64_t seat) {
+    std::thread([this, seat] { serve(seat); }).detach();
+  }
+
+  /// False if it has another job.
+  bool offer(const Job& job) {
+    if (!replace(kIdle, offered(job))) return false;
+    wake_sleepers();
+    return true;
+  }
+
+  /// Takes back an offer that is still open, or else waits until the worker has left the job.
+  void dismiss(const Job& job) {
+    if (mailbox_ == offered(job) && replace(offered(job), kIdle)) return;
+    wait_until([&] { return mailbox_ != (offered(job) | kTaken); });
+  }
+
+  std::atomic<Worker*> next = nullptr;
+
+ private:
+  static constexpr uintptr_t kIdle = 0;
+  static constexpr uintptr_t kTaken = 1;
+
+  static uintptr_t offered(const Job& job) { return reinterpret_cast<uintptr_t>(&job); }
+  bool replace(uintptr_t expected, uintptr_t mail) { return mailbox_.compare_exchange_strong(expected, mail); }
+
+  [[noreturn]] void serve(int64_t seat) {
+    while (true) {
+      uintptr_t mail = kIdle;
+      wait_until([&] { return (mail = mailbox_) != kIdle; });
+      if (!replace(mail, mail | kTaken)) continue;
+      reinterpret_cast<Job*>(mail)->drain(seat);  // NOLINT(performance-no-int-to-ptr)
+      mailbox_ = kIdle;
+      wake_sleepers();
+    }
+  }
+
+  template <class Condition>
+  void wait_until(const Condition& holds) {
+    if (holds() || spin_until(holds)) return;
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, holds);
+    --sleepers_;
+  }
+
+  void wake_sleepers() {
+    if (sleepers_ == 0) return;
+    const std::scoped_lock lock(mutex_);
+    changed_.notify_all();
+  }
+
+  std::atomic<uintptr_t> mailbox_ = kIdle;  ///< Else a job's address, perhaps with kTaken.
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
 };
 
 /// Workers that sleep when no job has come for a moment. A caller works on its own job too, so it ends even if none of
@@ -116,78 +180,30 @@ class Pool {
     return *pool;
   }
 
-  void run(Job& job) {
-    std::unique_lock lock = locked();
-    hire(job.vacancies);
-    open_jobs_.push_back(&job);
-    const int64_t to_wake = job.vacancies - spinning_;
-    has_work_ = true;
-    lock.unlock();
-    for (int64_t i = 0; i < to_wake; ++i) job_opened_.notify_one();
-
+  void run(Job& job, int64_t helpers) {
+    if (size_ < helpers) hire(helpers);
+    Worker* unasked = first_;
+    for (; unasked != nullptr && helpers > 0; unasked = unasked->next) helpers -= unasked->offer(job) ? 1 : 0;
     job.drain(0);
-
-    lock = locked();
-    close(job);
-    lock.unlock();
-    const auto all_left = [&] { return job.workers == 0; };
-    if (spin_until(all_left)) return;
-    lock.lock();
-    worker_left_.wait(lock, all_left);
+    for (Worker* worker = first_; worker != unasked; worker = worker->next) worker->dismiss(job);
   }
 
  private:
-  /// The lock is held for far less time than it takes to sleep on it.
-  std::unique_lock<std::mutex> locked() {
-    std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock && !spin_until([&] { return lock.try_lock(); })) lock.lock();
-    return lock;
-  }
-
-  void close(Job& job) {
-    std::erase(open_jobs_, &job);
-    has_work_ = !open_jobs_.empty();
-  }
-
   void hire(int64_t wanted) {
+    const std::scoped_lock lock(hiring_);
     try {
-      for (; size_ < wanted; ++size_) std::thread([this, seat = size_ + 1] { serve(seat); }).detach();
+      for (; size_ < wanted; ++size_) {
+        *end_ = new Worker(size_ + 1);
+        end_ = &end_->load()->next;
+      }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads are only slower.
     }
   }
 
-  [[noreturn]] void serve(int64_t seat) {
-    std::unique_lock lock = locked();
-    while (true) {
-      wait_for_work(lock);
-      Job& job = *open_jobs_.front();
-      ++job.workers;
-      if (--job.vacancies == 0) close(job);
-      lock.unlock();
-      job.drain(seat);
-      lock = locked();
-      if (--job.workers == 0) worker_left_.notify_all();  // The job may be gone from here on.
-    }
-  }
-
-  void wait_for_work(std::unique_lock<std::mutex>& lock) {
-    while (open_jobs_.empty()) {
-      ++spinning_;
-      lock.unlock();
-      const bool saw_work = spin_until([&] { return has_work_.load(); });
-      lock = locked();
-      --spinning_;
-      if (!saw_work && open_jobs_.empty()) job_opened_.wait(lock);
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable job_opened_;
-  std::condition_variable worker_left_;
-  std::vector<Job*> open_jobs_;
-  int64_t size_ = 0;
-  int64_t spinning_ = 0;
-  alignas(64) std::atomic<bool> has_work_ = false;  ///< Whether there are open jobs, for those without the lock.
+  std::atomic<Worker*> first_ = nullptr;  ///< The list only grows, so it is walked without a lock.
+  std::atomic<int64_t> size_ = 0;
+  std::mutex hiring_;
+  std::atomic<Worker*>* end_ = &first_;
 };
 
 }  // namespace
@@ -208,7 +224,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
     return;
   }
   Job job(task, count, threads);
-  Pool::instance().run(job);
+  Pool::instance().run(job, threads - 1);
   if (job.failure) std::rethrow_exception(job.failure);
 }
 

@@ -80,14 +80,44 @@ TEST_F(Numbers, NanAndInfinityReachWhatTheyReachInTheReference) {
     EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs))) << set.name;
 }
 
-TEST_F(Numbers, OnlyLayersFlushDenormals) {
-  Value* x = g.input({1, 1});
+TEST_F(Numbers, WinogradSpreadsNoNanOrInfinity) {
+  Tensor weights = random_tensor(DType::Float32, {70, 16, 3, 3}, 1, 0.1);
+  for (int64_t i = 0; i < weights.element_count(); i += 5) weights.mutable_data<float>()[i] = 0;
+  Value* x = ops::conv(g, g.input({1, 16, 22, 23}), g.add_constant(weights), g.weights({70}), square(3, 1, 1), 1);
+  g.output(g.relu(x));
+  Tensors inputs = random_inputs(g);
+  for (const auto& [at, value] :
+       {std::pair(0, NAN), {100, INFINITY}, {606, -INFINITY}, {102, INFINITY}, {300, -INFINITY}, {8095, INFINITY}})
+    inputs[0].mutable_data<float>()[at] = value;
+  const Tensors expected = ops::evaluate(g, inputs);
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    const Plan plan = plan_for(set, g);
+    EXPECT_EQ(plan.steps.back().candidate, "winograd 4x4");
+    EXPECT_TRUE(are_close(run(plan, inputs), expected)) << set.name;
+  }
+}
+
+TEST_F(Numbers, WinogradLeavesInfiniteWeightsToTheDirectMethod) {
+  Tensor weights = random_tensor(DType::Float32, {64, 16, 3, 3}, 1, 0.1);
+  weights.mutable_data<float>()[4] = INFINITY;
+  g.output(ops::conv(g, g.input({1, 16, 22, 23}), g.add_constant(weights), g.weights({64}), square(3), 1));
+  options.check_every_candidate = false;
+  const Tensors inputs = random_inputs(g);
+  const Plan plan = plan_for(cpu::instruction_set_named(""), g);
+  EXPECT_EQ(plan.steps.back().candidate, "direct");
+  EXPECT_TRUE(are_close(run(plan, inputs), ops::evaluate(g, inputs)));
+}
+
+TEST_F(Numbers, OnlyArithmeticFlushesDenormals) {
+  Value* x = g.input({2, 1});
   g.output(ops::matmul(g, x, g.add_constant(floats({1, 1}, {3}))));
   g.output(g.add(x, x));
+  g.output(g.relu(x));
   for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
-    const Tensors results = run(plan_for(set, g), {floats({1, 1}, {0x1p-140})});
-    EXPECT_EQ(reals_of(results[0])[0], 0);
-    EXPECT_EQ(reals_of(results[1])[0], 0x1p-139);
+    const Tensors results = run(plan_for(set, g), {floats({2, 1}, {0x1p-140, 1})});
+    EXPECT_EQ(reals_of(results[0]), std::vector<double>({0, 3}));
+    EXPECT_EQ(reals_of(results[1]), std::vector<double>({0, 2}));
+    EXPECT_EQ(reals_of(results[2]), std::vector<double>({0x1p-140, 1}));
   }
 }
 

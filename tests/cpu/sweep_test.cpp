@@ -62,6 +62,18 @@ TEST_P(Convolutions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Convolutions, testing::Range(0, 16));
 
+using FirstLayers = Sweep;
+TEST_P(FirstLayers, ReadImagesInAnyLayout) {
+  const int64_t channels = 1 + GetParam() % 4;
+  Value* x = any_image(channels);
+  if (GetParam() / 4 == 1) x = ops::transpose(g, x, {0, 1, 3, 2});
+  if (GetParam() / 4 == 2) x = ops::transpose(g, g.input({2, 9, 14, channels}), {0, 3, 1, 2});
+  const int64_t groups = one_of({1, 1, channels});
+  const ops::Window window = GetParam() % 3 == 0 ? any_window(one_of({3, 7}), between(1, 2)) : any_window();
+  check(any_ending(g.conv(x, groups * between(2, 40), window, groups)));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, FirstLayers, testing::Range(0, 12));
+
 using Winograd = Sweep;
 TEST_P(Winograd, MatchesTheReference) {
   check(
@@ -96,6 +108,25 @@ TEST_P(Chains, MatchTheReference) {
   EXPECT_THAT(check(any_ending(g.conv(x, between(1, 40), square(1)))), testing::HasSubstr(" + 1x1"));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Chains, testing::Range(0, 6));
+
+using InvertedResiduals = Sweep;
+TEST_P(InvertedResiduals, MatchTheReference) {
+  const int64_t wide = one_of({between(130, 190), between(390, 470)});
+  const int64_t narrow = between(3, 21);
+  Value* x = g.input({GetParam() % 3 == 0 ? free_size({"N", 1, 2, 2}) : 1, narrow, between(1, 13), between(3, 17)});
+  const int64_t stride = 1 + GetParam() % 2;
+  Value* y = relu6(g.conv(relu6(g.conv(x, wide, square(1))), wide,
+                          square(GetParam() == 4 ? 5 : 3, stride, GetParam() == 4 ? 2 : 1), wide));
+  y = g.conv(y, stride == 1 ? narrow : between(1, 210), square(1));
+  check(any_ending(stride == 1 ? g.add(x, y) : y));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, InvertedResiduals, testing::Range(0, 6));
+
+TEST_F(CpuTest, ChainsWrapAroundTheirRings) {
+  Value* x = g.relu(g.conv(g.input({1, 2, 23, 150}), 130, square(1)));
+  EXPECT_THAT(check(g.conv(g.conv(x, 130, square(3, 1, 1), 130), 3, square(1))),
+              testing::HasSubstr("direct + depthwise + 1x1"));
+}
 
 using Products = Sweep;
 TEST_P(Products, MatchTheReference) {

@@ -16,6 +16,7 @@ function(eaves_cpu_kernels name)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  eaves_cpu_kernels(Avx2 -march=x86-64-v3)
-  eaves_cpu_kernels(Avx512 -march=x86-64-v4)
+  # The few such processors that lack the prefetch for writing skip it.
+  eaves_cpu_kernels(Avx2 -march=x86-64-v3 -mprfchw)
+  eaves_cpu_kernels(Avx512 -march=x86-64-v4 -mprfchw)
 endif()

@@ -7,7 +7,7 @@ namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 1;
+constexpr int kKernelsVersion = 2;
 
 class CpuBackend final : public Backend {
  public:
@@ -32,7 +32,9 @@ class CpuBackend final : public Backend {
     const std::optional<LayerGeometry> layer = LayerGeometry::of(node);
     if (!layer) return {};
     const auto layout = is_float_product(node) ? Layout::row_major : Layout::channels_last;
-    return {.inputs = {layout(layer->input->rank(), 1)}, .output = layout(node.output()->rank(), 1)};
+    LayoutWishes wishes{.output = layout(node.output()->rank(), 1)};
+    if (!is_thin(*layer)) wishes.inputs = {layout(layer->input->rank(), 1)};
+    return wishes;
   }
 
   std::span<const std::unique_ptr<Tactic>> tactics() const override { return tactics_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "base/math.h"
 #include "base/memory.h"
 
@@ -28,5 +30,13 @@ class Scratch {
   std::shared_ptr<std::byte> memory_;
   int64_t bytes_ = 0;
 };
+
+/// Padding: a line of `width` pixels, `pitch` apart, of `channels` zeros each. Valid until this thread asks for
+/// another.
+inline const float* zero_line(int64_t width, int64_t pitch, int64_t channels) {
+  thread_local Scratch zeros;  // Never written.
+  const int64_t reach = width * std::abs(pitch);
+  return zeros.reserve(reach + channels) + (pitch < 0 ? reach : 0);
+}
 
 }  // namespace eaves::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/expression/scalars.h"
+#include "backends/cpu/flush_denormals.h"
 #include "backends/cpu/scratch.h"
 #include "base/math.h"
 
@@ -257,6 +258,8 @@ void run(const Program& program, const Call& call, const Rectangle& part, const 
          int64_t argument_pitch) {
   const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements);
   const int64_t rows = std::clamp<int64_t>(kBlockElements / std::max<int64_t>(columns, 1), 1, kMostRows);
+  std::optional<FlushDenormals> flushing;
+  if (program.has_arithmetic) flushing.emplace();
   Machine machine(program, call, rows, columns);
   int64_t done = 0;
   do {

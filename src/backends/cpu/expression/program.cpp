@@ -15,6 +15,12 @@ Scalar scalar_of(const Expr& constant) {
   return is_float(constant.dtype()) ? Scalar{.real = constant->real} : Scalar{.integer = constant->integer};
 }
 
+bool is_arithmetic(Op op) {
+  using enum Op;
+  constexpr std::array kArithmetic{Add, Sub, Mul, Div, Sqrt, Exp, Sigmoid, Tanh, Erf};
+  return std::ranges::find(kArithmetic, op) != kArithmetic.end();
+}
+
 class Compiler {
  public:
   Compiler(const Formula& formula, const Kernels& kernels) : formula_(formula), kernels_(kernels), scopes_(2) {}
@@ -141,6 +147,7 @@ class Compiler {
     const bool is_on_floats = expr->operands.back().dtype() == DType::Float32;
     const VectorFunction function = is_on_floats ? kernels_.function_for(expr.op()) : nullptr;
     const Form form = function != nullptr ? Form::Float : Form::Wide;
+    program_.has_arithmetic |= function != nullptr && is_arithmetic(expr.op());
     for (Result& operand : operands) operand = as(form, operand);
     return place({.kind = function != nullptr ? Kind::Vectors : Kind::Scalars, .expr = expr, .function = function},
                  form, operands);
@@ -167,6 +174,7 @@ class Compiler {
     const Expr& variable = reduce.operand(0);
     const Expr& body = reduce.operand(2);
     const bool is_on_floats = reduce.dtype() == DType::Float32;
+    program_.has_arithmetic |= is_on_floats && is_arithmetic(reduce->combiner);
     Instruction instruction{.expr = reduce, .identity = scalar_of(identity_of(reduce->combiner, reduce.dtype()))};
 
     // Of nested loops the innermost is folded, since it runs along the axis that varies fastest.

@@ -25,10 +25,11 @@ void copy_rows(float* to, int64_t to_pitch, const float* from, int64_t from_pitc
 }
 
 #if HWY_TARGET != HWY_SCALAR
-/// Of four by four elements.
-HWY_INLINE void transpose_square(float* to, int64_t to_pitch, const float* from, int64_t from_pitch) {
+/// Of four by four elements, whose lines start at `start_of(0)` to `start_of(3)`.
+template <class Starts>
+HWY_INLINE void transpose_square(float* to, int64_t to_pitch, const Starts& start_of) {
   const hn::FixedTag<float, 4> d;
-  const auto line = [&](int i) { return hn::LoadU(d, from + i * from_pitch); };
+  const auto line = [&](int i) { return hn::LoadU(d, start_of(i)); };
   const auto store_pair = [&](int i, auto even, auto odd) {
     hn::StoreU(hn::InterleaveLower(d, even, odd), d, to + i * to_pitch);
     hn::StoreU(hn::InterleaveUpper(d, even, odd), d, to + (i + 1) * to_pitch);
@@ -49,11 +50,28 @@ inline void gather_rows(float* to, int64_t to_pitch, const float* from, int64_t 
   for (; from_pitch == 1 && column + 4 <= count; column += 4) {
     int64_t row = 0;
     for (; row + 4 <= rows; row += 4)
-      transpose_square(to + row * to_pitch + column, to_pitch, from + row + column * step, step);
+      transpose_square(to + row * to_pitch + column, to_pitch, [&](int i) { return from + row + (column + i) * step; });
     for (int i = 0; i < 4; ++i) copy_column(column + i, row);
   }
 #endif
   for (; column < count; ++column) copy_column(column, 0);
+}
+
+inline void interleave(float* to, const float* const* lines, int64_t count, int64_t step, int64_t length) {
+  int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if (step == 1 && count >= 4) {
+    done = length / 4 * 4;
+    for (int64_t start = 0; start < count; start += 4) {
+      const int64_t first = HWY_MIN(start, count - 4);
+      const float* const four[] = {lines[first], lines[first + 1], lines[first + 2], lines[first + 3]};
+      for (int64_t x = 0; x < done; x += 4)
+        transpose_square(to + x * count + first, count, [&](int i) { return four[i] + x; });
+    }
+  }
+#endif
+  for (int64_t line = 0; line < count; ++line)
+    for (int64_t x = done; x < length; ++x) to[x * count + line] = lines[line][x * step];
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE

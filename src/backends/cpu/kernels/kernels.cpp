@@ -17,9 +17,11 @@ using namespace HWY_NAMESPACE;
 constinit const Kernels EAVES_KERNELS{.lanes = kLanes,
                                       .panel = kPanel,
                                       .multiply = multiply,
+                                      .add_into = add_into,
                                       .winograd2 = {winograd_input<2>, winograd_output<2>},
                                       .winograd4 = {winograd_input<4>, winograd_output<4>},
                                       .depthwise = depthwise,
+                                      .depthwise3 = depthwise3,
                                       .max_pool = slide<Combine::Maximum>,
                                       .average_pool = slide<Combine::Average>,
                                       .function_for = function_for,
@@ -27,6 +29,7 @@ constinit const Kernels EAVES_KERNELS{.lanes = kLanes,
                                       .add_widened = add_widened,
                                       .spread = spread,
                                       .copy_rows = copy_rows,
-                                      .gather_rows = gather_rows};
+                                      .gather_rows = gather_rows,
+                                      .interleave = interleave};
 
 }  // namespace eaves::cpu

@@ -12,8 +12,9 @@ namespace eaves::cpu {
 inline constexpr int64_t kMostLanes = 16;
 /// The rows of a product that stay in registers together.
 inline constexpr int64_t kTileRows = 6;
-/// The pixels that a square depthwise filter computes together.
+/// The pixels of a WindowLine, and the lines of a WindowBlock, that a depthwise filter computes together.
 inline constexpr int64_t kDepthwisePixels = 7;
+inline constexpr int64_t kDepthwiseLines = 4;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// Where sums go, each as clamp(sum + bias + residual). Its rows are pixels, and its columns channels.
@@ -27,14 +28,25 @@ struct Target {
   float high = kInfinity;
 };
 
+struct Matrix {
+  const float* data = nullptr;
+  int64_t pitch = 0;
+};
+
+/// Memory that will be read soon. It need not exist.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t count = 0;
+};
+
 struct Product {
-  const float* a;
-  int64_t a_pitch;
-  const float* b;  ///< As [panel][depth][Kernels::panel], and zero past the last column.
+  Matrix a;
+  /// Its rows are panels, each as [depth][Kernels::panel], and zero past the last column.
+  Matrix b;
   int64_t rows, columns, depth;
   Target out;
-  /// What to fetch towards the end: the next rows of A, or else what follows B in memory.
-  bool keeps_b = false;
+  Matrix start;   ///< Sums to go on from, if any. Its rows are padded to whole vectors.
+  Upcoming next;  ///< What to fetch towards the end. The default is the panel after B's last.
 };
 
 /// A line of outputs of a window that slides over each channel by itself.
@@ -47,11 +59,19 @@ struct WindowLine {
   int64_t pixels, channels;
   Target out;
 
-  const float* weights = nullptr;  ///< As [line][tap][channel].
-  const float* zeros = nullptr;    ///< A pixel of padding.
+  Matrix weights;                ///< A row of channels for each tap of each line.
+  const float* zeros = nullptr;  ///< A pixel of padding.
 
   /// An average divides by these lines times its taps from `counted_first` to before `counted_end`.
   int64_t counted_lines = 0, counted_first = 0, counted_end = 0;
+};
+
+/// Several lines of a 3x3 depthwise convolution without dilation, which has a vector of channels at least.
+struct WindowBlock {
+  WindowLine first;  ///< Its `in` goes on for all lines, and has lines of zeros for the padding.
+  int64_t lines, line_stride;
+  int64_t line_rows;  ///< The target's rows from one line to the next.
+  bool is_far;        ///< Whether the input is unlikely to be in the second cache.
 };
 
 /// Winograd's F(m x m, 3 x 3) evaluates at 0, infinity, 1 and -1 for m = 2. For m = 4 the pairs are these two, which
@@ -78,7 +98,8 @@ struct WinogradOutput {
 };
 
 struct WinogradKernels {
-  void (*input)(const WinogradInput& tile);
+  /// Takes NaNs and infinities for zero, and returns false if there may have been any.
+  bool (*input)(const WinogradInput& tile);
   void (*output)(const WinogradOutput& tile);
 };
 
@@ -90,9 +111,12 @@ struct Kernels {
   int64_t panel;  ///< The columns of a product that stay in registers together.
 
   void (*multiply)(const Product& product);
+  /// Stores the sum of two matrices, of which the second may be missing.
+  void (*add_into)(const Target& out, Matrix a, Matrix b, int64_t rows, int64_t columns);
   WinogradKernels winograd2, winograd4;
 
   void (*depthwise)(const WindowLine& line);
+  void (*depthwise3)(const WindowBlock& block);
   void (*max_pool)(const WindowLine& line);
   void (*average_pool)(const WindowLine& line);
 
@@ -107,6 +131,8 @@ struct Kernels {
   /// The same from rows whose elements lie `step` apart, as those of a transposed matrix do.
   void (*gather_rows)(float* to, int64_t to_pitch, const float* from, int64_t from_pitch, int64_t step, int64_t rows,
                       int64_t count);
+  /// Takes an element of each line in turn, `length` times. Those of a line lie `step` apart.
+  void (*interleave)(float* to, const float* const* lines, int64_t count, int64_t step, int64_t length);
 };
 
 extern const Kernels kBaselineKernels, kAvx2Kernels, kAvx512Kernels;

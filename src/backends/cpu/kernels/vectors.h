@@ -22,8 +22,19 @@ using Vector = hn::Vec<Full>;
 inline constexpr Full kFull;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFull);
 static_assert(kLanes <= kMostLanes);
+/// The floats in a line of the cache.
+inline constexpr int64_t kLineFloats = 16;
 
 HWY_INLINE Vector all(double value) { return hn::Set(kFull, static_cast<float>(value)); }
+
+HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
+#if HWY_TARGET == HWY_AVX2
+  // With a single register to spare, GCC would move the sums about, and some of them to the stack.
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
 
 /// These two give `b` if either is NaN, as x86's instructions do.
 template <class V>
@@ -63,6 +74,27 @@ inline HWY_NOINLINE void finish_run(const float* sums, int64_t count, const Targ
   if (constexpr hn::CappedTag<float, 4> kQuad; hn::MaxLanes(kQuad) == 4)
     for (; i + 4 <= count; i += 4) finish(kQuad, hn::LoadU(kQuad, sums + i), out, row, column + i);
   for (; i < count; ++i) finish(Single(), hn::LoadU(Single(), sums + i), out, row, column + i);
+}
+
+inline void add_into(const Target& given, Matrix a, Matrix b, int64_t rows, int64_t columns) {
+  const Target out = given;  // Stores could otherwise change it.
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto add = [&](auto d, int64_t column) __attribute__((always_inline)) {
+      auto sum = hn::LoadU(d, a.data + row * a.pitch + column);
+      if (b.data != nullptr) sum = hn::Add(sum, hn::LoadU(d, b.data + row * b.pitch + column));
+      finish(d, sum, out, row, column);
+    };
+    int64_t column = 0;
+    for (; column + kLanes <= columns; column += kLanes) add(kFull, column);
+    for (; column < columns; ++column) add(Single(), column);
+  }
+}
+
+/// Hides a pointer's history from GCC, which would otherwise keep an offset on the stack for each use of it.
+template <class T>
+HWY_INLINE void step_pointer(T*& pointer, int64_t elements) {
+  pointer += elements;
+  asm("" : "+r"(pointer));
 }
 
 /// Calls `body` with the start of each vector of `count` elements, which fill one at least. The last may overlap.

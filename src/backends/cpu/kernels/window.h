@@ -33,7 +33,7 @@ HWY_INLINE void combine(D d, const WindowLine& line, int64_t pixel, int64_t chan
       EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) {
         const auto value = hn::LoadU(d, in + v * kLanes);
         if constexpr (kCombine == Combine::Weighted) {
-          const float* weights = line.weights + (y * line.filter + tap) * line.channels + channel;
+          const float* weights = line.weights.data + (y * line.filter + tap) * line.weights.pitch + channel;
           totals[v] = hn::MulAdd(value, hn::LoadU(d, weights + v * kLanes), totals[v]);
         } else {
           totals[v] = kCombine == Combine::Maximum ? maximum(value, totals[v]) : hn::Add(value, totals[v]);
@@ -77,6 +77,7 @@ void dense_depthwise(const WindowLine& line) {
   const Target out = line.out;
   const int64_t lines = line.lines;
   const int64_t channels = line.channels;
+  const int64_t tap_pitch = line.weights.pitch;
   const Vector low = all(out.low);
   const Vector high = all(out.high);
 
@@ -93,10 +94,10 @@ void dense_depthwise(const WindowLine& line) {
       const Vector bias = out.bias != nullptr ? hn::LoadU(kFull, out.bias + channel) : hn::Zero(kFull);
       Vector sums[kPixels];
       EAVES_UNROLLED for (int p = 0; p < kPixels; ++p) sums[p] = bias;
-      const float* filter = line.weights + channel;
+      const float* filter = line.weights.data + channel;
       for (int64_t y = 0; y < lines; ++y) {
         Vector weights[kFilter];
-        EAVES_UNROLLED for (int tap = 0; tap < kFilter; ++tap, filter += channels) weights[tap] =
+        EAVES_UNROLLED for (int tap = 0; tap < kFilter; ++tap, filter += tap_pitch) weights[tap] =
             hn::LoadU(kFull, filter);
         _Pragma("GCC unroll 32") for (int i = 0; i < kSpan; ++i) {
           const Vector value = hn::LoadU(kFull, inputs[y][i] + channel);
@@ -129,6 +130,77 @@ inline void depthwise(const WindowLine& line) {
     if (line.filter == 7 && line.stride == 1) return dense_depthwise<7, 1>(line);
   }
   slide<Combine::Weighted>(line);
+}
+
+/// Some pixels of `kLines` lines from `y` on. A vector's nine weights stay in registers while it passes along, and the
+/// lines share their loads.
+template <int kLineStride, int kLines>
+HWY_NOINLINE void depthwise3_lines(const WindowBlock& __restrict block, int64_t y, int64_t lines, Taps pixels) {
+  if constexpr (kLines > 1)
+    if (lines < kLines) return depthwise3_lines<kLineStride, kLines - 1>(block, y, lines, pixels);
+  constexpr int64_t kAhead = 2 * kLineFloats;
+  constexpr int kSpan = (kLines - 1) * kLineStride + 3;
+  const WindowLine& line = block.first;
+  const Target& out = line.out;
+  const float* in[kSpan];
+  EAVES_UNROLLED for (int i = 0; i < kSpan; ++i) in[i] = line.in[y * kLineStride + i];
+  const Vector low = all(out.low);
+  const Vector high = all(out.high);
+  const int64_t line_pitch = block.line_rows * out.pitch;
+
+  for_each_vector(line.channels, [&](int64_t channel) __attribute__((always_inline)) {
+    Vector weights[9];
+    const float* filter = line.weights.data + channel;
+    EAVES_UNROLLED for (int tap = 0; tap < 9; ++tap, step_pointer(filter, line.weights.pitch)) weights[tap] =
+        hn::LoadU(kFull, filter);
+    const float* bias = (out.bias != nullptr ? out.bias : line.zeros) + channel;
+    float* to = out.data + y * line_pitch + pixels.first * out.pitch + channel;
+    int64_t corner = line.first_x + pixels.first * line.stride;
+    // The processor does not foresee that the next pass reads beside this one.
+    const bool fetches = block.is_far && channel % kLineFloats == 0 && channel + kAhead < line.channels;
+
+    for (int64_t left = pixels.end - pixels.first; left > 0; --left, corner += line.stride, to += out.pitch) {
+      if (fetches) {
+        for (int64_t x = 0; x < line.stride; ++x) {
+          const int64_t ahead = (corner + 1 + x) * line.pixel_pitch + channel + kAhead;
+          EAVES_UNROLLED for (int i = 0; i < kSpan; ++i) __builtin_prefetch(in[i] + ahead);
+        }
+        EAVES_UNROLLED for (int r = 0; r < kLines; ++r) __builtin_prefetch(to + r * line_pitch + kAhead, 1);
+      }
+      Vector sums[kLines];
+      EAVES_UNROLLED for (int r = 0; r < kLines; ++r) sums[r] = hn::LoadU(kFull, bias);
+      int64_t offset = corner * line.pixel_pitch + channel;
+      EAVES_UNROLLED for (int x = 0; x < 3; ++x, offset += line.pixel_pitch) {
+        if (static_cast<uint64_t>(corner + x) >= static_cast<uint64_t>(line.width)) [[unlikely]]
+          continue;
+        EAVES_UNROLLED for (int i = 0; i < kSpan; ++i) {
+          const Vector value = hn::LoadU(kFull, in[i] + offset);
+          EAVES_UNROLLED for (int r = 0; r < kLines; ++r) {
+            if (const int tap = i - r * kLineStride; tap >= 0 && tap < 3)
+              accumulate(value, weights[tap * 3 + x], sums[r]);
+          }
+        }
+      }
+      EAVES_UNROLLED for (int r = 0; r < kLines; ++r)
+          hn::StoreU(clamped(sums[r], low, high), kFull, to + r * line_pitch);
+    }
+  });
+}
+
+/// The target has no residual.
+inline void depthwise3(const WindowBlock& block) {
+  // So few that the first cache keeps what the next vector and the next lines read again.
+  constexpr int64_t kMostPixels = 40;
+  const int64_t pixels = block.first.pixels;
+  const int64_t across = (pixels * block.first.stride + kMostPixels - 1) / kMostPixels;
+  const int64_t down = (block.lines + kDepthwiseLines - 1) / kDepthwiseLines;
+  const auto compute =
+      block.line_stride == 1 ? depthwise3_lines<1, kDepthwiseLines> : depthwise3_lines<2, kDepthwiseLines>;
+  for (int64_t part = 0, y = 0; part < down; ++part) {
+    const int64_t lines = (block.lines - y) / (down - part);
+    for (int64_t i = 0; i < across; ++i) compute(block, y, lines, {pixels * i / across, pixels * (i + 1) / across});
+    y += lines;
+  }
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE

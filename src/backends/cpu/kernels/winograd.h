@@ -50,17 +50,22 @@ HWY_INLINE void transform_output(const Vector (&m)[6], Vector (&out)[4]) {
   out[3] = hn::MulAdd(all(kNear * kNear * kNear), near_odd, hn::MulAdd(all(kFar * kFar * kFar), far_odd, m[5]));
 }
 
-template <int kTile>
-void winograd_input(const WinogradInput& tile) {
+/// Returns whether all inputs were finite, which the corners tell: each input is a term of one of them.
+template <int kTile, bool kCleans>
+bool transform_tile(const WinogradInput& tile) {
   constexpr int kSide = kTile + 2;
   const auto [pixels, channels, ahead, out, position_pitch] = tile;
+  Vector corners = hn::Zero(kFull);
   for (int64_t start = 0; start < channels; start += kLanes) {
     const int64_t channel = HWY_MIN(start, channels - kLanes);
     Vector halfway[kSide][kSide];
     Vector line[kSide];
     Vector transformed[kSide];
     for (int y = 0; y < kSide; ++y) {
-      EAVES_UNROLLED for (int x = 0; x < kSide; ++x) line[x] = hn::LoadU(kFull, pixels[y * kSide + x] + channel);
+      EAVES_UNROLLED for (int x = 0; x < kSide; ++x) {
+        line[x] = hn::LoadU(kFull, pixels[y * kSide + x] + channel);
+        if constexpr (kCleans) line[x] = hn::IfThenElseZero(hn::IsFinite(line[x]), line[x]);
+      }
       EAVES_UNROLLED for (int x = 2; x < kSide; ++x) __builtin_prefetch(pixels[y * kSide + x] + channel + ahead, 0, 2);
       transform_input(line, transformed);
       EAVES_UNROLLED for (int x = 0; x < kSide; ++x) halfway[x][y] = transformed[x];
@@ -69,8 +74,17 @@ void winograd_input(const WinogradInput& tile) {
     for (int x = 0; x < kSide; ++x) {
       transform_input(halfway[x], transformed);
       EAVES_UNROLLED for (int y = 0; y < kSide; ++y, to += position_pitch) hn::StoreU(transformed[y], kFull, to);
+      if (x == 0 || x == kSide - 1) corners = hn::Add(corners, hn::Add(transformed[0], transformed[kSide - 1]));
     }
   }
+  return hn::AllTrue(kFull, hn::IsFinite(corners));
+}
+
+template <int kTile>
+bool winograd_input(const WinogradInput& tile) {
+  if (transform_tile<kTile, false>(tile)) return true;
+  transform_tile<kTile, true>(tile);
+  return false;
 }
 
 template <int kTile>

@@ -2,7 +2,6 @@
 #include "backends/cpu/operations/partition.h"
 #include "backends/cpu/operations/patches.h"
 #include "backends/cpu/operations/sink.h"
-#include "base/elements.h"
 #include "base/math.h"
 
 namespace eaves::cpu {
@@ -15,10 +14,7 @@ class Direct final : public Operation {
 
   void run(const Call& call) override {
     const Geometry g = geometry_at(fields_, call.sizes);
-    const int64_t group_bytes = byte_size(dtype_, g.in_channels / g.groups);
-    const auto patches_of = [&](int64_t group) {
-      return Patches(g, dtype_, call.inputs[0] + group * group_bytes, call.kernels);
-    };
+    const auto patches_of = [&](int64_t group) { return Patches(g, dtype_, call.inputs[0], group, call.kernels); };
     const int64_t columns = g.out_channels / g.groups;
     const int64_t depth = patches_of(0).depth();
     const auto copies = patches_of(0).needs_copies() ? Partition::Copies::A : Partition::Copies::Neither;
@@ -27,12 +23,18 @@ class Direct final : public Operation {
 
     run_tasks(partition.count() * g.groups, [&](int64_t task) {
       const int64_t group = task % g.groups;
-      Rectangle part = partition[task / g.groups];
-      const float* filters =
-          call.floats(1) + (group * round_up(columns, call.kernels.panel) + part.first_column) * depth;
-      part.first_column += group * columns;
+      const Rectangle part = partition[task / g.groups];
+      const Matrix filters{call.floats(1) + (group * round_up(columns, call.kernels.panel) + part.first_column) * depth,
+                           depth * call.kernels.panel};
       const Patches patches = patches_of(group);
-      sink_.multiply(part, patches.rows({part.first_row, part.rows}), patches.pitch(), filters, depth);
+      const bool keeps_filters = part.columns * depth <= kCachedFloats;
+      patches.for_each_run({part.first_row, part.rows}, [&](Share run, Matrix rows) {
+        sink_.multiply({run.first, run.count, group * columns + part.first_column, part.columns},
+                       {.a = rows,
+                        .b = filters,
+                        .depth = depth,
+                        .next = keeps_filters ? patches.upcoming({run.end(), run.count}) : Upcoming()});
+      });
     });
   }
 

@@ -4,7 +4,7 @@
 
 namespace eaves::cpu {
 
-/// A layer's sizes and where its input lies, whose channels are contiguous. A step holds them as expressions.
+/// A layer's sizes and where its input lies. A step holds them as expressions.
 template <class Size>
 struct GeometryOf {
   struct Axis {
@@ -16,11 +16,14 @@ struct GeometryOf {
   Size images, image_pitch;
   Axis y, x;
   Size in_channels, out_channels, groups;
+  /// Unless it is planar, the input's channels are contiguous.
+  Size is_planar, channel_pitch;
 
   /// Calls `action` with each field, in the order in which steps store them.
   template <class Action>
   void for_each_field(const Action& action) {
-    for (Size* field : {&images, &image_pitch, &in_channels, &out_channels, &groups}) action(*field);
+    for (Size* field : {&images, &image_pitch, &in_channels, &out_channels, &groups, &is_planar, &channel_pitch})
+      action(*field);
     for (Axis* axis : {&y, &x})
       for (Size* field : {&axis->in, &axis->out, &axis->filter, &axis->stride, &axis->dilation, &axis->pad,
                           &axis->pitch, &axis->counted_before, &axis->counted_after})

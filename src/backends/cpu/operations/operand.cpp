@@ -24,6 +24,19 @@ void Operand::copy_to(float* to, int64_t to_pitch, int64_t rows, int64_t columns
       to[row * to_pitch + column] = static_cast<float>(read_real(dtype, data, row * row_pitch + column * column_pitch));
 }
 
+Matrix Operand::as_rows(Scratch& scratch, int64_t rows, int64_t columns, const Kernels& kernels) const {
+  if (in_place() != nullptr) return {in_place(), row_pitch};
+  float* const copy = scratch.reserve(rows * columns);
+  copy_to(copy, columns, rows, columns, kernels);
+  return {copy, columns};
+}
+
+Matrix Operand::as_panels(Scratch& scratch, int64_t rows, int64_t columns, const Kernels& kernels) const {
+  float* const panels = scratch.reserve(round_up(columns, kernels.panel) * rows);
+  pack_to(panels, rows, columns, kernels);
+  return {panels, rows * kernels.panel};
+}
+
 void Operand::pack_to(float* to, int64_t rows, int64_t columns, const Kernels& kernels) const {
   const int64_t panel = kernels.panel;
   for (int64_t first = 0; first < columns; first += panel, to += rows * panel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/scratch.h"
 
 namespace eaves::cpu {
 
@@ -16,6 +17,10 @@ struct Operand {
   const float* in_place() const;
 
   void copy_to(float* to, int64_t to_pitch, int64_t rows, int64_t columns, const Kernels& kernels) const;
+  /// As a product's A: itself, or else a copy in `scratch`.
+  Matrix as_rows(Scratch& scratch, int64_t rows, int64_t columns, const Kernels& kernels) const;
+  /// As a product's B, in `scratch`.
+  Matrix as_panels(Scratch& scratch, int64_t rows, int64_t columns, const Kernels& kernels) const;
   /// As a product's B, whose depth is the rows.
   void pack_to(float* to, int64_t rows, int64_t columns, const Kernels& kernels) const;
 };

@@ -1,7 +1,11 @@
 // The run-time half of each tactic. It knows only its step's views and parameters.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cpu/expression/machine.h"
+#include "backends/cpu/flush_denormals.h"
+#include "base/math.h"
 #include "base/parallel.h"
 #include "plan/plan.h"
 
@@ -44,16 +48,25 @@ struct Share {
   int64_t end() const { return first + count; }
 };
 
-/// While it lives, this thread takes denormal floats for zero. Many processors need a hundred cycles for each.
-class FlushDenormals {
- public:
-  FlushDenormals();
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+/// Cuts a stretch at each multiple of `width`, and calls `action(line, the part within it)`.
+template <class Action>
+void for_each_line(Share stretch, int64_t width, const Action& action) {
+  if (stretch.count <= 0) return;
+  for (int64_t line = stretch.first / width, first = stretch.first % width; stretch.count > 0; ++line, first = 0) {
+    const Share part{first, std::min(width - first, stretch.count)};
+    action(line, part);
+    stretch.count -= part.count;
+  }
+}
 
- private:
-  uint64_t previous_;
-};
+/// Cuts a stretch into the fewest nearly equal parts of at most `most`, and calls `action` with each.
+template <class Action>
+void for_each_part(Share stretch, int64_t most, const Action& action, int64_t unit = 1) {
+  const int64_t parts = ceil_div(ceil_div(stretch.count, unit), std::max<int64_t>(most / unit, 1));
+  for (int64_t i = 0; i < parts; ++i) {
+    const Share part = Share::of(i, parts, stretch.count, unit);
+    action(Share{stretch.first + part.first, part.count});
+  }
+}
 
 }  // namespace eaves::cpu

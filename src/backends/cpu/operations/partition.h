@@ -19,6 +19,8 @@ class Partition {
  private:
   int64_t rows_, columns_, panel_;
   int64_t row_parts_, column_parts_;
+  int64_t row_unit_;  ///< Whole tiles are faster, but not at the price of uneven threads.
+  bool by_rows_;  ///< Whether successive tasks, which one thread mostly takes, have the same rows or the same columns.
 };
 
 }  // namespace eaves::cpu

@@ -19,24 +19,50 @@ bool is_matrix(const Geometry& g) {
 
 }  // namespace
 
-Patches::Patches(const Geometry& geometry, DType dtype, const std::byte* input, const Kernels& kernels)
+Patches::Patches(const Geometry& geometry, DType dtype, const std::byte* input, int64_t group, const Kernels& kernels)
     : g_(geometry),
-      input_{dtype, input, g_.x.stride * g_.x.pitch, 1},
-      kernels_(kernels),
       channels_(g_.in_channels / g_.groups),
-      needs_copies_(!is_matrix(g_) || input_.in_place() == nullptr),
+      input_(Operand{dtype, input, g_.x.stride * g_.x.pitch, 1}.shifted(group * channels_ * g_.channel_pitch)),
+      kernels_(kernels),
+      needs_copies_(g_.is_planar != 0 || !is_matrix(g_) || input_.in_place() == nullptr),
       pitch_(needs_copies_ ? staggered(depth()) : g_.x.pitch) {}
 
-const float* Patches::rows(Share pixels) const {
-  if (!needs_copies_) return input_.in_place() + pixels.first * pitch_;
+Upcoming Patches::upcoming(Share pixels) const {
+  return needs_copies_ ? Upcoming() : Upcoming{rows(pixels).data, pixels.count * channels_};
+}
+
+Matrix Patches::rows(Share pixels) const {
+  if (!needs_copies_) return {input_.in_place() + pixels.first * pitch_, pitch_};
   thread_local Scratch scratch;
   float* const copy = scratch.reserve(pixels.count * pitch_);
-  for (int64_t pixel = pixels.first; pixel < pixels.end();) {
-    const Share run{pixel % g_.x.out, std::min(g_.x.out - pixel % g_.x.out, pixels.end() - pixel)};
-    copy_line(pixel / g_.x.out, run, copy + (pixel - pixels.first) * pitch_);
-    pixel += run.count;
-  }
-  return copy;
+  for_each_line(pixels, g_.x.out, [&](int64_t line, Share run) {
+    copy_line(line, run, copy + (line * g_.x.out + run.first - pixels.first) * pitch_);
+  });
+  return {copy, pitch_};
+}
+
+/// Each column of the lines under a run is stored once, as [y][channel].
+Matrix Patches::interleaved(int64_t line, Share run) const {
+  thread_local Scratch pointer_scratch;
+  thread_local Scratch scratch;
+  const int64_t height = g_.y.filter * channels_;
+  const Share columns{run.first * g_.x.stride - g_.x.pad, (run.count - 1) * g_.x.stride + g_.x.filter};
+  const int64_t first = std::clamp<int64_t>(0, columns.first, columns.end());
+  const int64_t end = std::clamp(g_.x.in, first, columns.end());
+
+  const float** const lines = pointer_scratch.reserve<const float*>(height);
+  const float* const zeros = zero_line(end - first, g_.x.pitch, 1);
+  const float* const image = input_.in_place() + line / g_.y.out * g_.image_pitch + first * g_.x.pitch;
+  for (int64_t tap = 0, y = line % g_.y.out * g_.y.stride - g_.y.pad; tap < g_.y.filter; ++tap, y += g_.y.dilation)
+    for (int64_t channel = 0; channel < channels_; ++channel)
+      lines[tap * channels_ + channel] =
+          y >= 0 && y < g_.y.in ? image + y * g_.y.pitch + channel * g_.channel_pitch : zeros;
+
+  float* const copy = scratch.reserve(columns.count * height);
+  float* const inside = std::fill_n(copy, (first - columns.first) * height, 0.0F);
+  kernels_.interleave(inside, lines, height, g_.x.pitch, end - first);
+  std::fill(inside + (end - first) * height, copy + columns.count * height, 0.0F);
+  return {copy, g_.x.stride * height};
 }
 
 void Patches::copy_line(int64_t line, Share run, float* to) const {

@@ -32,17 +32,14 @@ class BatchedProduct final : public Operation {
       const int64_t batch = task / partition.count();
       Rectangle part = partition[task % partition.count()];
 
+      const Operand a = matrix(0, batch, call);
       const Operand b = matrix(1, batch, call);
-      float* const panels = b_scratch.reserve(round_up(part.columns, call.kernels.panel) * depth);
-      b.shifted(part.first_column * b.column_pitch).pack_to(panels, depth, part.columns, call.kernels);
-
-      Operand a = matrix(0, batch, call);
-      a = a.shifted(part.first_row * a.row_pitch);
+      const Product product{
+          .a = a.shifted(part.first_row * a.row_pitch).as_rows(a_scratch, part.rows, depth, call.kernels),
+          .b = b.shifted(part.first_column * b.column_pitch).as_panels(b_scratch, depth, part.columns, call.kernels),
+          .depth = depth};
       part.first_row += batch * rows;
-      if (a.in_place() != nullptr) return sink_.multiply(part, a.in_place(), a.row_pitch, panels, depth);
-      float* const copy = a_scratch.reserve(part.rows * depth);
-      a.copy_to(copy, depth, part.rows, depth, call.kernels);
-      sink_.multiply(part, copy, depth, panels, depth);
+      sink_.multiply(part, product);
     });
   }
 

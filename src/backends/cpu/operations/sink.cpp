@@ -37,17 +37,24 @@ void Sink::bind(const Call& call) {
             .high = static_cast<float>(plain_.high)};
 }
 
-void Sink::multiply(const Rectangle& part, const float* a, int64_t a_pitch, const float* b, int64_t depth) const {
+void Sink::multiply(const Rectangle& part, const Product& product) const {
   // Few enough for the sums to stay in the second cache, between blocks of the depth and until the epilogue.
   constexpr int64_t kMostColumns = 192;
-  const bool keeps_b = part.columns * depth <= kCachedFloats;
-  for (int64_t done = 0; done < part.columns; done += kMostColumns) {
-    const int64_t columns = std::min(kMostColumns, part.columns - done);
-    write({part.first_row, part.rows, part.first_column + done, columns}, [&](const Target& target) {
+  const int64_t panel = call_->kernels.panel;
+  const auto multiply_columns = [&](Share columns) {
+    Product own = product;
+    own.b.data += columns.first / panel * own.b.pitch;
+    own.rows = part.rows;
+    own.columns = columns.count;
+    if (own.start.data != nullptr) own.start.data += columns.first;
+    if (columns.end() < part.columns) own.next = {};
+    write({part.first_row, part.rows, part.first_column + columns.first, columns.count}, [&](const Target& target) {
       const FlushDenormals flushing;
-      call_->kernels.multiply({a, a_pitch, b + done * depth, part.rows, columns, depth, target, keeps_b});
+      own.out = target;
+      call_->kernels.multiply(own);
     });
-  }
+  };
+  for_each_part({0, part.columns}, kMostColumns, multiply_columns, panel);
 }
 
 Target Sink::target_for(const Rectangle& part) const { return part_of(whole_, part.first_row, part.first_column); }

@@ -41,8 +41,9 @@ class Sink {
       run(*program_, *call_, part, stage.data + line * part.rows * stage.pitch, stage.pitch);
   }
 
-  /// Writes a part that is the product of A and whole panels of B, which start at the part's first column.
-  void multiply(const Rectangle& part, const float* a, int64_t a_pitch, const float* b, int64_t depth) const;
+  /// Writes a part that is a product, whose panels of B start at the part's first column. This sets the product's rows,
+  /// columns and target.
+  void multiply(const Rectangle& part, const Product& product) const;
 
  private:
   Target target_for(const Rectangle& part) const;

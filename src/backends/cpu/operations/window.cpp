@@ -22,11 +22,15 @@ class Window final : public Operation {
     run_tasks(line_parts * pixel_parts, [&](int64_t task) {
       const Share own = Share::of(task / pixel_parts, line_parts, lines);
       const Share pixels = Share::of(task % pixel_parts, pixel_parts, g.x.out, kDepthwisePixels);
-      for (int64_t line = own.first; line < own.end(); ++line) {
-        const Slider::Lines image{call.floats(0) + line / g.y.out * g.image_pitch, g.y.in};
-        sink_.write({line * g.x.out + pixels.first, pixels.count, 0, g.in_channels},
-                    [&](const Target& target) { slider_.compute(image, line % g.y.out, pixels, target); });
-      }
+      for_each_line(own, g.y.out, [&](int64_t image, Share band) {
+        for_each_part(band, kDepthwiseLines, [&](Share some) {
+          const Rectangle part{(image * g.y.out + some.first) * g.x.out + pixels.first, pixels.count, 0, g.in_channels};
+          sink_.write(part, some.count, g.x.out, [&](const Target& target, int64_t line_rows) {
+            slider_.compute(slider_.image_of(call.floats(0), image), {some, pixels, {0, g.in_channels}}, target,
+                            line_rows);
+          });
+        });
+      });
     });
   }
 

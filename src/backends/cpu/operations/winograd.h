@@ -8,4 +8,7 @@ namespace eaves::cpu {
 /// channels. That is the order in which they are read.
 inline constexpr int64_t kWinogradBlock = 64;
 
+/// The outputs along a side of a tile.
+inline constexpr int64_t kLargestTile = 4;
+
 }  // namespace eaves::cpu

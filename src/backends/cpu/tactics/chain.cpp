@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cmath>
 
+#include "backends/cpu/operations/operation.h"
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/filters.h"
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
+#include "base/math.h"
 #include "ops/elementwise.h"
 #include "ops/window.h"
 #include "plan/fusion.h"
@@ -11,7 +14,7 @@
 namespace eaves::cpu {
 namespace {
 
-/// Narrower images fit into the cache whole, and their lines are too short for a product.
+/// Under a head with a wider filter, narrower images fit into the cache whole, and other methods are faster.
 constexpr double kShortestLine = 24;
 
 bool is_clamp(const Node& node) {
@@ -57,10 +60,12 @@ struct Chain {
     std::optional<LayerGeometry> window = LayerGeometry::of(first);
     if (window && is_dense(*window, site)) head = std::exchange(window, layer_after(first, site));
     if (!window || !is_window(*window, site) || window->input->rank() != 4 ||
-        optimal(window->x.in, site) < kShortestLine)
+        (head && head->taps() > 1 && optimal(window->x.in, site) < kShortestLine))
       return std::nullopt;
     std::optional<LayerGeometry> tail = layer_after(*window->node, site);
     if (tail && !(is_dense(*tail, site) && tail->y.is_pointwise() && tail->x.is_pointwise())) tail.reset();
+    // Each few lines pass over the tail's weights, unless they are sliced.
+    if (tail && head && head->taps() > 1 && tail->in_channels * tail->out_channels > kCachedFloats) tail.reset();
     return Chain{head, *window, tail};
   }
 
@@ -80,22 +85,44 @@ void add_link(StepWriter& writer, const std::string& name, const Node& layer, co
   writer.set(name + "_high", high);
 }
 
-Kernel generate(const Match& match, const Site& site, const Kernels& kernels) {
+Kernel generate(const Match& match, const Site& site, int64_t halves, const Kernels& kernels) {
   const auto [head, window, tail] = Chain::of(match, site);
   StepWriter writer("chain", match, site);
   writer.add(*head.value_or(window).input);
   if (head) {
-    writer.add(direct_filters(*head, kernels));
+    writer.add(direct_filters(*head, site, kernels));
     writer.set_geometry("convolution", *head);
     add_link(writer, "convolution", *head->node, site);
   }
   writer.add_window(window);
+  writer.set("halves", halves);
   if (tail) {
-    writer.set("tail_weights", writer.add(direct_filters(*tail, kernels)));
+    writer.set("tail_weights", writer.add(direct_filters(*tail, site, kernels)));
     add_link(writer, "window", *window.node, site);
   }
   writer.add_epilogue(*tail.value_or(window).node);
   return writer.finish();
+}
+
+/// For a pair of threads, of which the one with more to do sets the time.
+double estimate_us(const Chain& chain, int64_t halves, const Site& site, const Kernels& kernels) {
+  const auto& [head, window, tail] = chain;
+  const auto us_of = [&](const std::optional<LayerGeometry>& layer) {
+    return layer ? Method::of(*layer, 1, site, kernels).us : 0;
+  };
+  const double us = us_of(head) + window_us(window, site, kernels) + us_of(tail);
+  const auto larger_half = [](double whole) { return 2 * std::ceil(whole / 2) / std::max(whole, 1.0); };
+  if (halves > 1) {
+    const double exchanged =
+        optimal(head->rows() * head->in_channels + (tail ? 2 * tail->rows() * tail->out_channels : 0), site);
+    return us * larger_half(static_cast<double>(ceil_div(window.in_channels, kernels.panel))) + exchange_us(exchanged);
+  }
+  const auto shared_lines = static_cast<double>(std::max<int64_t>(window.y.reach() - window.y.stride, 0));
+  // Each band reads all the weights.
+  const int64_t widths = (head ? head->in_channels : 0) + (tail ? tail->out_channels : 0);
+  return us * larger_half(optimal(window.images * window.y.out, site)) +
+         exchange_us(static_cast<double>(widths * window.in_channels) / 2) +
+         us_of(head) * shared_lines / std::max(optimal(window.images * window.y.in, site), 1.0);
 }
 
 class ChainTactic final : public CpuTactic {
@@ -119,12 +146,15 @@ class ChainTactic final : public CpuTactic {
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    const auto [head, window, tail] = Chain::of(match, site);
-    double us = overhead_us(match, site, kernels()) + window_us(window, site, kernels());
-    for (const std::optional<LayerGeometry>& layer : {head, tail})
-      us += layer ? Method::of(*layer, 1, site, kernels()).us : 0;
-    return {{(head ? "direct + " : "") + window_kind(window) + (tail ? " + 1x1" : ""), us,
-             [match, &site, this] { return generate(match, site, kernels()); }}};
+    const Chain chain = Chain::of(match, site);
+    const std::string name = (chain.head ? "direct + " : "") + window_kind(chain.window) + (chain.tail ? " + 1x1" : "");
+    const auto candidate = [&](int64_t halves) {
+      return Candidate{halves == 1 ? name : name + ", in halves",
+                       overhead_us(match, site, kernels()) + estimate_us(chain, halves, site, kernels()),
+                       [match, &site, halves, this] { return generate(match, site, halves, kernels()); }};
+    };
+    if (!chain.head || chain.head->taps() > 1 || chain.window.in_channels < 2 * kernels().panel) return {candidate(1)};
+    return {candidate(1), candidate(2)};
   }
 };
 

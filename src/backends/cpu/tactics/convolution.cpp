@@ -5,6 +5,7 @@
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "base/text.h"
+#include "ops/window.h"
 #include "plan/fusion.h"
 
 namespace eaves::cpu {
@@ -15,7 +16,8 @@ Kernel generate(const Match& match, const Site& site, int64_t tile, const Kernel
   StepWriter writer(tile == 1 ? "direct" : "winograd", match, site);
   writer.add(*layer.input);
   writer.set_geometry("convolution", layer);
-  writer.add(tile == 1 ? direct_filters(layer, kernels) : winograd_filters(layer, tile, kernels));
+  writer.add(tile == 1 ? direct_filters(layer, site, kernels) : winograd_filters(layer, tile, kernels));
+  if (tile > 1) writer.add(filter_signs(layer));
   writer.set("tile", tile);
   writer.add_epilogue(*layer.node);
   Kernel kernel = writer.finish();
@@ -60,11 +62,22 @@ class ConvolutionTactic final : public CpuTactic {
       return axis.filter == 3 && axis.stride == 1 && axis.dilation == 1;
     };
     return suits(layer.y) && suits(layer.x) && layer.groups == 1 && layer.in_channels >= kernels().lanes &&
-           site.view(layer.input).dtype == DType::Float32;
+           !is_thin(layer) && site.view(layer.input).dtype == DType::Float32 && has_finite_weights(layer);
   }
 };
 
 }  // namespace
+
+bool is_thin(const LayerGeometry& layer) {
+  constexpr int64_t kMostChannels = 4;
+  return layer.node->is(ops::kConv) && layer.input->dtype() == DType::Float32 && layer.in_channels <= kMostChannels &&
+         layer.taps() > 1 && layer.x.dilation == 1 &&
+         !(layer.is_channelwise() && layer.out_channels == layer.in_channels);
+}
+
+bool reads_planes(const LayerGeometry& layer, const Site& site) {
+  return is_thin(layer) && (layer.in_channels == layer.groups || site.view(layer.input).strides[1] != 1);
+}
 
 std::unique_ptr<Tactic> convolution_tactic(const Kernels& kernels) {
   return std::make_unique<ConvolutionTactic>(kernels);

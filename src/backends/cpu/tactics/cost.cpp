@@ -30,6 +30,8 @@ double overhead_us(const Match& match, const Site& site, const Kernels& kernels)
   return kStepMicroseconds + moved * sizeof(float) / kCacheBytesPerMicrosecond + arithmetic_us(computed, kernels);
 }
 
+double exchange_us(double floats) { return kStepMicroseconds + floats * sizeof(float) / kMemoryBytesPerMicrosecond; }
+
 double window_us(const LayerGeometry& layer, const Site& site, const Kernels& kernels) {
   constexpr double kTapCost = 2;
   return arithmetic_us(kTapCost * optimal(layer.rows() * layer.in_channels * layer.taps(), site), kernels);

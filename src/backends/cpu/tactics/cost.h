@@ -15,6 +15,9 @@ double arithmetic_us(double operations, const Kernels& kernels);
 /// What any step pays: its start, moving what is not constant, and the nodes that do not loop.
 double overhead_us(const Match& match, const Site& site, const Kernels& kernels);
 
+/// The time to hand so many floats from one core to another.
+double exchange_us(double floats);
+
 double window_us(const LayerGeometry& layer, const Site& site, const Kernels& kernels);
 
 /// A way to convolve, and what it takes.

@@ -1,9 +1,12 @@
 #include "backends/cpu/tactics/filters.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "backends/cpu/operations/infinities.h"
 #include "backends/cpu/operations/operand.h"
 #include "backends/cpu/operations/winograd.h"
+#include "backends/cpu/tactics/tactics.h"
 #include "base/elements.h"
 #include "base/math.h"
 #include "base/text.h"
@@ -59,7 +62,7 @@ Tensor transform_filters(const LayerGeometry& layer, int64_t tile, int64_t panel
   return packed;
 }
 
-Tensor pack_filters(const LayerGeometry& layer, bool channels_first, const Kernels& kernels) {
+Tensor pack_filters(const LayerGeometry& layer, bool channels_first, bool is_planar, const Kernels& kernels) {
   const Tensor weights = floats_of(*layer.weights);
   const int64_t channels = layer.in_channels / layer.groups;
   const int64_t columns = layer.out_channels / layer.groups;
@@ -68,11 +71,31 @@ Tensor pack_filters(const LayerGeometry& layer, bool channels_first, const Kerne
   Tensor packed(DType::Float32, {layer.groups, ceil_div(columns, kernels.panel), depth, kernels.panel});
   auto* to = packed.mutable_data<float>();
   const Operand all{DType::Float32, weights.data(), channels_first ? columns : taps, channels_first ? 1 : depth};
-  for (int64_t group = 0; group < layer.groups; ++group)
-    for (int64_t first = 0; first < columns; first += kernels.panel)
-      for (int64_t tap = 0; tap < taps; ++tap, to += channels * kernels.panel)
+  for (int64_t group = 0; group < layer.groups; ++group) {
+    for (int64_t first = 0; first < columns; first += kernels.panel) {
+      for (int64_t place = 0; place < taps; ++place, to += channels * kernels.panel) {
+        const int64_t tap = is_planar ? place % layer.y.filter * layer.x.filter + place / layer.y.filter : place;
         all.shifted((group * columns + first) * all.column_pitch + tap)
             .pack_to(to, channels, std::min(kernels.panel, columns - first), kernels);
+      }
+    }
+  }
+  return packed;
+}
+
+Tensor gather_signs(const LayerGeometry& layer) {
+  const Tensor weights = floats_of(*layer.weights);
+  const int64_t depth = layer.in_channels * layer.taps();
+  Tensor packed(DType::UInt64, {ceil_div(layer.out_channels, kWinogradBlock), depth, 2});
+  for (int64_t column = 0; column < round_up(layer.out_channels, kWinogradBlock); ++column) {
+    Pulls* const pulls = packed.mutable_data<Pulls>() + column / kWinogradBlock * depth;
+    const float* const filter = column < layer.out_channels ? weights.data<float>() + column * depth : nullptr;
+    for (int64_t i = 0; i < depth; ++i) {
+      const float weight = filter != nullptr ? filter[i] : 0;
+      pulls[i].up |= uint64_t{weight >= 0} << column % kWinogradBlock;
+      pulls[i].down |= uint64_t{weight <= 0} << column % kWinogradBlock;
+    }
+  }
   return packed;
 }
 
@@ -85,11 +108,23 @@ Tensor floats_of(const Value& constant) {
   return floats;
 }
 
-PackedConstant direct_filters(const LayerGeometry& layer, const Kernels& kernels) {
+PackedConstant direct_filters(const LayerGeometry& layer, const Site& site, const Kernels& kernels) {
   const bool channels_first = layer.node->is(ops::kMatMul) && !ops::transposes_b(*layer.node);
+  const bool is_planar = reads_planes(layer, site);
   return {{layer.weights},
-          text("{} groups of panels of {}{}", layer.groups, kernels.panel, channels_first ? ", from rows" : ""),
-          [layer, channels_first, &kernels] { return pack_filters(layer, channels_first, kernels); }};
+          text("{} groups of panels of {}{}{}", layer.groups, kernels.panel, channels_first ? ", from rows" : "",
+               is_planar ? ", for planes" : ""),
+          [=, &kernels] { return pack_filters(layer, channels_first, is_planar, kernels); }};
+}
+
+PackedConstant filter_signs(const LayerGeometry& layer) {
+  return {{layer.weights}, "signs", [layer] { return gather_signs(layer); }};
+}
+
+bool has_finite_weights(const LayerGeometry& layer) {
+  const Tensor weights = floats_of(*layer.weights);
+  return std::all_of(weights.data<float>(), weights.data<float>() + weights.element_count(),
+                     [](float weight) { return std::isfinite(weight); });
 }
 
 PackedConstant winograd_filters(const LayerGeometry& layer, int64_t tile, const Kernels& kernels) {

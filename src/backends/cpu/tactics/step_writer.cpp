@@ -6,6 +6,7 @@
 #include "backends/cpu/operations/geometry.h"
 #include "backends/cpu/operations/sink.h"
 #include "backends/cpu/tactics/filters.h"
+#include "backends/cpu/tactics/tactics.h"
 #include "base/elements.h"
 #include "ops/compose.h"
 #include "ops/matmul.h"
@@ -109,6 +110,8 @@ void StepWriter::set_geometry(std::string name, const LayerGeometry& layer) {
   };
   GeometryOf<Expr> geometry{layer.images,      input.strides[0],   axis(layer.y, 2), axis(layer.x, 1),
                             layer.in_channels, layer.out_channels, layer.groups};
+  geometry.is_planar = int64_t{reads_planes(layer, site_)};
+  geometry.channel_pitch = is_thin(layer) ? input.strides[1] : 1;
   if (layer.node->is(ops::kMatMul)) geometry.x.pitch = row_pitch_of(input).value();
   Shape fields;
   geometry.for_each_field([&](const Expr& field) { fields.push_back(field); });

@@ -33,6 +33,10 @@ std::unique_ptr<Tactic> product_tactic(const Kernels& kernels);
 
 /// Whether the window tactic takes a layer.
 bool is_window(const LayerGeometry& layer, const Site& site);
+/// Whether it is a convolution of so few channels that it reads its input in any layout, as a first layer does.
+bool is_thin(const LayerGeometry& layer);
+/// Whether it is thin, and reads each channel by itself.
+bool reads_planes(const LayerGeometry& layer, const Site& site);
 /// Whether it is a matrix product that can be computed in float32.
 bool is_float_product(const Node& node);
 
