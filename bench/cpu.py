@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times eaves on the CPU beside ONNX Runtime and OpenVINO, whichever are installed, in float32 at batch 1.
 
-The runtimes take turns, each in a process of its own, and each keeps its fastest run: other load on the machine only
-ever adds time. The last columns are the faster peer's time over ours, and our distance from the first peer's answer.
+The runtimes take turns, each in a process of its own, and each keeps the median of its best turn: other load on the
+machine only ever adds time. The last columns are the faster peer's time over ours, and our distance from the first
+peer's answer. With --memory, it gives the peak resident memory of a process that answers one request instead.
 """
 
 from __future__ import annotations
@@ -12,6 +13,9 @@ import json
 import math
 import multiprocessing
 import os
+import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -56,7 +60,7 @@ PEERS = {peer.__name__: peer for peer in (onnxruntime, openvino) if find_spec(pe
 
 
 def time_peer(peer: str, model: Path, inputs: Arrays, threads: int) -> tuple[float, Arrays]:
-    """The microseconds of the fastest run within a second, and the outputs."""
+    """The microseconds of the median run within a second, and the outputs."""
     run = PEERS[peer](model, inputs, threads)
     outputs = {name: array.copy() for name, array in run().items()}
     times: list[float] = []
@@ -64,7 +68,7 @@ def time_peer(peer: str, model: Path, inputs: Arrays, threads: int) -> tuple[flo
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return min(times) * 1e6, outputs
+    return statistics.median(times) * 1e6, outputs
 
 
 def random_inputs(model: Path, length: int) -> Arrays:
@@ -79,20 +83,51 @@ def random_inputs(model: Path, length: int) -> Arrays:
     return inputs
 
 
-def compare(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> str:
-    """A row of the table."""
+def build(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> tuple[Path, Arrays, Path]:
+    """An engine for random inputs, those, and their file."""
     inputs = random_inputs(model, arguments.length)
-    engine, given, answers = (folder / f"cpu{suffix}" for suffix in (".engine", "-inputs.npz", "-outputs.npz"))
+    engine, given = folder / "cpu.engine", folder / "cpu-inputs.npz"
     np.savez(given, allow_pickle=False, **inputs)
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
     eaves.build(model, "-o", engine, *shapes, "--cache", "none", *option("--effort", arguments.effort))
+    return engine, inputs, given
+
+
+def peak_mebibytes(*command: object) -> float:
+    # A child's peak starts at its parent's size, so a small process stands between.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", measure, *map(str, command)])) / 1024
+
+
+def compare_memory(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> str:
+    """A row of the table. ONNX Runtime is not charged for Python and NumPy."""
+    engine, _, given = build(eaves, model, folder, arguments)
+    flags = ["-i", given, "--device", "cpu", "--cache", "none", "--threads", arguments.threads]
+    peaks = [peak_mebibytes(eaves.binary, "run", source, *flags) for source in (engine, model)]
+    session = (
+        "import sys, numpy, onnxruntime as ort; options = ort.SessionOptions();"
+        "options.intra_op_num_threads = int(sys.argv[3]);"
+        "ort.InferenceSession(sys.argv[1], options).run(None, dict(numpy.load(sys.argv[2])))"
+    )
+    python = peak_mebibytes(sys.executable, "-c", "import numpy")
+    peaks.append(peak_mebibytes(sys.executable, "-c", session, model, given, arguments.threads) - python)
+    return f"| {model.stem} | {' | '.join(f'{peak:.0f}' for peak in peaks)} |"
+
+
+def compare_times(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> str:
+    """A row of the table."""
+    engine, inputs, given = build(eaves, model, folder, arguments)
+    answers = folder / "cpu-outputs.npz"
     eaves.call("run", engine, "-i", given, "-o", answers)
 
     best = dict.fromkeys(["eaves", *PEERS], math.inf)
     expected: Arrays = {}
     for _ in range(arguments.rounds):
         report = json.loads(eaves.call("bench", engine, "-i", given, "--json", "--threads", arguments.threads))
-        best["eaves"] = min(best["eaves"], report["on_device"]["min_us"])
+        best["eaves"] = min(best["eaves"], report["on_device"]["median_us"])
         for peer in PEERS:
             with multiprocessing.Pool(1) as process:  # Its threads end with it, and so cannot spin on.
                 microseconds, outputs = process.apply(time_peer, (peer, model, inputs, arguments.threads))
@@ -112,15 +147,19 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runtime (default: 5)")
     parser.add_argument("--length", type=int, default=128, help="any free size but the batch (default: 128)")
+    parser.add_argument("--memory", action="store_true", help="compare peak memory with ONNX Runtime's")
     arguments = parser.parse_args()
-    if not PEERS:
+    if not PEERS or (arguments.memory and "onnxruntime" not in PEERS):
         parser.error("there is no peer to compare with; pip install onnxruntime openvino")
     if missing := [name for name in arguments.models if name not in NETWORKS and not Path(name).is_file()]:
         parser.error(f"{', '.join(missing)} is neither a file nor one of {', '.join(NETWORKS)}")
     eaves, files = set_up(arguments)
     files.folder.mkdir(parents=True, exist_ok=True)
 
-    print(f"| Network | eaves, ms | {' | '.join(PEERS)} | Lead | Error |\n|---|{'--:|' * (len(PEERS) + 3)}")
+    compare, titles = compare_times, ["eaves, ms", *PEERS, "Lead", "Error"]
+    if arguments.memory:
+        compare, titles = compare_memory, ["eaves from its engine, MiB", "eaves from the model", "onnxruntime"]
+    print(f"| Network | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
     for name in arguments.models:
         if name in NETWORKS:
             files.prepare({name: []})

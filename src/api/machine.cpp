@@ -18,6 +18,20 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::shared_ptr<Device> open_cpu() {
+  return cpu::open_device(cpu::instruction_set_named(environment("EAVES_CPU_ISA")));
+}
+
+/// Whether a plan has kernels of the CPU whose weights are packed for other instructions than those in use.
+bool needs_other_cpu(const Plan& plan) {
+  return std::ranges::any_of(plan.steps, [&](const Step& step) {
+    const DeviceInfo& device = plan.devices[step.device];
+    return (step.kind == Step::Kind::Compute && !step.graph && device.backend == "cpu" &&
+            device.architecture != open_cpu()->info().architecture) ||
+           std::ranges::any_of(step.regions, needs_other_cpu);
+  });
+}
+
 }  // namespace
 
 DeviceChoice DeviceChoice::parse(std::string_view device) {
@@ -57,7 +71,7 @@ Machine Machine::open(const DeviceChoice& choice, const Reporter& reporter) {
     reporter.notice(text("using the CPU, because no GPU can be used: {}", *why));
   }
   if (choice.kind == Kind::Reference) return {"reference", reference_device(), nullptr};
-  return of(cpu::backend_for(cpu::open_device(cpu::instruction_set_named(environment("EAVES_CPU_ISA")))));
+  return of(cpu::backend_for(open_cpu()));
 }
 
 Machine Machine::of(const std::shared_ptr<Backend>& backend) {
@@ -65,7 +79,9 @@ Machine Machine::of(const std::shared_ptr<Backend>& backend) {
 }
 
 bool Machine::fits(const MachinePlans& plans) const {
-  return plans.machine().backend == info().backend && plans.machine().architecture == info().architecture;
+  return plans.machine().backend == info().backend && plans.machine().architecture == info().architecture &&
+         (info().backend == "cpu" ||
+          std::ranges::none_of(plans.entries, [](const PlanEntry& entry) { return needs_other_cpu(*entry.plan); }));
 }
 
 bool Machine::supersedes(const MachinePlans& plans) const {
@@ -82,7 +98,8 @@ const MachinePlans* Machine::best_fit(std::span<const MachinePlans> cache) const
 
 std::vector<std::shared_ptr<Backend>> Machine::backends() const {
   if (info().backend == "reference") return {backend_ ? backend_ : reference_backend()};
-  return {backend_ ? backend_ : cuda::backend_for(first_), reference_backend()};
+  if (info().backend == "cpu") return {backend_, reference_backend()};
+  return {backend_ ? backend_ : cuda::backend_for(first_), cpu::backend_for(open_cpu()), reference_backend()};
 }
 
 const std::shared_ptr<Device>& Machine::first_device() const {
@@ -96,7 +113,8 @@ const std::shared_ptr<Device>& Machine::first_device() const {
 
 Devices Machine::devices() const {
   if (first_device()->info().backend == "reference") return {first_};
-  return {first_, reference_device()};
+  if (info().backend == "cpu") return {first_, reference_device()};
+  return {first_, open_cpu(), reference_device()};
 }
 
 std::string describe(const DeviceInfo& device) {

@@ -103,7 +103,9 @@ void Source::detach() {
   const std::shared_ptr<std::byte> copy = allocate_zeroed(size, kBufferAlignment);
   parallel_for(ceil_div(size, kPiece), [&](int64_t piece) {
     const int64_t start = piece * kPiece;
-    std::copy_n(mapped.data() + start, std::min(kPiece, size - start), copy.get() + start);
+    const SharedBytes part{mapped.subspan(start, std::min(kPiece, size - start)), content_.owner};
+    std::ranges::copy(part.bytes, copy.get() + start);
+    release_pages(part);
   });
   content_ = {{copy.get(), mapped.size()}, copy};
 }

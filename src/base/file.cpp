@@ -35,6 +35,12 @@ Result checked(Result result) {
                         : cause.message());
 }
 
+struct Unmap {
+  size_t size;
+
+  void operator()(void* mapping) const { munmap(mapping, size); }
+};
+
 class OpenFile {
  public:
   OpenFile(const fs::path& path, int flags) : descriptor_(checked(open(path.c_str(), flags | O_CLOEXEC, 0666))) {}
@@ -51,7 +57,7 @@ class OpenFile {
     void* const start =
         S_ISREG(status.st_mode) ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor_, 0) : MAP_FAILED;
     if (start == MAP_FAILED) return share(read_to_end());  // Pipes and empty files cannot be mapped.
-    return {{static_cast<const std::byte*>(start), size}, {start, [size](void* mapping) { munmap(mapping, size); }}};
+    return {{static_cast<const std::byte*>(start), size}, {start, Unmap{size}}};
   }
 
   void write_and_close(Pieces pieces) {
@@ -112,6 +118,13 @@ SharedBytes map_file(const std::string& path) {
   } catch (const std::system_error& error) {
     refuse("read", path, error.code());
   }
+}
+
+void release_pages(const SharedBytes& part) {
+  static const auto kPage = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (std::get_deleter<Unmap>(part.owner) == nullptr || part.bytes.size() < kPage) return;
+  const size_t before = reinterpret_cast<uintptr_t>(part.bytes.data()) % kPage;
+  madvise(const_cast<std::byte*>(part.bytes.data()) - before, before + part.bytes.size(), MADV_DONTNEED);
 }
 
 void write_file_atomically(const std::string& path, Pieces pieces) {

@@ -23,7 +23,7 @@ bool has_longer(const Option& option, std::span<const Option> options) {
 void audit(Laboratory& laboratory, std::span<const Option> options, std::string_view tactic, const Reporter& reporter) {
   std::vector<Trial> trials;
   for (const Option& option : options)
-    if (tactic.empty() ? option.backend->is_tuned() : option.tactic->name() == tactic && !has_longer(option, options))
+    if (tactic.empty() ? is_tuned(option) : option.tactic->name() == tactic && !has_longer(option, options))
       for (const Candidate& candidate : option.candidates) trials.push_back({&option, &candidate});
   ensure(tactic.empty() || !trials.empty(), "the tactic to check offers a kernel");
   laboratory.generate(trials);

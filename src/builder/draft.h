@@ -38,7 +38,7 @@ struct Draft {
 
   /// Whether it is a back end's work, and not the runtime's.
   bool is_compute(const Node& node) const { return !has_planned_regions(node) && !transfers.contains(&node); }
-  bool takes_any_view(const Node& node) const { return is_compute(node) && backend_of(node).takes_any_view(); }
+  bool takes_any_view(const Node& node) const;
 
   /// Adds an ops::copy whose result is on `to`. It disturbs the graph's order.
   Value* add_copy(Value* value, int to, const Sources& sources);

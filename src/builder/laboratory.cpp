@@ -46,7 +46,7 @@ void Laboratory::generate(std::span<Trial> trials) {
   const Option* option = nullptr;
   std::string problem;
   for (Trial& trial : trials) {
-    if (!trial.option->backend->is_tuned()) continue;
+    if (!is_tuned(*trial.option)) continue;
     if (std::exchange(option, trial.option) != trial.option) problem = problem_key(*option);
     const Kernel& kernel = trial.kernel;
     trial.key =

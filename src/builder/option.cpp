@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
+#include "plan/interpreted.h"
 
 namespace eaves::builder {
 
@@ -34,6 +35,10 @@ void gather_options(const Backend& backend, const Site& site, std::vector<Option
       }
     }
   }
+}
+
+bool is_tuned(const Option& option) {
+  return option.backend->is_tuned() && !runs_own_loop(*option.backend, *option.match.nodes.front());
 }
 
 std::string problem_key(const Option& option) {

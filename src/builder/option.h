@@ -19,6 +19,9 @@ Site site_of(const Draft& draft, int device);
 /// All that a back end's tactics offer, appended to `options`. They refer to the site.
 void gather_options(const Backend& backend, const Site& site, std::vector<Option>& options);
 
+/// Whether its candidates are to be checked, and timed.
+bool is_tuned(const Option& option);
+
 /// A digest of what a match computes, on which views and how precisely. Repeated blocks of a network share theirs.
 std::string problem_key(const Option& option);
 

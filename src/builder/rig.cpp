@@ -55,6 +55,15 @@ Rig::Setup Rig::set_up(const Bindings& sizes) const {
 }
 
 void Rig::upload_constants() {
+  const auto is_aligned = [](const Tensor& tensor) {
+    return reinterpret_cast<uintptr_t>(tensor.data()) % kBufferAlignment == 0;
+  };
+  if (bench_.device().is_host() && std::ranges::all_of(constants_.tensors(), is_aligned)) {
+    for (const Tensor& tensor : constants_.tensors())
+      constant_addresses_.push_back(const_cast<std::byte*>(tensor.data()));  // No step writes to a constant.
+    return;
+  }
+
   const auto size_of = [](const Tensor& tensor) { return static_cast<int64_t>(tensor.byte_size()); };
   int64_t bytes = kAlignment;
   for (const Tensor& tensor : constants_.tensors()) bytes += round_up(size_of(tensor), kAlignment);

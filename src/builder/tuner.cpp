@@ -35,7 +35,7 @@ std::vector<std::span<Trial>> heats_of(std::span<Trial> trials) {
 }  // namespace
 
 Tuner::Method Tuner::method_for(const Option& option) const {
-  return option.backend->is_tuned() && option.backend->device() ? method_ : Method::Compile;
+  return is_tuned(option) && option.backend->device() ? method_ : Method::Compile;
 }
 
 Tuner::Record& Tuner::record_of(const Trial& trial) {

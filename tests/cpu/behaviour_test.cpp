@@ -1,4 +1,6 @@
 // What docs/cpu.md promises: fusion, the accuracy of functions, and what becomes of unusual numbers.
+#include <gmock/gmock.h>
+
 #include <cfloat>
 #include <cmath>
 
@@ -8,6 +10,7 @@
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 
@@ -41,6 +44,24 @@ TEST_F(Fusion, ReadsThroughConcatenationsAndResizes) {
   const Expr place = Expr::argument(0, DType::Int64);
   const Expr between = cast(DType::Float32, place) * 0.3;
   check(ops::resize(g, g.input({3, 7, 9}), {ops::Resizing::Filter::Linear, {3, 22, 31}, {place, between, between}}));
+}
+
+TEST_F(Fusion, AttentionGivesZerosWhereNoKeyIsAllowed) {
+  const auto hide = [](const Expr& score, const Expr& mask) {
+    return select(less(mask, 0), Expr::real(DType::Float32, -INFINITY), score);
+  };
+  const auto repair = [](const Expr& weight) {
+    return select(!equal(weight, weight), Expr::real(DType::Float32, 0), weight);
+  };
+  Value* scores = ops::map(g, hide, ops::matmul(g, g.input({3, 20, 8}), g.input({3, 8, 30})), g.input({3, 20, 1}));
+  EXPECT_EQ(check(ops::matmul(g, ops::map(g, repair, ops::softmax(g, scores, 2)), g.input({3, 30, 8}))),
+            "whole rows of scores");
+}
+
+TEST_F(Fusion, RunsASortBetweenItsKernels) {
+  Value* best = ops::top_k(g, g.conv(g.input({1, 8, 6, 9}), 12), 1, 3, true);
+  EXPECT_THAT(check(g.add(best, best)), testing::HasSubstr("top_k"));
+  for (const Step& step : plan_for(cpu::instruction_set_named(""), g).steps) EXPECT_EQ(step.device, 0);
 }
 
 using Numbers = CpuTest;

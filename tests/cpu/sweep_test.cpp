@@ -144,6 +144,27 @@ TEST_P(Products, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Range(0, 12));
 
+using Attentions = Sweep;
+TEST_P(Attentions, MatchTheReference) {
+  const int64_t heads = between(1, 3);
+  const int64_t depth = between(3, 40);
+  const Expr rows = GetParam() % 3 == 0 ? free_size({"S", 1, 9, 70}) : between(1, 110);
+  const Expr columns = GetParam() == 0 ? rows : GetParam() == 1 ? free_size({"T", 1, 5, 33}) : between(2, 200);
+  const auto by_head = [&](const Expr& length, int64_t width) {
+    return ops::transpose(g, g.input({2, length, heads, width}), {0, 2, 1, 3});
+  };
+  Value* keys = GetParam() % 2 == 0 ? by_head(columns, depth) : g.input({2, 1, depth, columns});
+  Value* scores = ops::matmul(g, by_head(rows, depth), keys, nullptr, GetParam() % 2 == 0);
+  const auto masked = [](const Expr& score, const Expr& mask) {
+    return select(less(mask, -0.5), score - 30, score * 0.3);
+  };
+  scores = ops::map(g, masked, scores, g.input({2, 1, GetParam() < 3 ? 1 : rows, columns}));
+  Value* result = ops::matmul(g, ops::softmax(g, scores, 3), by_head(columns, between(1, 80)));
+  EXPECT_EQ(check(GetParam() % 2 == 0 ? ops::transpose(g, result, {0, 2, 1, 3}) : g.relu(result)),
+            "whole rows of scores");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Attentions, testing::Range(0, 6));
+
 using Reductions = Sweep;
 TEST_P(Reductions, MatchTheReference) {
   Value* x =

@@ -1,5 +1,8 @@
+import re
 import subprocess
 import sys
+
+import pytest
 
 from conftest import BINARY, DEVICE, ROOT
 
@@ -23,6 +26,13 @@ def test_table_goes_on_after_a_failure(tmp_path):
     assert done.returncode == 1
     assert "FAILED build: exit status 1" in done.stdout
     assert "Geometric mean of 1 of 13 ratios" in done.stdout
+
+
+@pytest.mark.parametrize("options", [["--rounds", "1"], ["--memory"]])
+def test_cpu(tmp_path, options):
+    done = run_script("cpu.py", tmp_path, "fcn", "--device", "cpu", *options)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^\| small-fcn( \| [\d.]+){3}", done.stdout, re.MULTILINE)
 
 
 def test_build_times(tmp_path):

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/tactics/tactics.h"
 #include "base/fail.h"
+#include "plan/interpreted.h"
 
 namespace eaves::cpu {
 namespace {
@@ -13,8 +14,10 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(std::shared_ptr<Device> device) : device_(std::move(device)) {
     const Kernels& kernels = *instruction_set_named(info().architecture).kernels;
-    for (const auto make : {map_tactic, convolution_tactic, window_tactic, chain_tactic, product_tactic})
+    for (const auto make :
+         {map_tactic, convolution_tactic, window_tactic, chain_tactic, product_tactic, attention_tactic})
       tactics_.push_back(make(kernels));
+    tactics_.push_back(interpreting_tactic("loop", has_only_a_loop));
   }
 
   const DeviceInfo& info() const override { return device_->info(); }
@@ -22,6 +25,7 @@ class CpuBackend final : public Backend {
 
   /// The reference has loops for the other contractions, which beat their expressions.
   bool accepts(const Node& node) const override {
+    if (has_only_a_loop(node)) return true;
     if (node.has(Trait::Contraction)) return LayerGeometry::of(node) || is_float_product(node);
     return node.primitive->element != nullptr;
   }

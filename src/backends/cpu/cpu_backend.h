@@ -8,7 +8,7 @@ namespace eaves::cpu {
 
 std::shared_ptr<Device> open_device(const InstructionSet& set);
 
-/// `device` comes from open_device(). It refuses what only a host loop computes, so the reference must follow it.
+/// `device` comes from open_device(). It refuses some unusual contractions, so the reference must follow it.
 std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device);
 
 }  // namespace eaves::cpu

@@ -4,6 +4,7 @@
 #include "backends/cpu/operations/operation.h"
 #include "base/fail.h"
 #include "plan/host_device.h"
+#include "plan/interpreted.h"
 
 namespace eaves::cpu {
 namespace {
@@ -16,6 +17,7 @@ std::unique_ptr<Operation> operation_for(const Step& step, const Kernels& kernel
   if (name == "window") return window_operation(step, kernels);
   if (name == "chain") return chain_operation(step, kernels);
   if (name == "product") return product_operation(step, kernels);
+  if (name == "attention") return attention_operation(step, kernels);
   fail(ErrorKind::BadInput, "the engine has a step of the unknown kind '{}'; load it with --replan always", name);
 }
 
@@ -24,7 +26,7 @@ class Sequence final : public Executable {
  public:
   Sequence(std::span<const Step> steps, const Kernels& kernels) : steps_(steps), kernels_(kernels) {
     for (const Step& step : steps) {
-      operations_.push_back(operation_for(step, kernels));
+      operations_.push_back(step.graph ? nullptr : operation_for(step, kernels));
       inputs_.resize(std::max(inputs_.size(), step.inputs.size()));
     }
   }
@@ -32,6 +34,10 @@ class Sequence final : public Executable {
   void enqueue(const Frame& frame, Stream /*stream*/) override {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
+      if (step.graph) {
+        interpret(step, frame);
+        continue;
+      }
       const View& output = step.outputs[0];
       if (std::ranges::any_of(output.shape, [&](const Expr& size) { return evaluate(size, frame.sizes) == 0; }))
         continue;
@@ -47,7 +53,7 @@ class Sequence final : public Executable {
  private:
   std::span<const Step> steps_;
   const Kernels& kernels_;
-  std::vector<std::unique_ptr<Operation>> operations_;
+  std::vector<std::unique_ptr<Operation>> operations_;  ///< Null for a step that is interpreted.
   std::vector<const std::byte*> inputs_;
   std::atomic<bool> fault_ = false;
 };

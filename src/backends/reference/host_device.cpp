@@ -2,27 +2,11 @@
 
 #include "backends/reference/reference.h"
 #include "base/fail.h"
-#include "ops/evaluator.h"
 #include "plan/host_device.h"
+#include "plan/interpreted.h"
 
 namespace eaves {
 namespace {
-
-void interpret(const Step& step, const Frame& frame) {
-  std::vector<Tensor> inputs;
-  inputs.reserve(step.inputs.size());
-  for (const View& view : step.inputs)
-    inputs.push_back(Tensor::borrow(view.dtype, evaluate(view.shape, frame.sizes), address_of(view, frame)));
-
-  const std::vector<Tensor> results = ops::evaluate(*step.graph, inputs, frame.sizes);
-  ensure(results.size() == step.outputs.size(), "a step's graph computes all its outputs");
-  for (size_t i = 0; i < results.size(); ++i) {
-    const View& view = step.outputs[i];
-    ensure(results[i].dtype() == view.dtype && results[i].shape() == evaluate(view.shape, frame.sizes),
-           "a result has the type of its view");
-    std::copy_n(results[i].data(), results[i].byte_size(), address_of(view, frame));
-  }
-}
 
 class Interpreter final : public Executable {
  public:

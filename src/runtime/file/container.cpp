@@ -43,7 +43,8 @@ size_t padding_after(size_t size) { return -size % kAlignment; }
 size_t padded(size_t size) { return size + padding_after(size); }
 
 /// A blob's checksum is the hash of the hashes of its pieces, so that even a single one keeps all processors busy.
-std::vector<uint64_t> checksums(std::span<const Bytes> blobs) {
+/// Blobs in a `mapping` do not stay in memory for having been checked: most are never read again.
+std::vector<uint64_t> checksums(std::span<const Bytes> blobs, const std::shared_ptr<const void>& mapping = nullptr) {
   std::vector<Bytes> pieces;
   std::vector<size_t> starts = {0};
   for (const Bytes blob : blobs) {
@@ -52,7 +53,10 @@ std::vector<uint64_t> checksums(std::span<const Bytes> blobs) {
     starts.push_back(pieces.size());
   }
   std::vector<uint64_t> hashes(pieces.size());
-  parallel_for(std::ssize(pieces), [&](int64_t i) { hashes[i] = hash_bytes(pieces[i]); });
+  parallel_for(std::ssize(pieces), [&](int64_t i) {
+    hashes[i] = hash_bytes(pieces[i]);
+    release_pages({pieces[i], mapping});
+  });
 
   std::vector<uint64_t> sums;
   for (size_t i = 0; i < blobs.size(); ++i)
@@ -170,7 +174,7 @@ void ContainerReader::open_blobs(std::vector<Extent> extents) {
     contents.push_back(take(rest, extent.size));
   }
   if (!rest.empty()) damaged("its index does not account for its last bytes");
-  if (!std::ranges::equal(checksums(contents), extents, {}, {}, &Extent::checksum))
+  if (!std::ranges::equal(checksums(contents, file_.owner), extents, {}, {}, &Extent::checksum))
     damaged("its weights or plans do not match their checksums");
 }
 

@@ -34,7 +34,8 @@ class Machine {
     for (int64_t axis = 0; axis < axes; ++axis) extents_[axis].integer = evaluate(program.extents[axis], call.sizes);
   }
 
-  void run(const Rectangle& strip, const float* argument, int64_t argument_pitch) {
+  /// The results go to `replaced`, which is laid out as the argument is, or else to the step's output.
+  void run(const Rectangle& strip, const float* argument, int64_t argument_pitch, float* replaced) {
     block_ = strip;
     block_.rows = std::min(row_size_, strip.rows);
     argument_pitch_ = argument_pitch;
@@ -45,7 +46,11 @@ class Machine {
       argument_ = argument + done * argument_pitch;
       count_rows();
       execute(program_.each_block);
-      store();
+      if (replaced == nullptr)
+        store();
+      else
+        call_.kernels.copy_rows(replaced + done * argument_pitch, argument_pitch, floats(program_.value),
+                                block_.columns, block_.rows, block_.columns);
     }
   }
 
@@ -252,10 +257,8 @@ class Machine {
   int64_t argument_pitch_ = 0;
 };
 
-}  // namespace
-
-void run(const Program& program, const Call& call, const Rectangle& part, const float* argument,
-         int64_t argument_pitch) {
+void run_strips(const Program& program, const Call& call, const Rectangle& part, const float* argument,
+                int64_t argument_pitch, float* replaced) {
   const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements);
   const int64_t rows = std::clamp<int64_t>(kBlockElements / std::max<int64_t>(columns, 1), 1, kMostRows);
   std::optional<FlushDenormals> flushing;
@@ -264,9 +267,20 @@ void run(const Program& program, const Call& call, const Rectangle& part, const 
   int64_t done = 0;
   do {
     machine.run({part.first_row, part.rows, part.first_column + done, std::min(columns, part.columns - done)},
-                argument != nullptr ? argument + done : nullptr, argument_pitch);
+                argument != nullptr ? argument + done : nullptr, argument_pitch, replaced);
     done += columns;
   } while (done < part.columns);
+}
+
+}  // namespace
+
+void run(const Program& program, const Call& call, const Rectangle& part, const float* argument,
+         int64_t argument_pitch) {
+  run_strips(program, call, part, argument, argument_pitch, nullptr);
+}
+
+void run_in_place(const Program& program, const Call& call, const Rectangle& part, float* rows, int64_t pitch) {
+  run_strips(program, call, part, rows, pitch, rows);
 }
 
 }  // namespace eaves::cpu

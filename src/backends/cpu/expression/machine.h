@@ -31,4 +31,7 @@ inline constexpr int64_t kBlockElements = 768;
 void run(const Program& program, const Call& call, const Rectangle& part, const float* argument = nullptr,
          int64_t argument_pitch = 0);
 
+/// The same for whole rows of float32, whose results replace their Argument.
+void run_in_place(const Program& program, const Call& call, const Rectangle& part, float* rows, int64_t pitch);
+
 }  // namespace eaves::cpu

@@ -212,17 +212,18 @@ class Compiler {
 
 }  // namespace
 
-Formula Formula::read(const Attributes& parameters) {
-  return {parameters.get<Expr>("value"), parameters.get<Expr>("position"), parameters.get<Shape>("variables"),
-          parameters.get<Shape>("extents"), parameters.get<int64_t>("whole_rows") != 0};
+Formula Formula::read(const Attributes& parameters, const std::string& prefix) {
+  return {parameters.get<Expr>(prefix + "value"), parameters.get<Expr>(prefix + "position"),
+          parameters.get<Shape>(prefix + "variables"), parameters.get<Shape>(prefix + "extents"),
+          parameters.get<int64_t>(prefix + "whole_rows") != 0};
 }
 
-void Formula::write(Attributes& parameters) const {
-  parameters.set("value", value);
-  parameters.set("position", position);
-  parameters.set("variables", variables);
-  parameters.set("extents", extents);
-  parameters.set("whole_rows", int64_t{whole_rows});
+void Formula::write(Attributes& parameters, const std::string& prefix) const {
+  parameters.set(prefix + "value", value);
+  parameters.set(prefix + "position", position);
+  parameters.set(prefix + "variables", variables);
+  parameters.set(prefix + "extents", extents);
+  parameters.set(prefix + "whole_rows", int64_t{whole_rows});
 }
 
 Program compile(const Formula& formula, const Kernels& kernels) { return Compiler(formula, kernels).compile(); }

@@ -10,6 +10,9 @@
 
 namespace eaves::cpu {
 
+/// For `whole_rows`: a row of each register must stay in the second cache.
+inline constexpr int64_t kLongestRow = 16384;
+
 /// What to compute, as a step stores it.
 struct Formula {
   /// Its Load of slot i reads the step's input i at a single index, which counts elements from the view's start. Its
@@ -23,8 +26,9 @@ struct Formula {
   /// Whether blocks hold whole rows, so that a reduction as long as a row can run along the columns.
   bool whole_rows = false;
 
-  static Formula read(const Attributes& parameters);
-  void write(Attributes& parameters) const;
+  /// A step's second formula needs a prefix for its parameters.
+  static Formula read(const Attributes& parameters, const std::string& prefix = "");
+  void write(Attributes& parameters, const std::string& prefix = "") const;
 };
 
 /// How a register holds its values.

@@ -26,6 +26,7 @@ std::unique_ptr<Operation> winograd_operation(const Step& step, const Kernels& k
 std::unique_ptr<Operation> window_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> chain_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> product_operation(const Step& step, const Kernels& kernels);
+std::unique_ptr<Operation> attention_operation(const Step& step, const Kernels& kernels);
 
 /// So many weights stay in the second cache while activations stream through it.
 inline constexpr int64_t kCachedFloats = 32 << 10;

@@ -9,8 +9,6 @@
 namespace eaves::cpu {
 namespace {
 
-/// A whole row of each register must stay in the second cache.
-constexpr int64_t kLongestRow = 16384;
 constexpr size_t kMostNodes = 24;
 
 /// The axis along which a node reduces last, if whole rows of it fit into a block.
@@ -142,7 +140,7 @@ class MapTactic final : public CpuTactic {
   explicit MapTactic(const Kernels& kernels) : CpuTactic("map", kernels) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (anchor.has(Trait::Contraction)) return {};
+    if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr) return {};
     if (const std::optional<LayerGeometry> layer = LayerGeometry::of(anchor); layer && is_window(*layer, site))
       return {};
     std::vector<Match> matches;

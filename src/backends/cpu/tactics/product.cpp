@@ -10,12 +10,8 @@ namespace {
 Kernel generate(const Match& match, const Site& site) {
   const Node& node = anchor_of(match);
   StepWriter writer("product", match, site);
-  writer.add(*node.inputs[0]);
-  writer.add(*node.inputs[1]);
-  Shape b_strides = writer.view_of(*node.inputs[1]).strides;
-  if (ops::transposes_b(node)) std::swap(b_strides.end()[-2], b_strides.back());
-  writer.set("a_strides", writer.view_of(*node.inputs[0]).strides);
-  writer.set("b_strides", b_strides);
+  writer.add_matrices("a", node, 0);
+  writer.add_matrices("b", node, 1);
   writer.add_epilogue(node);
   return writer.finish();
 }

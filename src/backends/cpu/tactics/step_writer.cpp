@@ -81,7 +81,7 @@ View StepWriter::view_of(const Value& value) const {
                         : site_.view(&value);
 }
 
-Formula StepWriter::formula_at(const Index& index, const Node* computed) {
+Expr StepWriter::element_of(const Value& result, const Index& index, const Node* computed) {
   const auto boundary = [&](const Value& value, const Index& at, const Expr& guard) -> std::optional<Expr> {
     if (computed != nullptr && value.producer == computed)
       return cast(value.dtype(), Expr::argument(0, DType::Float32));
@@ -90,9 +90,22 @@ Formula StepWriter::formula_at(const Index& index, const Node* computed) {
     const auto slot = static_cast<int>(slots_.contains(&value) ? slots_.at(&value) : add(value));
     return cast(value.dtype(), Expr::load(slot, view.dtype, std::array{dot(at, view.strides)}, guard));
   };
+  return ops::compose(result, index, boundary);
+}
+
+Formula StepWriter::formula_at(const Index& index, const Node* computed) {
   const View output = view_of(*match_.outputs[0]);
-  return {.value = cast(output.dtype, ops::compose(*match_.outputs[0], index, boundary)),
+  return {.value = cast(output.dtype, element_of(*match_.outputs[0], index, computed)),
           .position = dot(index, output.strides)};
+}
+
+void StepWriter::add_matrices(const std::string& name, const Node& product, size_t operand) {
+  const Shape& shape = product.output()->shape();
+  Shape strides = view_of(*product.inputs[operand]).strides;
+  if (operand == 1 && ops::transposes_b(product)) std::swap(strides.end()[-2], strides.back());
+  set(name, add(*product.inputs[operand]));
+  set(name + "_batches", Shape(shape.begin(), shape.end() - 2));
+  set(name + "_strides", std::move(strides));
 }
 
 void StepWriter::set_geometry(std::string name, const LayerGeometry& layer) {

@@ -19,9 +19,14 @@ class StepWriter {
   /// How the step sees one of the match's inputs or its output.
   View view_of(const Value& value) const;
 
-  /// The match's result at `index`, and where it goes. The result of `computed`, if there is one, is the Argument.
+  /// An element of a value within the match. The result of `computed`, if there is one, is the Argument.
+  Expr element_of(const Value& result, const Index& index, const Node* computed);
+  /// That of the match's result, and where it goes.
   Formula formula_at(const Index& index, const Node* computed = nullptr);
-  void set(const Formula& formula) { formula.write(kernel_.parameters); }
+  void set(const Formula& formula, const std::string& prefix = "") { formula.write(kernel_.parameters, prefix); }
+
+  /// Describes an operand of a matrix product for a BatchedOperand.
+  void add_matrices(const std::string& name, const Node& product, size_t operand);
 
   /// An input that the step itself computes is taken to be dense, with its channels last.
   void set_geometry(std::string name, const LayerGeometry& layer);

@@ -30,6 +30,8 @@ std::unique_ptr<Tactic> window_tactic(const Kernels& kernels);
 std::unique_ptr<Tactic> chain_tactic(const Kernels& kernels);
 /// The other matrix products.
 std::unique_ptr<Tactic> product_tactic(const Kernels& kernels);
+/// Two products and the softmax between them.
+std::unique_ptr<Tactic> attention_tactic(const Kernels& kernels);
 
 /// Whether the window tactic takes a layer.
 bool is_window(const LayerGeometry& layer, const Site& site);
