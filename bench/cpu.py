@@ -71,12 +71,14 @@ def time_peer(peer: str, model: Path, inputs: Arrays, threads: int) -> tuple[flo
     return statistics.median(times) * 1e6, outputs
 
 
-def random_inputs(model: Path, length: int) -> Arrays:
-    """Normal floats, and ones for integers. A free first axis is 1, and any other is `length`."""
+def random_inputs(model: Path, length: int, shapes: list[str]) -> Arrays:
+    """Normal floats, and ones for integers. A free first axis is 1, and any other is `length`, unless `shapes` says."""
+    given = {name: [int(size) for size in sizes.split("x")] for name, _, sizes in (s.rpartition("=") for s in shapes)}
     inputs: Arrays = {}
     for value in onnx.load(model, load_external_data=False).graph.input:
         tensor = value.type.tensor_type
         shape = [axis.dim_value or (length if position else 1) for position, axis in enumerate(tensor.shape.dim)]
+        shape = given.get(value.name, shape)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         values = np.random.default_rng(1).standard_normal(shape) if dtype.kind == "f" else np.ones(shape)
         inputs[value.name] = values.astype(dtype)
@@ -85,7 +87,7 @@ def random_inputs(model: Path, length: int) -> Arrays:
 
 def build(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> tuple[Path, Arrays, Path]:
     """An engine for random inputs, those, and their file."""
-    inputs = random_inputs(model, arguments.length)
+    inputs = random_inputs(model, arguments.length, arguments.shape)
     engine, given = folder / "cpu.engine", folder / "cpu-inputs.npz"
     np.savez(given, allow_pickle=False, **inputs)
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
@@ -147,6 +149,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runtime (default: 5)")
     parser.add_argument("--length", type=int, default=128, help="any free size but the batch (default: 128)")
+    parser.add_argument("--shape", action="append", default=[], help="an input's, as NAME=1x3x224x224")
     parser.add_argument("--memory", action="store_true", help="compare peak memory with ONNX Runtime's")
     arguments = parser.parse_args()
     if not PEERS or (arguments.memory and "onnxruntime" not in PEERS):

@@ -134,6 +134,16 @@ TEST(File, AMappingOutlivesItsReplacement) {
   EXPECT_EQ(folder.file_count(), 1);
 }
 
+TEST(File, ReleasingPagesLosesNothing) {
+  const TemporaryFolder folder;
+  const std::string content(100'000, 'x');
+  const SharedBytes mapped = map_file(folder.write("a", content));
+  for (const SharedBytes& whole : {mapped, share({mapped.bytes.begin(), mapped.bytes.end()})}) {
+    release_pages({whole.bytes.subspan(5, 90'000), whole.owner});
+    EXPECT_EQ(std::string_view(reinterpret_cast<const char*>(whole.bytes.data()), whole.bytes.size()), content);
+  }
+}
+
 TEST(File, ReplacingKeepsLinksAndPermissions) {
   namespace fs = std::filesystem;
   const TemporaryFolder folder;

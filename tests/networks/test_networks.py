@@ -5,6 +5,7 @@ import platform
 import re
 from collections import Counter
 
+import onnx
 import pytest
 
 import models
@@ -90,6 +91,15 @@ def test_compiles_for_hopper(eaves, name, precision):
     layers = sum(kinds[kind] for kind in ("Conv", "Gemm", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"))
     launches = int(re.search(r"(\d+) launch", summary)[1])
     assert 0 < launches <= layers + 1 + len(network(name).graph.output)
+
+
+@pytest.mark.nvrtc
+def test_host_steps_of_a_gpu_plan_use_the_cpu_back_end(eaves):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 26]> g (float[4] x) => (int32[4] y) {r = Relu(x) y = BitCast<to=6>(r)}'
+    )
+    log = eaves.command("build", model, "-o", "model.engine", "--target", "sm_90", "--verbose").stderr
+    assert re.findall(r"^ *\d+ +(\w+) +(?:map|loop) ", log, re.MULTILINE) == ["cuda", "cpu"]
 
 
 @pytest.mark.gpu

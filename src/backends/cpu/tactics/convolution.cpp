@@ -40,12 +40,18 @@ class ConvolutionTactic final : public CpuTactic {
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
     const LayerGeometry layer = LayerGeometry::of(anchor_of(match)).value();
     std::vector<Method> methods{Method::of(layer, 1, site, kernels())};
-    if (suits_winograd(layer, site))
-      methods.insert(methods.end(), {Method::of(layer, 2, site, kernels()), Method::of(layer, 4, site, kernels())});
-
     // Timed by itself, a layer finds its weights in the last cache, as it will not in a network. So large ones must win
     // by their estimate.
     constexpr double kCachedWeightBytes = 1 << 20;
+    if (suits_winograd(layer, site)) {
+      methods.push_back(Method::of(layer, 2, site, kernels()));
+      // The larger tile makes four times the weights, which few tiles hardly repay.
+      constexpr double kFewestPixels = 32 * 4 * 4;
+      const Method larger = Method::of(layer, 4, site, kernels());
+      if (larger.weight_bytes <= kCachedWeightBytes || optimal(layer.rows(), site) >= kFewestPixels)
+        methods.push_back(larger);
+    }
+
     const double best_us = std::ranges::min(methods, {}, &Method::us).us;
     std::vector<Candidate> candidates;
     for (const auto& [tile, weight_bytes, us] : methods)
