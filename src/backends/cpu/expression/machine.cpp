@@ -262,7 +262,7 @@ void run_strips(const Program& program, const Call& call, const Rectangle& part,
   const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements);
   const int64_t rows = std::clamp<int64_t>(kBlockElements / std::max<int64_t>(columns, 1), 1, kMostRows);
   std::optional<FlushDenormals> flushing;
-  if (program.has_arithmetic) flushing.emplace();
+  if (program.flushes_denormals) flushing.emplace();
   Machine machine(program, call, rows, columns);
   int64_t done = 0;
   do {

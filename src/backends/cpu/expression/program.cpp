@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -19,6 +20,15 @@ bool is_arithmetic(Op op) {
   using enum Op;
   constexpr std::array kArithmetic{Add, Sub, Mul, Div, Sqrt, Exp, Sigmoid, Tanh, Erf};
   return std::ranges::find(kArithmetic, op) != kArithmetic.end();
+}
+
+/// Such a formula means to work with them, as a cast to the smallest powers of two does.
+bool names_a_denormal(const Expr& formula) {
+  bool found = false;
+  visit(formula, [&](const Expr& part) {
+    found |= part.is_constant() && part->real != 0 && std::abs(part->real) < std::numeric_limits<float>::min();
+  });
+  return found;
 }
 
 class Compiler {
@@ -42,6 +52,7 @@ class Compiler {
     program_.each_block = std::move(scopes_[kBlockScope].code);
     program_.extents = formula_.extents;
     program_.whole_rows = formula_.whole_rows;
+    program_.flushes_denormals = has_arithmetic_ && !names_a_denormal(formula_.value);
     return std::move(program_);
   }
 
@@ -147,7 +158,7 @@ class Compiler {
     const bool is_on_floats = expr->operands.back().dtype() == DType::Float32;
     const VectorFunction function = is_on_floats ? kernels_.function_for(expr.op()) : nullptr;
     const Form form = function != nullptr ? Form::Float : Form::Wide;
-    program_.has_arithmetic |= function != nullptr && is_arithmetic(expr.op());
+    has_arithmetic_ |= function != nullptr && is_arithmetic(expr.op());
     for (Result& operand : operands) operand = as(form, operand);
     return place({.kind = function != nullptr ? Kind::Vectors : Kind::Scalars, .expr = expr, .function = function},
                  form, operands);
@@ -174,7 +185,7 @@ class Compiler {
     const Expr& variable = reduce.operand(0);
     const Expr& body = reduce.operand(2);
     const bool is_on_floats = reduce.dtype() == DType::Float32;
-    program_.has_arithmetic |= is_on_floats && is_arithmetic(reduce->combiner);
+    has_arithmetic_ |= is_on_floats && is_arithmetic(reduce->combiner);
     Instruction instruction{.expr = reduce, .identity = scalar_of(identity_of(reduce->combiner, reduce.dtype()))};
 
     // Of nested loops the innermost is folded, since it runs along the axis that varies fastest.
@@ -208,6 +219,7 @@ class Compiler {
   const Kernels& kernels_;
   std::vector<Scope> scopes_;
   Program program_;
+  bool has_arithmetic_ = false;  ///< On float32 vectors, where denormals would be slow.
 };
 
 }  // namespace

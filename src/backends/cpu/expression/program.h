@@ -78,7 +78,7 @@ struct Program {
   Register value, position, step;
   Shape extents;
   bool whole_rows = false;
-  bool has_arithmetic = false;  ///< On float32 vectors, where denormals would be slow.
+  bool flushes_denormals = false;
 };
 
 Program compile(const Formula& formula, const Kernels& kernels);
