@@ -35,7 +35,7 @@ add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitial
 
 include(cmake/Components.cmake)
 
-foreach(folder base model ir ops formats/common formats/onnx formats/tensorflow passes plan backends/reference backends/cpu backends/cuda builder runtime api cli)
+foreach(folder base model ir ops formats/common formats/onnx formats/tensorflow passes plan backends/reference backends/cpu backends/cuda builder runtime explain api cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "arrays.h"
+#include "explain.h"
 
 namespace eaves::python {
 namespace {
@@ -241,6 +242,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(raise_in_python);
   nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
   define_engine(module);
+  define_explanations(module);
   nb::class_<ArrayContext>(module, "Context")
       .def(nb::init<const Engine&>())
       .def("output_shapes", &ArrayContext::output_shapes)

@@ -7,6 +7,7 @@ outputs = engine.run({"image": array})
 from . import _core
 from ._build import build, load
 from ._engine import Context, Engine
+from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._sizes import Profile, SizeRange
 from .errors import BadInputError, CancelledError, Error, InternalError, ResourceError, UnsupportedError, UsageError
@@ -14,11 +15,16 @@ from .errors import BadInputError, CancelledError, Error, InternalError, Resourc
 __version__ = _core.version()
 
 __all__ = [
+    "Advice",
     "BadInputError",
     "CancelledError",
+    "Comparison",
     "Context",
     "Engine",
     "Error",
+    "ExplainedNode",
+    "ExplainedStep",
+    "Explanation",
     "InternalError",
     "Options",
     "PlanInfo",
@@ -31,4 +37,5 @@ __all__ = [
     "UsageError",
     "build",
     "load",
+    "sweep",
 ]

@@ -70,9 +70,11 @@ def build(
     if isinstance(outputs, str):
         raise UsageError(f"outputs is a list of names; give [{outputs!r}]")
     first = [Profile(shapes or {}, dims or {})] if shapes or dims else []
+    content, is_path = _open(model)
     return Engine(
         _core.build(
-            *_open(model),
+            content,
+            is_path,
             _common(device, cache, threads, progress),
             precision,
             [to_plain(profile) for profile in (*first, *profiles)],
@@ -83,7 +85,8 @@ def build(
             dict(metadata or {}),
             signature or "",
             [tags] if isinstance(tags, str) else tags,
-        )
+        ),
+        content if is_path else b"",
     )
 
 
@@ -97,4 +100,6 @@ def load(
     progress: Progress | None = None,
 ) -> Engine:
     """Opens a saved engine. Where none of its plans fits this machine, one is built, unless `replan` is "never"."""
-    return Engine(_core.load(*_open(engine), _common(device, cache, threads, progress), replan))
+    content, is_path = _open(engine)
+    core = _core.load(content, is_path, _common(device, cache, threads, progress), replan)
+    return Engine(core, content if is_path else b"", is_loaded=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core
 from ._arrays import exported, from_host_array, library_of, stream_handle, to_host_array
+from ._explain import Explanation
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._sizes import SizeRange, from_plain
 from .errors import BadInputError, UsageError
@@ -50,8 +51,9 @@ def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
 class Engine:
     """A built network, from `build` or `load`. Threads may share it."""
 
-    def __init__(self, core: _core.Engine) -> None:
+    def __init__(self, core: _core.Engine, path: bytes = b"", *, is_loaded: bool = False) -> None:
         self._core = core
+        self._origin = (path, is_loaded)
         self._idle_contexts: list[_core.Context] = []
         self.inputs = _describe(core.inputs())
         self.outputs = _describe(core.outputs())
@@ -79,6 +81,18 @@ class Engine:
             return self._run_in_place(context, inputs)
         finally:
             self._idle_contexts.append(context)
+
+    def explain(self, inputs: Mapping[str, Any] | None = None, *, baseline: bool = False) -> Explanation:
+        """Times a request, for about a second, and says why it takes that long.
+
+        `inputs` are arrays on the host, and those that are left out are generated. `baseline` also builds and times
+        the model with one kernel a node. An engine for a described target gives estimates.
+        """
+        if _is_on_gpu(inputs or {}):
+            raise UsageError("explain times transfers too, so its inputs must be on the host; copy them there")
+        arrays = {name: to_host_array(name, value) for name, value in (inputs or {}).items()}
+        interruptible = _core.CommonOptions("", "", 0, lambda *_: True)  # Running it lets Ctrl-C through.
+        return Explanation(_core.explain(self._core, arrays, interruptible, *self._origin, baseline))
 
     def create_context(self) -> Context:
         return Context(self)

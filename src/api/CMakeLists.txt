@@ -1,9 +1,9 @@
 include(GNUInstallDirs)
 
-eaves_component(api USES eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cpu eaves_cuda)
+eaves_component(api USES eaves_explain eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cpu eaves_cuda)
 
-# libeaves.so takes whole the two components that define public names, and from the others what those need.
-add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_base>)
+# libeaves.so takes whole the components that define public names, and from the others what those need.
+add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_explain> $<TARGET_OBJECTS:eaves_base>)
 target_include_directories(eaves_shared INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(eaves_shared PRIVATE eaves_api)
 # It is never unloaded, because the thread pool's workers sleep inside it.

@@ -5,6 +5,7 @@
 #include "api/guard.h"
 #include "api/import.h"
 #include "api/profiles.h"
+#include "api/sketch.h"
 #include "api/source.h"
 #include "backends/cuda/cuda_backend.h"
 
@@ -12,14 +13,17 @@ namespace eaves {
 namespace api {
 namespace {
 
-Machine machine_for(const BuildOptions& options, const Reporter& reporter) {
+enum class Purpose { Engine, Sketch };
+
+Machine machine_for(const BuildOptions& options, Purpose purpose, const Reporter& reporter) {
   using Kind = DeviceChoice::Kind;
   const DeviceChoice choice = DeviceChoice::parse(options.device);
   if (options.target.empty()) return Machine::open(choice, reporter);
   if (choice.kind == Kind::Cpu || choice.kind == Kind::Reference)
     fail(ErrorKind::Usage, "the target {} is a GPU, but the device is '{}'; drop one of the two", options.target,
          options.device);
-  return Machine::of(cuda::backend_for_target(options.target));
+  return purpose == Purpose::Sketch ? sketching_machine(options.target)
+                                    : Machine::of(cuda::backend_for_target(options.target));
 }
 
 Recipe recipe_of(const BuildOptions& options, const Machine& machine) {
@@ -39,11 +43,11 @@ std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<cons
   return store;
 }
 
-Engine build_model(Source source, const BuildOptions& options, const Reporter& reporter) {
+Engine build_model(Source source, const BuildOptions& options, Purpose purpose, const Reporter& reporter) {
   source.detach();
   onnx::Files files;
   Model model = source.read_model(options, &files);
-  Machine machine = machine_for(options, reporter);
+  Machine machine = machine_for(options, purpose, reporter);
   const ImportedModel imported = import_model(std::move(model), options, reporter, files);
   EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};
   auto store = plan_profiles(std::move(contents), imported.profiles, std::move(machine), options);
@@ -71,11 +75,11 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
   return options;
 }
 
-Engine build_engine(const Source& source, const BuildOptions& given, const Reporter& reporter) {
+Engine build_engine(const Source& source, const BuildOptions& given, Purpose purpose, const Reporter& reporter) {
   EngineContents contents = source.read_engine();
   const BuildOptions options = inherit(given, contents);
   if (options.target.empty()) DeviceChoice::parse(options.device).check_for(contents);
-  Machine machine = machine_for(options, reporter);
+  Machine machine = machine_for(options, purpose, reporter);
   std::vector<Ranges> profiles;
   for (const Profile& profile : options.profiles)
     profiles.push_back(resolve(profile, declarations_of(*contents.network)));
@@ -97,18 +101,24 @@ Engine build_engine(const Source& source, const BuildOptions& given, const Repor
 }
 
 template <class Origin>
-Engine build_from(Origin&& origin, const BuildOptions& options) {
+Engine build_from(Origin&& origin, const BuildOptions& options, Purpose purpose = Purpose::Engine) {
   return guarded(options.threads, [&] {
     if (options.effort < 0 || options.effort > 3)
       fail(ErrorKind::Usage, "the effort is {}; give one from 0 to 3", options.effort);
     const Reporter reporter(options.log);
     Source source(std::forward<Origin>(origin));
-    return source.is_engine() ? build_engine(source, options, reporter)
-                              : build_model(std::move(source), options, reporter);
+    return source.is_engine() ? build_engine(source, options, purpose, reporter)
+                              : build_model(std::move(source), options, purpose, reporter);
   });
 }
 
 }  // namespace
+
+Engine sketch(const std::string& path, BuildOptions options) {
+  options.cache = "none";
+  return build_from(path, options, Purpose::Sketch);
+}
+
 }  // namespace api
 
 Engine build(const std::string& path, const BuildOptions& options) { return api::build_from(path, options); }

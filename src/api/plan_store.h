@@ -27,6 +27,8 @@ class PlanStore {
   PlanStore(std::shared_ptr<const Network> variant, const PlanStore& parent);
 
   const Network& network() const { return *contents_.network; }
+  /// The network and the recipe, to plan anew.
+  EngineContents bare_contents() const { return {.network = contents_.network, .recipe = contents_.recipe}; }
   const Machine& machine() const { return machine_; }
   std::span<const Stage> stages() const { return stages_; }
   /// Whether requests must bind ops::nonce().

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/outline.h"
 #include "base/fail.h"
 #include "model/prune.h"
 #include "runtime/signature.h"
@@ -129,7 +130,9 @@ std::shared_ptr<const Variant> Variants::variant_for(const onnx::Request& reques
 
 std::shared_ptr<const Variant> Variants::lower(const onnx::Request& request, std::string description) const {
   onnx::Lowered lowered = onnx::lower_for(model(), request);
-  auto network = std::make_shared<const Network>(Network{.graph = std::move(lowered.graph)});
+  Outline outline = outline_of(model(), lowered.graph);
+  auto network =
+      std::make_shared<const Network>(Network{.graph = std::move(lowered.graph), .outline = std::move(outline)});
   Variant variant{std::move(description), std::move(lowered.premises), lowered.is_question,
                   std::make_unique<PlanStore>(std::move(network), parent_)};
 

@@ -45,21 +45,23 @@ class Parser {
     declare_build(add_command(Command::Build, "build", "Build a model into an engine, or tune an engine again"));
     declare_run(add_command(Command::Run, "run", "Run a model or an engine on arrays or pictures"));
     declare_bench(add_command(Command::Bench, "bench", "Time a model or an engine"));
+    declare_explain(add_command(Command::Explain, "explain", "Say why a model or an engine takes the time it takes"));
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(set_versus_aside(argc, argv), argv);
     } catch (const CLI::Success& request) {
       app_.exit(request);
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
       if (app_.get_subcommands().empty())
-        fail(ErrorKind::Usage, "'{}' is not a command; choose build, run or bench, or see 'eaves --help'", argv[1]);
+        fail(ErrorKind::Usage, "'{}' is not a command; choose build, run, bench or explain, or see 'eaves --help'",
+             argv[1]);
       fail(ErrorKind::Usage, "{}; see 'eaves {} --help'", error.what(), app_.get_subcommands()[0]->get_name());
     }
     if (app_.get_subcommands().empty())
-      fail(ErrorKind::Usage, "name a command: build, run or bench; see 'eaves --help'");
+      fail(ErrorKind::Usage, "name a command: build, run, bench or explain; see 'eaves --help'");
     interpret(*app_.get_subcommands()[0]);
     return arguments_;
   }
@@ -139,6 +141,34 @@ class Parser {
   void declare_bench(CLI::App& command) {
     command.add_flag("--json", arguments_.json, "Print one JSON object");
     declare_requests(command);
+  }
+
+  void declare_explain(CLI::App& command) {
+    ExplainArguments& explain = arguments_.explain;
+    command.add_flag("--all", explain.all, "List every step and every node");
+    command.add_flag("--json", arguments_.json, "Print one JSON object");
+    add(command, "--html", explain.html, "FILE", "Write a page with plots, a timeline and the graph");
+    add(command, "--trace", explain.trace, "FILE", "Write the timeline for Perfetto");
+    command.add_flag("--baseline", explain.baseline, "Also time it with one kernel a node");
+    add(command, "--sweep", explain.sweep, "SETTING=A,B", "Compare values of batch, size, precision or a dimension");
+    add(command, "--versus", explain.versus, "OTHER ...", "Compare with another; the options after it are its own");
+    declare_requests(command);
+    add(command, "--target", arguments_.build.target, "GPU", "Estimate for a GPU that need not be here, such as t4")
+        ->group(kMachine);
+  }
+
+  /// What follows --versus is a command line of its own. Returns the number of words before it.
+  int set_versus_aside(int argc, const char* const* argv) {
+    constexpr std::string_view kJoined = "--versus=";
+    for (int i = 2; i < argc && std::string_view(argv[1]) == "explain"; ++i) {
+      const std::string_view word = argv[i];
+      Words& rest = arguments_.explain.versus;
+      if (word.starts_with(kJoined)) rest.emplace_back(word.substr(kJoined.size()));
+      if (rest.empty() && (word != "--versus" || i + 1 == argc)) continue;
+      rest.insert(rest.end(), argv + i + 1, argv + argc);
+      return i;
+    }
+    return argc;
   }
 
   void interpret(const CLI::App& command) {

@@ -7,7 +7,17 @@
 
 namespace eaves::cli {
 
-enum class Command { Build, Run, Bench };
+enum class Command { Build, Run, Bench, Explain };
+
+/// The flags of `explain` alone.
+struct ExplainArguments {
+  std::string html;
+  std::string trace;
+  std::string sweep;
+  std::vector<std::string> versus;  ///< All the words after --versus.
+  bool baseline = false;
+  bool all = false;
+};
 
 /// A command line, parsed.
 struct Arguments {
@@ -21,6 +31,7 @@ struct Arguments {
   PictureOptions pictures;
   int top = 0;  ///< 0 if no classes are to be printed.
   std::string labels;
+  ExplainArguments explain;
   bool json = false;
   bool verbose = false;
 };

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <random>
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/random_tensor.h"
 #include "cli/console.h"
 #include "cli/files/npy.h"
 #include "cli/files/zip.h"
@@ -130,21 +130,6 @@ class InputReader {
   bool read_a_picture_ = false;
 };
 
-/// Floats are normal and bytes take any value. Wider integers are 0 or 1, which suits indices, tokens and masks alike.
-Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random) {
-  Tensor tensor(dtype, shape);
-  std::byte* data = tensor.mutable_data();
-  const int64_t count = tensor.element_count();
-  if (is_float(dtype)) {
-    std::normal_distribution<float> normal;
-    for (int64_t i = 0; i < count; ++i) write_real(dtype, data, i, normal(random));
-  } else {
-    std::uniform_int_distribution<int> uniform(0, dtype == DType::UInt8 ? 255 : dtype == DType::Int8 ? 127 : 1);
-    for (int64_t i = 0; i < count; ++i) write_integer(dtype, data, i, uniform(random));
-  }
-  return tensor;
-}
-
 }  // namespace
 
 NamedTensors read_inputs(const Arguments& arguments, const Source& source) {
@@ -162,7 +147,6 @@ std::vector<std::string> input_files(const Arguments& arguments, const Source& s
 std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& engine, const Profile& chosen) {
   const std::vector<TensorInfo>& inputs = engine.inputs();
   const Profile given = with_sizes_of(tensors, {}, inputs);
-  std::mt19937 random(1);
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs) {
     if (tensors.contains(input.name) || input.is_sequence || input.is_optional) continue;
@@ -171,7 +155,7 @@ std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& e
       const SizeRange preferred = range_of(input, axis, chosen, inputs).value_or(input.shape[axis]);
       shape.push_back(range_of(input, axis, given, inputs).value_or(preferred).opt);
     }
-    tensors.emplace(input.name, random_tensor(input.dtype, shape, random));
+    tensors.emplace(input.name, random_tensor(input.dtype, shape, names.size() + 1));
     names.push_back(input.name);
   }
   return names;

@@ -15,6 +15,7 @@ void execute(Arguments arguments) {
     case Command::Build: build_command(arguments); break;
     case Command::Run: run_command(arguments); break;
     case Command::Bench: bench_command(arguments); break;
+    case Command::Explain: explain_command(arguments); break;
   }
   if (std::fflush(stdout) != 0) fail(ErrorKind::Resource, "cannot write the results: {}", std::strerror(errno));
 }

@@ -63,16 +63,17 @@ Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, c
   return engine;
 }
 
-void check_destination(const std::string& path, const std::vector<std::string>& precious) {
+void check_destination(const std::string& path, const std::vector<std::string>& precious, std::string_view flag) {
   namespace fs = std::filesystem;
   std::error_code ignored;
   const fs::path folder = fs::path(path).parent_path();
   require(folder.empty() || fs::is_directory(folder, ignored), "cannot write '{}': the folder '{}' does not exist",
           path, folder.string());
-  require(!fs::is_directory(path, ignored), "cannot write '{}': it is a folder; give -o the name of a file", path);
+  require(!fs::is_directory(path, ignored), "cannot write '{}': it is a folder; give {} the name of a file", path,
+          flag);
   for (const std::string& kept : precious)
     if (fs::equivalent(path, kept, ignored))
-      fail(ErrorKind::Usage, "-o would overwrite '{}', which this command reads; choose another name", kept);
+      fail(ErrorKind::Usage, "{} would overwrite '{}', which this command reads; choose another name", flag, kept);
 }
 
 }  // namespace eaves::cli

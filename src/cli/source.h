@@ -36,6 +36,6 @@ class Source {
 Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, const NamedTensors& given = {});
 
 /// Refuses, before any work is done, an -o that cannot be written or that would replace one of the `precious` files.
-void check_destination(const std::string& path, const std::vector<std::string>& precious);
+void check_destination(const std::string& path, const std::vector<std::string>& precious, std::string_view flag = "-o");
 
 }  // namespace eaves::cli

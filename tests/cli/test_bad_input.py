@@ -122,7 +122,7 @@ def test_option_that_does_not_fit_the_model(eaves, options, words):
 @pytest.mark.parametrize(
     ("line", "way_out"),
     [
-        ("", "build, run or bench"),
+        ("", "build, run, bench"),
         ("frobnicate model.onnx", "'frobnicate' is not a command"),
         ("build model.onnx", "-o"),
         ("run", "MODEL"),

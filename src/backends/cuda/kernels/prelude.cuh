@@ -67,9 +67,10 @@ class KernelScope {
     if (stamps_ != nullptr && blockIdx.x == 0 && threadIdx.x == 0) stamps_[1] = nanoseconds();
   }
 
-  /// Few threads report, to many cache lines, so that their atomics do not queue. No GPU holds more blocks at once.
+  /// Few threads report, to many cache lines, so that their atomics do not queue. The test is on the way from one
+  /// kernel to the next, so it reads nothing that the constructor has not: a cold constant costs 20 ns.
   DEVICE ~KernelScope() {
-    if (stamps_ != nullptr && threadIdx.x % 128 == 0 && gridDim.x - blockIdx.x <= 8192)
+    if (__builtin_expect(stamps_ != nullptr && threadIdx.x % 128 == 0, false))
       atomicMax(stamps_ + blockIdx.x % 32 * 16, nanoseconds());
   }
 

@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Checks what `eaves explain` says of the benchmark networks, and follows each piece of advice that promises a gain.
+
+Operations must be within 1% of the count of bench/models.py, the steps must add up to within 10% of the request, no
+step may be under its floor, and advice must deliver within a factor of 1.5. The exit status is 1 otherwise.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from harness import argument_parser, option, set_up
+from table import ROWS, Case, Table
+
+Report = dict[str, Any]
+
+
+class Explainer:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.effort, self.jobs = arguments.effort, arguments.jobs
+        self.eaves, self.files = set_up(arguments)
+        self.reports: dict[Case, Report] = {}
+
+    def build(self, case: Case) -> None:
+        flags = ("--precision", case.precision, "--dim", f"N={case.batch}", *option("--effort", self.effort))
+        self.eaves.build(self.files.model(case.network), "-o", self.files.path(f"{case.stem}.engine"), *flags)
+
+    def explain(self, cases: Iterable[Case]) -> None:
+        """Keeps each report beside its engine too."""
+        new = [case for case in dict.fromkeys(cases) if case not in self.reports]
+        with ThreadPoolExecutor(self.jobs) as pool:
+            list(pool.map(self.build, new))
+        for case in new:
+            report = self.eaves.call("explain", self.files.path(f"{case.stem}.engine"), "--json")
+            self.files.path(f"{case.stem}.json").write_text(report)
+            self.reports[case] = json.loads(report)
+
+    def flops_per_image(self, network: str) -> float:
+        return float(onnx.load(self.files.model(network)).metadata_props[0].value)
+
+
+def followed(case: Case, advice: Report) -> Case:
+    words = shlex.split(advice["command"])
+    batch = int(words[words.index("--dim") + 1].removeprefix("N="))
+    return replace(case, batch=batch, precision=words[words.index("--precision") + 1])
+
+
+def check_figures(explainer: Explainer) -> bool:
+    table = Table(("Measured", "  Floor", "      Bound", "Operations", "Sum of steps", "Most floor/time", "Verdict"))
+    flops = {network: explainer.flops_per_image(network) for network in {case.network for case in explainer.reports}}
+    passed = True
+    for case, report in explainer.reports.items():
+        counted = report["flops"] / (flops[case.network] * case.batch)
+        summed = sum(step["measured_us"] for step in report["steps"]) / report["measured_us"]
+        nearest = max(step["floor_us"] / step["measured_us"] for step in report["steps"])
+        holds = abs(counted - 1) <= 0.01 and abs(summed - 1) <= 0.1 and nearest <= 1
+        table.add(
+            *(case, f"{report['measured_us']:.1f}", f"{report['floor_us']:.1f}", report["bound"]),
+            *(f"{counted:.4f}", f"{summed:.3f}", f"{nearest:.3f}", "ok" if holds else "FAILED"),
+        )
+        passed &= holds
+    return passed
+
+
+def check_advice(explainer: Explainer, promises: list[tuple[Case, Report]]) -> bool:
+    table = Table(("   Advice", "Promised", "Delivered", "Ratio", "Verdict"))
+    passed = True
+    for case, advice in promises:
+        other = followed(case, advice)
+        after_us = explainer.reports[other]["measured_us"] * case.batch / other.batch
+        delivered = explainer.reports[case]["measured_us"] - after_us
+        ratio = delivered / advice["saves_us"]
+        holds = 1 / 1.5 <= ratio <= 1.5
+        figures = (f"{advice['saves_us']:.1f}", f"{delivered:.1f}", f"{ratio:.2f}")
+        table.add(case, advice["kind"], *figures, "ok" if holds else "FAILED")
+        passed &= holds
+    return passed
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--rows", nargs="+", default=[], metavar="NETWORK[:BATCH[:PRECISION]]")
+    parser.add_argument("--jobs", type=int, default=1, help="builds at once, which disturb each other's tuning")
+    arguments = parser.parse_args()
+    every = [row.case for row in ROWS] + [Case(row.case.network, 1, "tf32") for row in ROWS]
+    cases = [case for case in dict.fromkeys(every) if not arguments.rows or any(map(case.is_named_by, arguments.rows))]
+    if not cases:
+        parser.error(f"no row has such a name; the rows are {', '.join(map(str, dict.fromkeys(every)))}")
+
+    explainer = Explainer(arguments)
+    explainer.files.prepare({case.network: () for case in cases})
+    explainer.explain(cases)
+    promises = [
+        (case, advice)
+        for case in cases
+        for advice in explainer.reports[case]["advice"]
+        if advice["saves_us"] and advice["command"]
+    ]
+    explainer.explain(followed(*promise) for promise in promises)
+    figures_hold = check_figures(explainer)
+    print()
+    return 0 if check_advice(explainer, promises) and figures_hold else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,165 @@
+// Engine::explain and eaves::estimate: gathering what src/explain needs to know.
+#include <set>
+
+#include "api/engine_state.h"
+#include "api/guard.h"
+#include "api/limits.h"
+#include "api/measure.h"
+#include "api/profiles.h"
+#include "api/sketch.h"
+#include "base/elements.h"
+#include "base/random_tensor.h"
+
+namespace eaves {
+namespace api {
+namespace {
+
+/// The shape of an input that is left out: the optimal one, but for named sizes that the given inputs have.
+Dims shape_beside(const NamedTensors& given, const TensorInfo& input, std::span<const TensorInfo> inputs) {
+  std::map<std::string, int64_t> named;
+  for (const TensorInfo& other : inputs) {
+    if (!given.contains(other.name)) continue;
+    const Dims& shape = given.at(other.name).shape();
+    for (size_t axis = 0; axis < std::min(shape.size(), other.dim_names.size()); ++axis)
+      if (!other.dim_names[axis].empty()) named[other.dim_names[axis]] = shape[axis];
+  }
+  Dims shape;
+  for (const SizeRange& size : input.shape) {
+    const auto twin = shape.size() < input.dim_names.size() ? named.find(input.dim_names[shape.size()]) : named.end();
+    shape.push_back(twin != named.end() ? twin->second : size.opt);
+  }
+  return shape;
+}
+
+/// One request, on the engine and on its baseline.
+class Inquiry {
+ public:
+  Inquiry(const Engine::State& engine, const NamedTensors& given, const ExplainOptions& options)
+      : engine_(engine), options_(options), reporter_(options.log, options.progress), tensors_(given) {
+    const bool is_deferred = engine.store->network().is_deferred();
+    // A deferred model's inputs may be optional, so none is added to those that were given.
+    if (!is_deferred || given.empty()) generate_missing();
+    try {
+      if (!is_deferred) bind_sizes();
+    } catch (const UnequalAxes&) {
+      if (engine.variants == nullptr) throw;
+      find_variant();
+    }
+    if (is_deferred) find_variant();
+  }
+
+  Explanation run() {
+    const Limits limits = limits_of(engine_.store->machine(), engine_.options, reporter_);
+    explain::Subject subject = subject_of(store(), limits);
+    if (options_.baseline) {
+      const std::unique_ptr<PlanStore> unfused = plan_baseline();
+      subject.baseline = explain::as_baseline(subject_of(*unfused, limits));
+    }
+    return explain::explain(subject);
+  }
+
+ private:
+  bool is_described() const { return engine_.store->machine().is_described(); }
+  PlanStore& store() const { return variant_ ? *variant_->store : *engine_.store; }
+
+  void generate_missing() {
+    const NamedTensors given = tensors_;
+    for (const TensorInfo& input : engine_.inputs) {
+      if (given.contains(input.name)) continue;
+      if (given.empty() && !store().network().is_deferred()) store().plans_of(0);  // Refuses sizes that nothing sets.
+      tensors_.emplace(input.name,
+                       random_tensor(input.dtype, shape_beside(given, input, engine_.inputs), tensors_.size() + 1));
+      generated_.insert(input.name);
+    }
+  }
+
+  void bind_sizes() {
+    const Signature signature(store().network().graph);
+    std::vector<Dims> shapes;
+    for (const Tensor* tensor : signature.order(tensors_)) shapes.push_back(tensor->shape());
+    sizes_ = signature.bind(shapes);
+    store().check(sizes_);
+  }
+
+  /// The graph that gives this request's outputs, after those that only ask which it is.
+  void find_variant() {
+    std::vector<GivenInput> given;
+    for (const auto& [name, tensor] : tensors_) given.push_back({name, tensor.dtype(), tensor.shape()});
+    onnx::Request request = engine_.variants->request_for(given);
+    NamedTensors used;
+    for (const auto& [name, type] : request.inputs) used.emplace(name, tensors_.at(name));
+    tensors_ = std::move(used);
+    for (; (variant_ = engine_.variants->variant_for(request))->is_question; ++questions_)
+      request.answers.push_back(integers_of(Runner(store()).run(tensors_).begin()->second));
+    bind_sizes();
+  }
+
+  explain::Subject subject_of(PlanStore& plans, const Limits& limits) const {
+    explain::Subject subject{.network = &plans.network(),
+                             .options = engine_.options,
+                             .source = options_.source,
+                             .source_is_engine = options_.source_is_engine,
+                             .device = plans.machine().device(),
+                             .limits = limits,
+                             .sizes = sizes_,
+                             .questions = questions_};
+    for (const Value* input : plans.network().graph.inputs())
+      subject.inputs.push_back({input->name, input->dtype(), tensors_.at(input->name).shape(),
+                                generated_.contains(input->name) && !is_described()});
+
+    PlanStore::Handle entry = plans.first_plan_for(sizes_);
+    if (is_described()) {
+      const MachinePlans all = plans.plans();
+      subject.stages = all.first_of(std::ranges::find(all.entries, entry->plan, &PlanEntry::plan)->profile);
+      subject.is_whole = subject.stages.size() == plans.stages().size();
+      return subject;
+    }
+    subject.measurement = measure(plans, tensors_, reporter_);
+    subject.sizes = subject.measurement->sizes;
+    subject.stages = {entry->plan};
+    while (subject.stages.size() < plans.stages().size()) {
+      entry = plans.plan_after(*entry, subject.sizes);
+      subject.stages.push_back(entry->plan);
+    }
+    return subject;
+  }
+
+  std::unique_ptr<PlanStore> plan_baseline() const {
+    EngineContents contents = store().bare_contents();
+    contents.recipe.is_baseline = true;
+    const CommonOptions common{.cache = is_described() ? "none" : engine_.options.cache,
+                               .log = [](LogLevel, std::string_view) {},
+                               .progress = options_.progress};
+    auto unfused = std::make_unique<PlanStore>(
+        std::move(contents), is_described() ? sketching_machine(engine_.options.target) : store().machine(), common);
+    unfused->declare({sizes_.begin(), sizes_.end()});
+    return unfused;
+  }
+
+  const Engine::State& engine_;
+  const ExplainOptions& options_;
+  Reporter reporter_;
+  NamedTensors tensors_;
+  std::set<std::string> generated_;
+  std::shared_ptr<const Variant> variant_;  ///< Null where the engine's own graph serves.
+  int questions_ = 0;
+  Bindings sizes_;
+};
+
+}  // namespace
+}  // namespace api
+
+Explanation Engine::explain(const NamedTensors& inputs) const { return explain(inputs, {}); }
+
+Explanation Engine::explain(const NamedTensors& inputs, const ExplainOptions& options) const {
+  return api::guarded(state_->options.threads, [&] { return api::Inquiry(*state_, inputs, options).run(); });
+}
+
+Explanation estimate(const std::string& path, const BuildOptions& build, const ExplainOptions& options) {
+  if (build.target.empty())
+    fail(ErrorKind::Usage,
+         "an estimate is for a described GPU; set the target, or build an engine and ask it to explain");
+  return api::sketch(path, build).explain({}, options);
+}
+
+}  // namespace eaves
