@@ -15,6 +15,39 @@ bool is_cheap_to_inline(const Value& value) {
          !node->has(Trait::Contraction);
 }
 
+bool indexes_with_data(const Expr& element) {
+  bool found = false;
+  visit(element, [&](const Expr& part) {
+    if (part.op() == Op::Require) found |= part.operand(0)->reads_data;
+    if (part.op() == Op::Load)
+      found |= std::ranges::any_of(part->operands, [](const Expr& at) { return at->reads_data; });
+  });
+  return found;
+}
+
+/// Positions from any thread.
+class Requests {
+ public:
+  /// A source that notes what is asked of it, and answers zeros.
+  ops::ElementSource recorder(const Dims& shape) {
+    return {shape, [this](std::span<const int64_t> positions, std::span<Scalar> into) {
+              std::ranges::fill(into, Scalar{});
+              const std::scoped_lock lock(mutex_);
+              positions_.insert(positions.begin(), positions.end());
+            }};
+  }
+
+  void ask(const ops::ElementSource& source) const {
+    const std::vector<int64_t> all(positions_.begin(), positions_.end());
+    std::vector<Scalar> answers(all.size());
+    source.read(all, answers);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<int64_t> positions_;
+};
+
 }  // namespace
 
 Scalar read_scalar(DType dtype, const void* data, int64_t index) {
@@ -67,7 +100,24 @@ ops::ElementSource Oracle::from_expression(const Value& value, const Leaves& lea
   std::vector<ops::ElementSource> sources;
   for (const Value* operand : operands) sources.push_back(source_of(*operand, leaves));
 
+  // A layer would ask the one before it for a few elements at each turn of its loop. A dry run finds them all, so that
+  // they are computed together, on all threads.
+  const auto is_layer = [](const Value* operand) {
+    return operand->producer != nullptr && operand->producer->has(Trait::Contraction) && is_float(operand->dtype());
+  };
+  const auto layer = std::ranges::find_if(operands, is_layer);
+  const bool looks_ahead =
+      value.producer->has(Trait::Reduction) && layer != operands.end() && !indexes_with_data(element);
+  const auto slot = layer - operands.begin();
+
   return {shape, [=, sizes = sizes_, rounding = rounding_](std::span<const int64_t> positions, std::span<Scalar> into) {
+            if (looks_ahead) {
+              Requests requests;
+              std::vector<ops::ElementSource> dry = sources;
+              dry[slot] = requests.recorder(sources[slot].shape);
+              ops::evaluate_at(element, variables, shape, positions, dry, sizes, rounding);
+              requests.ask(sources[slot]);
+            }
             std::ranges::copy(ops::evaluate_at(element, variables, shape, positions, sources, sizes, rounding),
                               into.begin());
           }};

@@ -1,6 +1,7 @@
 // What is fused, and that each family of kernels compiles. None of it needs a GPU.
 #include <gmock/gmock.h>
 
+#include "backends/cuda/cache_hints.h"
 #include "backends/cuda/kernel_files.h"
 #include "cuda/sketch.h"
 #include "eaves/error.h"
@@ -42,7 +43,7 @@ TEST_F(Planning, AClassifierTakesAtMostOneLaunchALayer) {
   Value* x = ops::pool(graph, stem(64), square_window(3, 2), {});
   x = relu_of_sum(conv(relu(conv(x, 64, square_window(3), 64)), 64, square_window(1)), x);
   x = ops::reshape(graph, ops::reduce(graph, x, ops::Reduction::Mean, {2}), {1, 64 * 28});
-  EXPECT_THAT(tactics(dense(x, 1000)), ElementsAre("thin input", "window", "separable", "reduce", "matrix-vector"));
+  EXPECT_THAT(tactics(dense(x, 1000)), ElementsAre("thin input pool", "separable", "reduce", "matrix-vector"));
   EXPECT_FALSE(plan_.checked);
 }
 
@@ -117,6 +118,23 @@ TEST_F(Planning, AnInvertedResidualIsOneKernelFromTuringOn) {
   Value* y = relu(conv(relu(conv(x, 144, square_window(1))), 144, square_window(3), 144));
   EXPECT_EQ(tactics(relu_of_sum(conv(y, 24, square_window(1)), x), Precision::Fp16, "sm_75").back(), "separable");
   EXPECT_EQ(plan_.steps.end()[-2].tactic, "window");
+}
+
+TEST_F(Planning, LayersPrefetchTheWeightsOfThoseAfterThem) {
+  tactics(dense(dense(dense(input({64, 1024}), 1024), 1024), 1024));
+  cuda::Gpu gpu = cuda::Gpu::described("sm_90");
+  EXPECT_EQ(cuda::plan_cache_hints(plan_.steps, gpu)[1].prefetches[0].bytes, 0) << "all of them stay in the cache";
+  gpu.cache_bytes = 12 << 20;
+  const cuda::Prefetch first = cuda::plan_cache_hints(plan_.steps, gpu)[0].prefetches[0];
+  EXPECT_EQ(first.bytes, 2 << 20);
+  EXPECT_THAT(plan_.steps[1].inputs, testing::Contains(testing::Field(&View::buffer, first.buffer)));
+}
+
+TEST_F(Planning, TensorsBeyondTheCacheAreReadFromTheEndThatWasWrittenLast) {
+  tactics(conv(conv(stem(64, 600), 64, square_window(3)), 64, square_window(3)));
+  const auto goes = [](bool backwards) { return testing::Field(&cuda::CacheHints::backwards, backwards); };
+  EXPECT_THAT(cuda::plan_cache_hints(plan_.steps, cuda::Gpu::described("sm_90")),
+              ElementsAre(goes(false), goes(true), goes(false)));
 }
 
 TEST_F(Planning, ALayerNormIsOneKernel) {

@@ -64,7 +64,7 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     }
   }
 
-  bool has_wgmma() const { return backend_->info().architecture == "sm_90"; }
+  int architecture() const { return std::stoi(backend_->info().architecture.substr(3)); }
 
   void check(Value* result, const char* tactic = "") {
     constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
@@ -105,6 +105,24 @@ TEST_P(ThinConvolutions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, ThinConvolutions, testing::Range(0, 6));
 
+using PooledStems = Sweep;
+TEST_P(PooledStems, MatchTheReference) {
+  if (architecture() < 80) GTEST_SKIP() << "it needs Ampere";
+  Value* x = input({any_batch(5), between(1, 4), between(20, 90), between(20, 90)});
+  x = relu(conv(x, one_of({between(5, 100), 64}), any_window(7)));
+  const ops::Window window{
+      {3, between(2, 3)}, {2, between(1, 2)}, {1, 1}, {between(0, 1), between(0, 1)}, {1, between(0, 1)}};
+  check(conv(ops::pool(graph, x, window, {}), 8, square_window(1)), "thin input pool");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, PooledStems, testing::Values(0, 1, 3));
+
+using Gates = Sweep;
+TEST_P(Gates, MatchTheReference) {
+  const auto gelu = [op = GetParam() < 3 ? Op::Erf : Op::Tanh](const Expr& a) { return a * (unary(op, a / 0.2) + 1); };
+  check(dense(ops::map(graph, gelu, input({300, 64})), 8), "map");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Gates, testing::Values(0, 2, 5));
+
 using Windows = Sweep;
 TEST_P(Windows, MatchTheReference) {
   const ops::Window window = any_window(5);
@@ -140,7 +158,7 @@ INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 
 
 using Siblings = Sweep;
 TEST_P(Siblings, MatchTheReference) {
-  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
   const ops::Window window = any_window(GetParam() % 2 == 0 ? 1 : 3);
   Value* x = any_image(between(5, 150), window);
   for (int64_t more = between(1, 3); more > 0; --more)
@@ -151,7 +169,7 @@ INSTANTIATE_TEST_SUITE_P(Seeded, Siblings, testing::Range(0, 4));
 
 using PooledConvolutions = Sweep;
 TEST_P(PooledConvolutions, MatchTheReference) {
-  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
   Value* x = input({any_batch(9), between(5, 100), between(2, 40), between(2, 40)});
   x = relu(conv(x, one_of({between(5, 150), 64}), square_window(GetParam() == 3 ? 1 : 3)));
   const ops::Pooling pooling{GetParam() % 2 == 0 ? ops::Pooling::Kind::Max : ops::Pooling::Kind::Average};
@@ -163,7 +181,7 @@ INSTANTIATE_TEST_SUITE_P(Seeded, PooledConvolutions, testing::Range(0, 4));
 /// These and the next are in FP16. The last has more tiles than a GPU has processors.
 using Bottlenecks = Sweep;
 TEST_P(Bottlenecks, MatchTheReference) {
-  if (!has_wgmma()) GTEST_SKIP() << "it needs Hopper";
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
   const int64_t side = GetParam() == 6 ? 200 : between(3, 30);
   Value* x = input({GetParam() == 6 ? 1 : any_batch(5), between(5, 70), side, side + 1});
   x = relu(conv(x, one_of({between(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));

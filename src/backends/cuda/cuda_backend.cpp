@@ -16,11 +16,27 @@ class CudaBackend final : public Backend {
  public:
   CudaBackend(Gpu gpu, std::shared_ptr<Device> device)
       : gpu_(std::move(gpu)), info_{"cuda", text("sm_{}", gpu_.architecture), gpu_.name}, device_(std::move(device)) {
-    for (const auto make :
-         {map_tactic,        reduce_tactic,         tiled_product_tactic, mma_product_tactic, normalize_tactic,
-          attention_tactic,  window_tactic,         matrix_vector_tactic, thin_input_tactic,  thin_output_tactic,
-          wgmma_tactic,      wgmma_siblings_tactic, wgmma_pool_tactic,    wgmma_chain_tactic, separable_tactic,
-          recurrence_tactic, scan_tactic,           scatter_tactic,       top_k_tactic,       suppress_overlaps_tactic})
+    for (const auto make : {map_tactic,
+                            reduce_tactic,
+                            tiled_product_tactic,
+                            mma_product_tactic,
+                            normalize_tactic,
+                            attention_tactic,
+                            window_tactic,
+                            matrix_vector_tactic,
+                            thin_input_tactic,
+                            thin_input_pool_tactic,
+                            thin_output_tactic,
+                            wgmma_tactic,
+                            wgmma_siblings_tactic,
+                            wgmma_pool_tactic,
+                            wgmma_chain_tactic,
+                            separable_tactic,
+                            recurrence_tactic,
+                            scan_tactic,
+                            scatter_tactic,
+                            top_k_tactic,
+                            suppress_overlaps_tactic})
       tactics_.push_back(make(gpu_));
   }
 

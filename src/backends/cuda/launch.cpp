@@ -11,6 +11,7 @@ void for_each_field(Self& launch, const Visit& visit) {
   visit("shared_bytes", launch.shared_bytes);
   visit("cluster", launch.cluster);
   visit("weights", launch.weights);
+  visit("can_reverse", launch.can_reverse);
   visit("sizes", launch.sizes);
   if (!launch.tensor_map) return;
   visit("map.input", launch.tensor_map->input);

@@ -19,14 +19,15 @@ struct TensorMap {
 };
 
 /// A kernel's first parameter is a structure of 8-byte fields: the addresses of the step's inputs and outputs, those of
-/// the status word and of its stamps, two prefetches, and `sizes`. Its second, if any, is the tensor map.
+/// the status word and of its stamps, the cache hints, and `sizes`. Its second, if any, is the tensor map.
 struct Launch {
   std::string kernel;
   Expr blocks;
   int64_t threads = 0;
   int64_t shared_bytes = 0;
-  int64_t cluster = 1;   ///< Blocks come in multiples of this.
-  int64_t weights = -1;  ///< The input, if any, that is a constant which every run reads whole.
+  int64_t cluster = 1;      ///< Blocks come in multiples of this.
+  int64_t weights = -1;     ///< The input, if any, that is a constant which every run reads whole.
+  int64_t can_reverse = 0;  ///< Whether it heeds the hint to go backwards.
   Shape sizes;
   std::optional<TensorMap> tensor_map;
 

@@ -85,7 +85,7 @@ std::string Arguments::declaration() const {
   std::string code = "struct Arguments {\n";
   for (const Field& field : fields_) code += text("  const {}* {};\n", stored_type(field.dtype), field.name);
   for (const Field& field : outputs_) code += text("  {}* {};\n", stored_type(field.dtype), field.name);
-  code += "  u32* status;\n  u64* stamps;\n  Prefetch prefetches[2];\n";
+  code += "  u32* status;\n  u64* stamps;\n  CacheHints hints;\n";
   for (size_t i = 0; i < sizes_.size(); ++i) code += text("  i64 size{};\n", i);
   return code + "};\n";
 }

@@ -32,7 +32,24 @@ std::vector<Expr> invariant_reductions(const Expr& loop) {
   return found;
 }
 
+/// The erf or tanh in `1 + erf(x)` or `1 + tanh(x)`, in float32.
+std::optional<Expr> gate_in(const Expr& sum) {
+  if (sum.op() != Op::Add || sum.dtype() != DType::Float32 || !sum->reads_data) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Expr& gate = sum.operand(side);
+    const Expr& other = sum.operand(1 - side);
+    if ((gate.op() == Op::Erf || gate.op() == Op::Tanh) && other.is_constant() && other->real == 1) return gate;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Expr with_reciprocal(const Expr& expr) {
+  const bool divides = expr.op() == Op::Div && expr.dtype() == DType::Float32 && expr.operand(1).is_constant();
+  if (!divides || !std::isnormal(static_cast<float>(1 / expr.operand(1)->real))) return expr;
+  return expr.operand(0) * (1 / expr.operand(1)->real);
+}
 
 Expr lane_variable(int64_t lanes) { return Expr::index(kLane, lanes); }
 
@@ -108,6 +125,12 @@ std::string Emitter::compute(const Expr& expr) {
   if (expr.is_constant()) return scalar_code(expr, {});
   if (dependence(expr) == 0 && expr.dtype() == DType::Int64)
     return text("{}({})", register_type(expr), arguments_.size(expr));
+  if (const std::optional<Expr> gate = gate_in(expr)) {
+    const std::string x = value(with_reciprocal(gate->operand(0)));
+    const bool is_precise = arguments_.output(0).dtype != DType::Float16;
+    return define(expr,
+                  gate->op() == Op::Erf ? text("one_plus_erf<{}>({})", is_precise, x) : text("one_plus_tanh({})", x));
+  }
   switch (expr.op()) {
     case Op::Symbol: return expr->name.substr(1);
     case Op::Argument: broken("an argument that nothing provides");

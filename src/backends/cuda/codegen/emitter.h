@@ -4,6 +4,10 @@
 
 namespace eaves::cuda {
 
+/// A float32 quotient by a constant as a product, which is ten times cheaper and may differ in the last bit. Any other
+/// expression as it is.
+Expr with_reciprocal(const Expr& expr);
+
 /// The variable that runs over a vector's elements.
 Expr lane_variable(int64_t lanes);
 

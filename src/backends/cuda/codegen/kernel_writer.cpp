@@ -190,6 +190,12 @@ void KernelWriter::layer_epilogue(std::string_view structure, const Parameters& 
   finish.provide(given_sum(), "totals[lane]");
   declare(text("struct {} {{\nstatic constexpr int kLanes = {};", structure, parameters.lanes()));
   declare(fetcher(parameters, values, "static DEVICE", finish));
+  Emitter prefetch(arguments_, parameters.lanes());
+  for (const Expr& load : early_loads(values))
+    if (const std::optional<Emitter::VectorLoad> vector = prefetch.as_vector(load); vector && always(vector->guard))
+      prefetch.line(
+          text("prefetch_sector(args.{} + {});", arguments_.input(load->slot).name, prefetch.value(vector->offset)));
+  declare(text("static DEVICE void prefetch({}) {{\n{}}}", parameters.declaration(), prefetch.body()));
   if (stored != match_.outputs.end()) {
     const auto output = static_cast<size_t>(stored - match_.outputs.begin());
     finish.store(output_offset(index, output), values.front(), output);

@@ -83,7 +83,8 @@ class KernelWriter {
   void epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total = DType::Float32);
 
   /// The same for one of several layers in a match, as the static members of a structure. It stores whichever of
-  /// `layer`'s values is an output, if any, and leaves `passed_on`, unless that is null, in the totals.
+  /// `layer`'s values is an output, if any, and leaves `passed_on`, unless that is null, in the totals. `prefetch(args,
+  /// parameters...)` brings what fetch() reads into the second-level cache.
   void layer_epilogue(std::string_view structure, const Parameters& parameters, const Index& index, const Match& layer,
                       const Value* passed_on);
 

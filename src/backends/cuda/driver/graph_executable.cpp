@@ -24,8 +24,8 @@ class GraphExecutable final : public Executable {
     const ContextScope scope(context_);
     calls_.reserve(steps.size());
     for (const Step& step : steps) calls_.emplace_back(step, modules[step.code], status_.get());
-    const std::vector<Prefetches> prefetches = plan_prefetches(steps, gpu);
-    for (size_t i = 0; i < steps.size(); ++i) calls_[i].set_prefetches(prefetches[i]);
+    const std::vector<CacheHints> hints = plan_cache_hints(steps, gpu);
+    for (size_t i = 0; i < steps.size(); ++i) calls_[i].set_hints(hints[i]);
   }
 
   void enqueue(const Frame& frame, Stream stream) override {

@@ -17,7 +17,7 @@ KernelCall::KernelCall(const Step& step, std::shared_ptr<const Module> module, u
     check(driver().set_function_attribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           static_cast<int>(launch_.shared_bytes)),
           "give a kernel its shared memory");
-  fields_.resize(step.inputs.size() + step.outputs.size() + 2 + 2 * prefetches_.size() + launch_.sizes.size());
+  fields_.resize(step.inputs.size() + step.outputs.size() + 3 + 2 * hints_.prefetches.size() + launch_.sizes.size());
 }
 
 bool KernelCall::bind(const Frame& frame) {
@@ -32,10 +32,11 @@ bool KernelCall::bind(const Frame& frame) {
           byte_size(view.dtype, 1) * evaluate(view.offset, frame.sizes));
   set(reinterpret_cast<uint64_t>(status_));
   set(stamps_);
-  for (const Prefetch& prefetch : prefetches_) {
+  for (const Prefetch& prefetch : hints_.prefetches) {
     set(prefetch.bytes > 0 ? reinterpret_cast<uint64_t>(frame.buffers[prefetch.buffer]) + prefetch.offset : 0);
     set(prefetch.bytes);
   }
+  set(hints_.backwards ? 1 : 0);
   for (const Expr& size : launch_.sizes) set(evaluate(size, frame.sizes));
 
   if (launch_.tensor_map) {

@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "backends/cuda/cache_hints.h"
 #include "backends/cuda/driver/graph_executable.h"
-#include "backends/cuda/driver/prefetches.h"
 #include "backends/cuda/launch.h"
 
 namespace eaves::cuda {
@@ -17,7 +17,7 @@ class KernelCall {
   void stamp_at(CUdeviceptr stamps) { stamps_ = stamps; }
 
   /// From the next bind() on.
-  void set_prefetches(const Prefetches& prefetches) { prefetches_ = prefetches; }
+  void set_hints(const CacheHints& hints) { hints_ = hints; }
 
   /// Works the arguments out again. Returns whether they changed.
   bool bind(const Frame& frame);
@@ -38,7 +38,7 @@ class KernelCall {
   CUfunction function_ = nullptr;
   uint32_t* status_;
   CUdeviceptr stamps_ = 0;
-  Prefetches prefetches_;
+  CacheHints hints_;
   int64_t blocks_ = -1;
   std::vector<uint64_t> fields_;
   std::array<void*, 2> arguments_{};

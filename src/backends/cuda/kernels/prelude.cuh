@@ -41,7 +41,7 @@ DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-/// Weights of a later step, which this one brings into the second-level cache. See driver/prefetches.h.
+/// Weights of a later step, which this one brings into the second-level cache.
 struct Prefetch {
   const u8* from;
   u64 bytes;
@@ -55,6 +55,12 @@ struct Prefetch {
   }
 };
 
+/// See cache_hints.h.
+struct CacheHints {
+  Prefetch prefetches[2];
+  u64 backwards;
+};
+
 /// Every kernel opens with one. It lets the next kernels start, prefetches for them and, in a traced run, notes when
 /// this one starts and ends. driver/stamps.h has the layout, and reads them.
 class KernelScope {
@@ -62,8 +68,8 @@ class KernelScope {
   template <class Arguments>
   DEVICE explicit KernelScope(const Arguments& args) : stamps_(args.stamps) {
     let_next_kernels_start();
-    if (args.prefetches[0].bytes != 0 && threadIdx.x == 0 && blockIdx.x < 4096)
-      EAVES_LANES(2) args.prefetches[lane].start();
+    if (args.hints.prefetches[0].bytes != 0 && threadIdx.x == 0 && blockIdx.x < 4096)
+      EAVES_LANES(2) args.hints.prefetches[lane].start();
     if (stamps_ != nullptr && blockIdx.x == 0 && threadIdx.x == 0) stamps_[1] = nanoseconds();
   }
 
@@ -85,6 +91,8 @@ class KernelScope {
 };
 
 // Between memory and registers.
+
+DEVICE void prefetch_sector(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 template <class T>
 DEVICE T widen(T stored) {
@@ -249,6 +257,22 @@ DEVICE float maximum(float a, float b) {
 
 DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
 DEVICE double sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
+
+// The gates of GELU, at a third of the library's cost: in an epilogue that would take longer than the product.
+
+/// 1 + erf(x), to within 2e-7 or, unless `Precise`, 4e-6. The polynomials are minimax fits of log2(erfc(|x|)).
+template <bool Precise>
+DEVICE float one_plus_erf(float x) {
+  const float a = fabsf(x);
+  const float high = ((-1.51267783e-5f * a + 1.88101526e-4f) * a - 6.41720893e-4f) * a - 2.15392481e-3f;
+  float tail =
+      a * (Precise ? (((high * a + 2.9427393e-2f) * a - 0.148988962f) * a - 0.918317872f) * a - 1.62791471f
+                   : (((-2.31853881e-3f * a + 2.7389255e-2f) * a - 0.146158207f) * a - 0.919559765f) * a - 1.62776256f);
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(tail));
+  return x > 0 ? 2 - tail : tail;
+}
+
+DEVICE float one_plus_tanh(float x) { return 2 * sigmoid(2 * x); }
 
 template <class T>
 DEVICE T quotient(T a, T b) {

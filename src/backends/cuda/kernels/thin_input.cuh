@@ -5,9 +5,10 @@
 // patch with four channels to a pixel. One tap is then a quarter of the product's depth, and a single shared-memory
 // load gives a thread its whole share of an operand row.
 //
-// Generated: the geometry, kTf32, read_input(), and the epilogue.
+// Generated: the geometry, kTf32, read_input(), and EAVES_ENDING, the file that says where tiles lie and what becomes
+// of their sums.
 
-#include "accumulators.cuh"
+#include "sums.cuh"
 
 constexpr int kTaps = kFilterY * kFilterX, kSteps = ceil_div(kTaps, 4), kWarps = kThreads / 32;
 constexpr int kPatchY = (kTileY - 1) * kStrideY + (kFilterY - 1) * kDilationY + 1;
@@ -49,16 +50,24 @@ DEVICE void multiply(float* sums, const Quad& upper, const Quad& lower, const Qu
 #undef EAVES_MMA
 }
 
+using Accumulators = Sums<kTileN, kRun>;
+
+/// A tile's first pixel.
 struct Tile {
   int image, y, x;
+};
 
-  static DEVICE int across(const Arguments& args) { return max(ceil_div(out_width(args), kTileX), 1); }
-  static DEVICE int down(const Arguments& args) { return max(ceil_div(out_height(args), kTileY), 1); }
+#include EAVES_ENDING
 
-  DEVICE Tile(const Arguments& args, u32 tile)
-      : image(tile / across(args) / down(args)),
-        y(tile / across(args) % down(args) * kTileY),
-        x(tile % across(args) * kTileX) {}
+/// Tiles count along the rows of an image first.
+struct Tiles {
+  int down, across;
+
+  DEVICE explicit Tiles(const Arguments& args)
+      : down(max(Ending::tiles_down(args), 1)), across(max(Ending::tiles_across(args), 1)) {}
+  DEVICE Tile operator[](u32 tile) const {
+    return Ending::tile_at(tile / across / down, tile / across % down, tile % across);
+  }
 };
 
 /// A thread's share of a patch. The next tile's is in flight while this one is multiplied.
@@ -69,8 +78,10 @@ struct PatchShare {
   DEVICE void read(const Arguments& args, const Tile& tile) {
     EAVES_LANES(kPixels) {
       const u32 pixel = min(lane * kThreads + threadIdx.x, kPatchY * kPatchX - 1);
-      read_input(args, tile.image, tile.y * kStrideY + pixel / kPatchX, tile.x * kStrideX + pixel % kPatchX, 0,
-                 values[lane]);
+      // What lies beyond these bounds is under no pixel of the result.
+      const int y = min(max(tile.y * kStrideY + int(pixel / kPatchX), 0), last_y(args));
+      const int x = min(max(tile.x * kStrideX + int(pixel % kPatchX), 0), last_x(args));
+      read_input(args, tile.image, y, x, 0, values[lane]);
     }
   }
 
@@ -83,9 +94,12 @@ struct PatchShare {
 };
 
 DEVICE void compute_strips(const Arguments& args, const Tile& tile, int first_strip, int first_channel,
-                           const Quad* patch, const Quad* weights) {
+                           const Quad* patch, const Quad* weights, const Ending& ending) {
   // Row r is half r % 2 of strip r / 2.
-  const auto pixel_of = [&](int r) { return u32(16 * first_strip + 8 * r + threadIdx.x % 32 / 4); };
+  const auto pixel_of = [&](int r) {
+    const u32 pixel = 16 * first_strip + 8 * r + threadIdx.x % 32 / 4;
+    return kTileY * kTileX % 32 == 0 ? pixel : min(pixel, kTileY * kTileX - 1);
+  };
   Accumulators sums[kStripsPerWarp];
   EAVES_LANES(kStripsPerWarp) sums[lane].start_from(args.bias + first_channel);
 
@@ -105,27 +119,14 @@ DEVICE void compute_strips(const Arguments& args, const Tile& tile, int first_st
     }
   }
 
-  EAVES_UNROLL
-  for (int r = 0; r < 2 * kStripsPerWarp; ++r) {
-    const int y = tile.y + pixel_of(r) / kTileX, x = tile.x + pixel_of(r) % kTileX;
-    const int row =
-        y < out_height(args) && x < out_width(args) ? (tile.image * out_height(args) + y) * out_width(args) + x : -1;
-    EAVES_UNROLL
-    for (int run = 0; run < kRuns; ++run) {
-      const int channel = first_channel + Accumulators::channel_of(run);
-      float values[kRun];
-      sums[r / 2].read(r % 2, run, values);
-      RunEpilogue epilogue;
-      epilogue.prepare(args, row, channel);
-      epilogue.complete(args, row, channel, values);
-    }
-  }
+  EAVES_LANES(2 * kStripsPerWarp) ending.take_row(args, tile, pixel_of(lane), first_channel, sums[lane / 2], lane % 2);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Arguments args) {
   extern __shared__ Access<16> memory[];
   Quad* const weights = reinterpret_cast<Quad*>(memory);
   Quad* const patch = weights + kWeightQuads;
+  const Ending ending(patch + ceil_div(kPatchY * kPatchX, 2) * 2);
   const KernelScope scope(args);
 
   constexpr int kTilesN = ceil_div(kChannels, kTileN), kWeightVectors = kWeightQuads * sizeof(Quad) / 16;
@@ -135,17 +136,21 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Ar
                  "l"(args.weights + 16 * (tile_n * kWeightVectors + i)));
   wait_for_earlier_kernels();
 
-  const int tiles = images(args) * Tile::down(args) * Tile::across(args), stride = gridDim.x / kTilesN;
+  const Tiles places(args);
+  const int tiles = out_height(args) > 0 && out_width(args) > 0 ? images(args) * places.down * places.across : 0,
+            stride = gridDim.x / kTilesN;
   PatchShare share;
-  if (blockIdx.x / kTilesN < tiles) share.read(args, Tile(args, blockIdx.x / kTilesN));
+  if (blockIdx.x / kTilesN < tiles) share.read(args, places[blockIdx.x / kTilesN]);
   asm volatile("cp.async.wait_all;" ::: "memory");
   for (int tile = blockIdx.x / kTilesN; tile < tiles; tile += stride) {
     share.write(patch);
     __syncthreads();
-    if (tile + stride < tiles) share.read(args, Tile(args, tile + stride));
+    if (tile + stride < tiles) share.read(args, places[tile + stride]);
 #pragma unroll 1
-    for (int strip = threadIdx.x / 32 * kStripsPerWarp; strip < kTileY * kTileX / 16; strip += kWarps * kStripsPerWarp)
-      compute_strips(args, Tile(args, tile), strip, tile_n * kTileN, patch, weights);
+    for (int strip = threadIdx.x / 32 * kStripsPerWarp; strip < ceil_div(kTileY * kTileX, 16);
+         strip += kWarps * kStripsPerWarp)
+      compute_strips(args, places[tile], strip, tile_n * kTileN, patch, weights, ending);
     __syncthreads();
+    ending.finish_tile(args, places[tile], tile_n * kTileN);
   }
 }

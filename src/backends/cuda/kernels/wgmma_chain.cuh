@@ -24,6 +24,11 @@ struct Link {
     epilogue.prepare(args, rows[unit % 2], channel_of(unit));
   }
 
+  static DEVICE void prefetch(const Arguments& args, const int* rows, int unit) {
+    if (Unit::inside(rows[unit % 2], channel_of(unit)))
+      Epilogue::prefetch(args, rows[unit % 2], u32(channel_of(unit)) / Epilogue::kLanes);
+  }
+
   static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue, LinkSums& sums) {
     float values[Run];
     sums.read(unit % 2, unit % kUnits / 2, values);
@@ -94,8 +99,10 @@ struct Ending {
     constexpr int kUnits = kTailChunks * SecondLink::kUnits;
     const int rows[2] = {row_of(args, subtile, 0), row_of(args, subtile, 1)};
     SecondLink::Unit epilogues[kUnits];
+    // Memory is idle during the first layer, so all that the registers cannot hold of a residual goes into the cache.
     multiply([&] {
       EAVES_LANES(kFetchAhead) SecondLink::prepare(args, rows, lane, epilogues[lane]);
+      EAVES_LANES(kUnits - kFetchAhead) SecondLink::prefetch(args, rows, kFetchAhead + lane);
     });
     FirstLink::finish(args, rows, sums[0]);
     Operand<kTileN> first(sums[0].values);

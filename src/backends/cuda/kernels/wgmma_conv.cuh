@@ -43,18 +43,22 @@ constexpr bool kWeightsCycle = !kResidentWeights;
 /// The block's share of the work. Tiles count along the channels first, so that neighbours read the same pixels.
 struct Schedule {
   u32 first_tile, tiles, stride;
+  bool backwards;
   int rank, first_slab, end_slab;
 
   DEVICE explicit Schedule(const Arguments& args)
       : first_tile(blockIdx.x / kCluster),
         tiles(ceil_div(subtiles(args), kTileSubtiles * kPaired) * kTilesN),
         stride(gridDim.x / kCluster),
+        backwards(args.hints.backwards),
         rank(blockIdx.x % kCluster),
         first_slab(kSplit > 1 ? rank * kSlabs / kSplit : 0),
         end_slab(kSplit > 1 ? (rank + 1) * kSlabs / kSplit : kSlabs) {}
 
   DEVICE int first_channel(u32 tile) const { return tile % kTilesN * kTileN; }
-  DEVICE u32 first_subtile(u32 tile) const { return (tile / kTilesN * kPaired + (kPair ? rank : 0)) * kTileSubtiles; }
+  DEVICE u32 first_subtile(u32 tile) const {
+    return ((backwards ? tiles - 1 - tile : tile) / kTilesN * kPaired + (kPair ? rank : 0)) * kTileSubtiles;
+  }
 
   template <class Visit>
   DEVICE void for_each_tile(Visit visit) const {

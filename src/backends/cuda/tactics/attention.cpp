@@ -112,7 +112,9 @@ void declare_rows(KernelWriter& writer, const Attention& attention) {
   Parameters of_scores = of_row;
   const Expr column = of_scores.add_vector("group", attention.columns, lanes_within(attention.columns, 2));
   writer.constants({{"kScoreLanes", of_scores.lanes()}});
-  writer.transformer("score", of_scores, element({{attention.scoring, given}}, *attention.logits, column));
+  writer.transformer("score", of_scores,
+                     transform(element({{attention.scoring, given}}, *attention.logits, column),
+                               [](const Expr& part) { return part->reads_data ? with_reciprocal(part) : part; }));
   writer.transformer("weigh_row", of_row,
                      element({{attention.powers, given}, {attention.total, 1.0}}, attention.weights(), 0));
 

@@ -68,7 +68,8 @@ class MapTactic final : public GpuTactic {
     std::vector<Candidate> candidates;
     const auto offer = [&](const Traversal& traversal, double handicap) {
       const auto lanes = static_cast<double>(traversal.lanes);
-      const double instructions = work.results * turns * (work.instructions + 2 + 16 / lanes);
+      const double instructions =
+          work.results * turns * (work.instructions + 2 + (16 + work.window_instructions) / lanes);
       const double busy_us =
           std::max(gpu().transfer_us(work.bytes()), gpu().issue_us(instructions, work.results / lanes));
       candidates.push_back({text("{} lanes{}", traversal.lanes, traversal.lane_axis < 0 ? "" : ", transposing"),

@@ -83,7 +83,8 @@ class ReduceTactic final : public GpuTactic {
     const double threads = work.results / lanes * split;
     const double turns = std::ceil(terms / split);
     const double levels = std::ceil(std::log2(split) / 3);
-    const double instructions = threads * (turns * (10 + lanes * (2 + work.instructions)) + levels * (10 + 4 * lanes));
+    const double instructions = threads * (turns * (10 + work.window_instructions + lanes * (2 + work.instructions)) +
+                                           levels * (10 + 4 * lanes));
     const double scatter = sharing.terms_adjacent && sharing.split < 8 ? 3 : 1;
     return gpu().step_us() + (turns * kTurnCycles + levels * 100) / gpu().clock_mhz +
            std::max(scatter * gpu().transfer_us(work.bytes()), gpu().issue_us(instructions, threads));

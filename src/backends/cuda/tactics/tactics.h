@@ -21,6 +21,7 @@ std::unique_ptr<Tactic> thin_output_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_tactic(const Gpu& gpu);
 
 // These compute several layers.
+std::unique_ptr<Tactic> thin_input_pool_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> separable_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_siblings_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_pool_tactic(const Gpu& gpu);

@@ -11,6 +11,8 @@ struct Workload {
   double results = 0;
   /// For each result, in the nodes that do not loop.
   double instructions = 0;
+  /// For each term of a loop over a window, where a generic kernel works out its place and whether it is padding.
+  double window_instructions = 0;
 
   static Workload of(const Match& match, const Site& site);
 

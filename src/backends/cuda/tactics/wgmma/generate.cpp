@@ -152,6 +152,7 @@ Kernel generate(const Job& job, const Tiling& tiling, const Gpu& gpu) {
                                       .threads = tiling.threads(),
                                       .shared_bytes = Geometry(job, tiling).shared_bytes(tiling),
                                       .cluster = tiling.cluster(),
+                                      .can_reverse = 1,
                                       .tensor_map = tensor_map(job, tiling, slot)});
 }
 

@@ -1,0 +1,54 @@
+// An ending of thin_input.cuh that takes the maximum over windows. A tile is what lies under kPooledY by kPooledX of
+// them, so tiles overlap where windows do. It passes through shared memory in FP16.
+//
+// Generated: the pool's geometry, activate(), and the pool's epilogue.
+
+struct Ending {
+  static constexpr int kGroups = kTileN / 8;
+  using Pixel = Half[kTileN + 8];
+
+  Pixel* pixels;
+
+  DEVICE explicit Ending(void* memory) : pixels(static_cast<Pixel*>(memory)) {}
+
+  static DEVICE int tiles_down(const Arguments& args) { return ceil_div(pooled_height(args), kPooledY); }
+  static DEVICE int tiles_across(const Arguments& args) { return ceil_div(pooled_width(args), kPooledX); }
+  static DEVICE Tile tile_at(int image, int down, int across) {
+    return {image, down * kPooledY * kPoolStrideY - kPoolPadY, across * kPooledX * kPoolStrideX - kPoolPadX};
+  }
+
+  DEVICE void take_row(const Arguments& args, const Tile& tile, u32 pixel, int, Accumulators& sums, int half) const {
+    constexpr u32 kMinusInfinities = 0xfc00fc00;
+    const bool exists = tile.y + pixel / kTileX < out_height(args) && tile.x + pixel % kTileX < out_width(args);
+    EAVES_UNROLL
+    for (int run = 0; run < Accumulators::kRuns; ++run) {
+      const auto value = [&](int lane) { return activate(args, sums.at(half, run, lane)); };
+      Access<2 * kRun> halves;
+      EAVES_LANES(kRun / 2)
+        halves.words[lane] = exists ? pack_halves(value(2 * lane), value(2 * lane + 1)) : kMinusInfinities;
+      reinterpret_cast<Access<2 * kRun>&>(pixels[pixel][Accumulators::channel_of(run)]) = halves;
+    }
+  }
+
+  DEVICE void finish_tile(const Arguments& args, const Tile& tile, int first_channel) const {
+#pragma unroll 1
+    for (u32 item = threadIdx.x; item < kPooledY * kPooledX * kGroups; item += kThreads) {
+      const int group = item % kGroups, across = item / kGroups % kPooledX, down = item / kGroups / kPooledX;
+      const Pixel* corner = pixels + down * kPoolStrideY * kTileX + across * kPoolStrideX;
+      auto largest = load<8>(corner[0] + 8 * group);
+      EAVES_UNROLL
+      for (int tap = 1; tap < kPoolY * kPoolX; ++tap) {
+        const auto next = load<8>(corner[tap / kPoolX * kTileX + tap % kPoolX] + 8 * group);
+        EAVES_LANES(4) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(largest.words[lane]) : "r"(next.words[lane]));
+      }
+      float totals[8];
+      EAVES_LANES(8) totals[lane] = element(largest, lane);
+      const int y = u32(tile.y + kPoolPadY) / kPoolStrideY + down, x = u32(tile.x + kPoolPadX) / kPoolStrideX + across;
+      EAVES_LANES(8 / kLanes) {
+        const int piece = u32(first_channel + 8 * group) / kLanes + lane;
+        if (y < pooled_height(args) && x < pooled_width(args) && piece < kChannels / kLanes)
+          finish(args, tile.image, y, x, piece, totals + lane * kLanes, fetch(args, tile.image, y, x, piece));
+      }
+    }
+  }
+};
