@@ -145,6 +145,22 @@ TEST_F(Tuning, CachesKernelsAndTimings) {
   EXPECT_GT(fake->timings(), cold.second);
 }
 
+TEST_F(Tuning, PrefersTheRightRivalThatIsFastestWithinTheNetwork) {
+  const TemporaryFolder folder;
+  options.cache_folder = folder / "cache";
+  fake->pose_as_gpu();
+  fake->single = {{"soloist", 5, 10, Flaw::None, 5}, {"wrong", 5, 11, Flaw::WrongCorner}, {"steady", 5, 12}};
+  g.output(g.conv(g.conv(x, 8), 8));
+  EXPECT_EQ(build(g).steps[1].candidate, "steady");
+  EXPECT_THAT(messages, testing::Contains(HasSubstr("dropped single 'wrong'")));
+
+  const int timings = fake->timings();
+  EXPECT_EQ(build(g).steps[1].candidate, "steady");
+  EXPECT_EQ(fake->timings(), timings);
+  options.effort = 1;
+  EXPECT_EQ(build(g).steps[1].candidate, "soloist");
+}
+
 TEST_F(Tuning, SurvivesACacheThatCannotBeWritten) {
   const TemporaryFolder folder;
   options.cache_folder = folder.write("file", "");

@@ -44,7 +44,8 @@ struct FakeExecutable final : Executable {
   void enqueue(const Frame& frame, Stream /*stream*/) override {
     for (const Step& step : steps) {
       if (clock_us >= 0)
-        clock_us += step.parameters.get<double>("us");
+        clock_us +=
+            step.parameters.get<double>("us") + (step.tactic.empty() ? 0 : step.parameters.get<double>("crowded_us"));
       else
         run(step, frame);
     }
@@ -56,7 +57,7 @@ struct FakeExecutable final : Executable {
 
 struct FakeDevice final : Device {
   const DeviceInfo& info() const override { return description; }
-  bool is_host() const override { return true; }
+  bool is_host() const override { return !poses_as_gpu; }
 
   Memory allocate(int64_t bytes) override {
     Memory memory = allocate_zeroed(bytes, 256);
@@ -85,6 +86,7 @@ struct FakeDevice final : Device {
   DeviceInfo description{"fake", "any", "fake device"};
   double clock_us = -1;  ///< Negative unless work is being timed, which then only advances it.
   int timings = 0;
+  bool poses_as_gpu = false;
 };
 
 Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
@@ -93,6 +95,7 @@ Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
   Kernel kernel{.source = fake.flaw == FakeKernel::Flaw::DoesNotCompile ? "nonsense" : fake.name,
                 .graph = std::make_shared<Graph>(builder::isolate(match)),
                 .parameters = {{"us", fake.actual_us},
+                               {"crowded_us", fake.crowded_us},
                                {"wrong", int64_t{fake.flaw == FakeKernel::Flaw::WrongCorner}},
                                {"multiply", static_cast<int64_t>(multiply)}}};
   for (const Value* input : builder::variable_inputs(match)) kernel.inputs.emplace_back(input);
@@ -135,6 +138,8 @@ FakeBackend::FakeBackend() : device_(std::make_shared<FakeDevice>()) {
 }
 
 int FakeBackend::timings() const { return static_cast<const FakeDevice&>(*device_).timings; }
+
+void FakeBackend::pose_as_gpu() { static_cast<FakeDevice&>(*device_).poses_as_gpu = true; }
 
 bool FakeBackend::accepts(const Node& node) const {
   return node.primitive->element != nullptr && std::ranges::count(refused, node.primitive) == 0;

@@ -15,6 +15,7 @@ struct FakeKernel {
   double estimated_us = 10;
   double actual_us = 10;
   Flaw flaw = Flaw::None;
+  double crowded_us = 0;  ///< What it takes besides among the steps of a network.
 };
 
 class FakeBackend final : public Backend {
@@ -29,6 +30,8 @@ class FakeBackend final : public Backend {
 
   mutable std::atomic<int> compilations = 0;
   int timings() const;
+  /// Only for planning: the runtime could not reach its memory.
+  void pose_as_gpu();
 
   const DeviceInfo& info() const override { return device_->info(); }
   std::shared_ptr<Device> device() const override { return device_; }
