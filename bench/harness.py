@@ -19,6 +19,7 @@ import numpy.typing as npt
 import onnx
 
 import models
+import torch_networks
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -70,7 +71,10 @@ class Files:
     def prepare_one(self, network: str, batches: Collection[int]) -> None:
         if not self.model(network).exists():
             with replacing(self.model(network)) as draft:
-                onnx.save(models.build(network, self.small), draft)
+                if network in torch_networks.NETWORKS:
+                    torch_networks.export(network, draft)
+                else:
+                    onnx.save(models.build(network, self.small), draft)
         if missing := [batch for batch in batches if not self.expected(network, batch).exists()]:
             self.write_answers(network, missing)
 
@@ -84,10 +88,13 @@ class Files:
         session = onnxruntime.InferenceSession(self.model(network), options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         for batch in batches:
-            image = models.image(network, batch, self.small)
+            is_exported = network in torch_networks.NETWORKS
+            image = torch_networks.example(network, batch) if is_exported else models.image(network, batch, self.small)
             np.save(self.image(network, batch), image)
             with replacing(self.expected(network, batch)) as draft:
-                np.savez(draft, **dict(zip(names, session.run(names, {"image": image}), strict=True)))
+                np.savez(
+                    draft, **dict(zip(names, session.run(names, {session.get_inputs()[0].name: image}), strict=True))
+                )
 
 
 class CommandError(Exception):

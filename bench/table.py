@@ -44,25 +44,42 @@ class Row:
 
     case: Case
     best_peer: int
-    floor: int
+    floor: int | None
     target: int
+    error_bound: float = 0  # Where the peer's own error in FP16 is beyond the usual bound: twice that.
 
 
-ROWS = [
-    Row(Case("fcn", 1), 172, 59, 120),
-    Row(Case("fcn", 1, "tf32"), 317, 117, 317),
-    Row(Case("resnet50", 1), 389, 42, 220),
-    Row(Case("resnet50", 32), 1330, 328, 1100),
-    Row(Case("vgg19", 1), 337, 92, 290),
-    Row(Case("vgg19", 10), 947, 492, 947),
-    Row(Case("vgg19", 30), 2452, 1476, 2452),
-    Row(Case("mobilenet_v2", 1), 268, 45, 160),
-    Row(Case("mobilenet_v2", 32), 815, 45, 650),
-    Row(Case("ssdlite", 1), 436, 56, 290),
-    Row(Case("ssd_inception_v2", 1), 826, 37, 420),
-    Row(Case("ssd_inception_v2_1080p", 1), 1828, 265, 1200),
-    Row(Case("ssd_resnet50_fpn", 1), 1433, 228, 950),
+TUNED_ROWS = [
+    Row(Case("fcn", 1), 172, 59, 88),
+    Row(Case("fcn", 1, "tf32"), 317, 117, 210),
+    Row(Case("resnet50", 1), 389, 42, 155),
+    Row(Case("resnet50", 32), 1330, 328, 760),
+    Row(Case("vgg19", 1), 337, 92, 215),
+    Row(Case("vgg19", 10), 947, 492, 800),
+    Row(Case("vgg19", 30), 2452, 1476, 2100),
+    Row(Case("mobilenet_v2", 1), 268, 45, 85),
+    Row(Case("mobilenet_v2", 32), 815, 45, 290),
+    Row(Case("ssdlite", 1), 436, 56, 130),
+    Row(Case("ssd_inception_v2", 1), 826, 37, 220),
+    Row(Case("ssd_inception_v2_1080p", 1), 1828, 265, 720),
+    Row(Case("ssd_resnet50_fpn", 1), 1433, 228, 560),
+    Row(Case("bert_base", 1), 513, 55, 330),
+    Row(Case("vit_b16", 32), 4711, 1409, 2900),
 ]
+
+# Networks of other kinds, which show whether the gains are general. The peer is inductor, and the target to beat it.
+OTHER_ROWS = [
+    Row(Case(network, batch), peer, None, peer, error_bound)
+    for network, peers, error_bound in [
+        ("efficientnet_b0", (446, 849), 0.014),
+        ("convnext_tiny", (509, 1230), 0),
+        ("resnext50_32x4d", (318, 1014), 0.068),
+        ("swin_t", (495, 1573), 0),
+    ]
+    for batch, peer in zip((1, 16), peers, strict=True)
+]
+
+ROWS = TUNED_ROWS + OTHER_ROWS
 
 TIME_COLUMNS = ("Best peer", "Floor", "Target", "Measured", "Ratio", "Meets target", "Launches", "Arena MiB", "Build s")
 CHECK_COLUMNS = ("Relative L2", "Bound", "Two runs", "Verdict")
@@ -107,19 +124,22 @@ class Benchmark:
                 build_s = self.build(row.case, self.arguments.effort)
                 report = self.eaves.bench(self.engine(row.case))
             except CommandError as error:
-                table.add(row.case, row.best_peer, row.floor, row.target, f"FAILED {error}")
+                table.add(row.case, row.best_peer, row.floor or "", row.target, f"FAILED {error}")
                 continue
             measured = report["back_to_back_us"]
             ratios[row.case] = row.best_peer / measured
             devices.add(report["device_name"])
             table.add(
-                *(row.case, row.best_peer, row.floor, row.target, f"{measured:.1f}", f"{ratios[row.case]:.2f}"),
+                *(row.case, row.best_peer, row.floor or "", row.target, f"{measured:.1f}", f"{ratios[row.case]:.2f}"),
                 "yes" if measured <= row.target else "NO",
                 *(report["launches"], f"{report['activation_bytes'] / 2**20:.1f}", f"{build_s:.1f}"),
             )
-        if ratios:
-            mean = statistics.geometric_mean(ratios.values())
-            print(f"\nGeometric mean of {len(ratios)} of {len(ROWS)} ratios: {mean:.2f}, on {', '.join(devices)}")
+        for title, group in (("tuned", TUNED_ROWS), ("other", OTHER_ROWS)):
+            if found := [ratios[row.case] for row in group if row.case in ratios]:
+                mean = statistics.geometric_mean(found)
+                print(
+                    f"\nGeometric mean of {len(found)} of {len(group)} {title} rows: {mean:.2f}, on {', '.join(devices)}"
+                )
         return list(ratios)
 
     def run(self, case: Case) -> Path:
@@ -139,9 +159,10 @@ class Benchmark:
             return "", "", "", f"FAILED {error}"
         with np.load(second) as actual, np.load(self.files.expected(case.network, case.batch)) as expected:
             worst = max(relative_error(actual[name], expected[name]) for name in expected)
-        bound, repeats = ERROR_BOUNDS[case.precision], first == second.read_bytes()
+        bound = max([ERROR_BOUNDS[case.precision], *(row.error_bound for row in ROWS if row.case == case)])
+        repeats = first == second.read_bytes()
         passed = repeats and worst <= bound
-        return f"{worst:.1e}", f"{bound:.0e}", "equal" if repeats else "DIFFER", "ok" if passed else "FAILED"
+        return f"{worst:.1e}", f"{bound:.1e}", "equal" if repeats else "DIFFER", "ok" if passed else "FAILED"
 
     def check(self, built: list[Case], unbuilt: list[Case]) -> bool:
         """Prints how each case compares with ONNX Runtime, and returns whether all agree."""

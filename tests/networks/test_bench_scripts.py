@@ -15,7 +15,7 @@ def run_script(name, folder, *options):
 def test_table(tmp_path):
     done = run_script("table.py", tmp_path, "--rows", "mobilenet_v2:1", "--precisions", "fp32", "--logs", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Geometric mean of 1 of 13 ratios" in done.stdout
+    assert "Geometric mean of 1 of 15 tuned rows" in done.stdout
     assert done.stdout.count(" ok |") == 2
     assert "source nodes" in (tmp_path / "mobilenet_v2-1-fp16.log").read_text()
 
@@ -25,7 +25,7 @@ def test_table_goes_on_after_a_failure(tmp_path):
     done = run_script("table.py", tmp_path, "--rows", "fcn:1:tf32", "mobilenet_v2:1")
     assert done.returncode == 1
     assert "FAILED build: exit status 1" in done.stdout
-    assert "Geometric mean of 1 of 13 ratios" in done.stdout
+    assert "Geometric mean of 1 of 15 tuned rows" in done.stdout
 
 
 @pytest.mark.parametrize("options", [["--rounds", "1"], ["--memory"]])
