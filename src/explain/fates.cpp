@@ -15,16 +15,21 @@ struct Outcome {
 };
 
 /// A node with parts in several steps has the fate that matters most.
-int weight_of(Fate fate) { return fate == Fate::Host ? 4 : fate == Fate::Kernel ? 3 : fate == Fate::Fused ? 2 : fate == Fate::Folded ? 1 : 0; }
+int weight_of(Fate fate) {
+  return fate == Fate::Host ? 4 : fate == Fate::Kernel ? 3 : fate == Fate::Fused ? 2 : fate == Fate::Folded ? 1 : 0;
+}
 
 std::string why_on_host(const Entry& entry, const Subject& subject) {
   if (entry.kind == Entry::Kind::Control) return "its course depends on data, so the host steers it";
+  if (entry.step->graph == nullptr) return "the GPU has no kernel for it";
   const Node& node = *entry.step->graph->nodes().back();
   if (!node.regions.empty()) return "it finds sizes from data as it goes, so the host interprets it";
-  return text("the {} has no kernel for its operation '{}'", subject.is_on_gpu() ? "GPU" : "CPU back end", node.primitive->name);
+  return text("the {} has no kernel for its operation '{}'", subject.is_on_gpu() ? "GPU" : "CPU back end",
+              node.primitive->name);
 }
 
-Outcome outcome_in(size_t place, size_t position, const Census::Entry& source, const Ledger& ledger, const Subject& subject) {
+Outcome outcome_in(size_t place, size_t position, const Census::Entry& source, const Ledger& ledger,
+                   const Subject& subject) {
   const Entry& entry = ledger.entries[place];
   const ExplainedStep& step = ledger.steps[place];
   const Role role = entry.roles[position];
@@ -38,7 +43,8 @@ Outcome outcome_in(size_t place, size_t position, const Census::Entry& source, c
   return {Fate::Fused, "another node's kernel does it on the way", place};
 }
 
-std::unordered_map<std::string, Outcome> outcomes_in_steps(const Subject& subject, const Census& census, const Ledger& ledger) {
+std::unordered_map<std::string, Outcome> outcomes_in_steps(const Subject& subject, const Census& census,
+                                                           const Ledger& ledger) {
   std::unordered_map<std::string, Outcome> outcomes;
   for (size_t place = 0; place < ledger.steps.size(); ++place) {
     const std::vector<std::string>& names = ledger.steps[place].source_nodes;
@@ -55,15 +61,19 @@ std::unordered_map<std::string, Outcome> outcomes_in_steps(const Subject& subjec
 
 /// Whether each node depends on weights and sizes alone. Lowering evaluates many of those without leaving a trace.
 std::vector<bool> find_constants(const Outline& outline, const Census& census) {
-  static const std::unordered_set<std::string_view> kRoots = {"Const", "Constant", "VarHandleOp", "VariableV2", "Shape", "ShapeN", "Size", "Rank"};
+  static const std::unordered_set<std::string_view> kRoots = {"Const", "Constant", "VarHandleOp", "VariableV2",
+                                                              "Shape", "ShapeN",   "Size",        "Rank"};
   std::vector<bool> is_constant(outline.size());
   for (bool changed = true; std::exchange(changed, false);) {
     for (size_t i = 0; i < outline.size(); ++i) {
       if (is_constant[i]) continue;
       const OutlineNode& node = outline[i];
       const Census::Entry* source = census.find(node.name);
-      is_constant[i] = source != nullptr ? source->is_constant
-                                         : kRoots.contains(node.op) || (!node.inputs.empty() && std::ranges::all_of(node.inputs, [&](uint32_t input) { return is_constant[input]; }));
+      is_constant[i] = source != nullptr
+                           ? source->is_constant
+                           : kRoots.contains(node.op) ||
+                                 (!node.inputs.empty() &&
+                                  std::ranges::all_of(node.inputs, [&](uint32_t input) { return is_constant[input]; }));
       changed = changed || is_constant[i];
     }
   }
@@ -75,7 +85,8 @@ Outcome outcome_without_step(const OutlineNode& node, bool is_constant, bool was
   if (node.op == "Placeholder" || node.op == "Input") return {Fate::Input, "the caller supplies it"};
   if (is_constant) return {Fate::Folded, "it is a constant, or follows from constants and sizes"};
   if (!was_lowered) return {Fate::Dropped, "it only passes a tensor on, checks, or steers what the build has settled"};
-  if (!subject.is_whole) return {Fate::Dropped, "it was simplified away, or is planned only when a run has found a size"};
+  if (!subject.is_whole)
+    return {Fate::Dropped, "it was simplified away, or is planned only when a run has found a size"};
   return {Fate::Dropped, "it was simplified away, or merged with nodes like it"};
 }
 
@@ -86,7 +97,8 @@ void outline_sources(const Graph& graph, std::unordered_map<const SourceNode*, u
     for (const auto& source : node->sources) {
       if (places.emplace(source.get(), outline.size()).second) outline.push_back({source->name, source->op, {}, true});
       for (const Value* input : node->inputs)
-        if (input->producer != nullptr && !input->producer->sources.empty() && input->producer->sources.front() != source)
+        if (input->producer != nullptr && !input->producer->sources.empty() &&
+            input->producer->sources.front() != source)
           outline[places.at(source.get())].inputs.push_back(places.at(input->producer->sources.front().get()));
     }
   }
@@ -96,7 +108,8 @@ void outline_sources(const Graph& graph, std::unordered_map<const SourceNode*, u
 
 std::vector<ExplainedNode> fates_of(const Subject& subject, const Census& census, const Ledger& ledger) {
   Outline outline = subject.network->outline;
-  if (std::unordered_map<const SourceNode*, uint32_t> places; outline.empty()) outline_sources(subject.network->graph, places, outline);
+  if (std::unordered_map<const SourceNode*, uint32_t> places; outline.empty())
+    outline_sources(subject.network->graph, places, outline);
   const std::unordered_map<std::string, Outcome> in_steps = outcomes_in_steps(subject, census, ledger);
   const std::vector<bool> is_constant = find_constants(outline, census);
 

@@ -45,10 +45,15 @@ double flops_per_s(const Kernels& kernels, int64_t depth) {
   float* const b = a + kRows * depth;
   float* const sums = b + depth * columns;
   std::fill(a, sums, 1.0F);
-  const Product product{.a = a, .a_pitch = depth, .b = b, .rows = kRows, .columns = columns, .depth = depth, .out = {sums, columns}};
+  const Product product{.a = {a, depth},
+                        .b = {b, depth * columns},
+                        .rows = kRows,
+                        .columns = columns,
+                        .depth = depth,
+                        .out = {sums, columns}};
   return static_cast<double>(2 * kRows * columns * depth * kRepeats) * bursts_per_s([&] {
-    for (int i = 0; i < kRepeats; ++i) kernels.multiply(product);
-  });
+           for (int i = 0; i < kRepeats; ++i) kernels.multiply(product);
+         });
 }
 
 /// The better of reading and copying, by the C library's loops, over this much data.
@@ -61,8 +66,8 @@ double bytes_per_s(int64_t bytes) {
   int64_t next = 0;
   const auto rate_of = [&](void (*touch)(std::byte*, int64_t)) {
     return static_cast<double>(kBurst / piece * piece) * bursts_per_s([&] {
-      for (int64_t i = 0; i < kBurst / piece; ++i) touch(memory.get() + next++ % pieces * piece, piece);
-    });
+             for (int64_t i = 0; i < kBurst / piece; ++i) touch(memory.get() + next++ % pieces * piece, piece);
+           });
   };
   const auto read = [](std::byte* data, int64_t size) { data[0] = std::byte(std::memchr(data, 2, size) == nullptr); };
   const auto copy = [](std::byte* data, int64_t size) { std::memcpy(data + size / 2, data, size / 2); };
@@ -84,12 +89,14 @@ std::vector<Limits::Memory> caches() {
     int sharers = 0;
     for (const char digit : field("shared_cpu_map"))
       sharers += digit == ',' ? 0 : std::popcount(static_cast<unsigned>(digit <= '9' ? digit - '0' : digit - 'a' + 10));
-    const int64_t copies = std::clamp<int64_t>(std::thread::hardware_concurrency() / std::max(sharers, 1), 1, thread_count());
+    const int64_t copies =
+        std::clamp<int64_t>(std::thread::hardware_concurrency() / std::max(sharers, 1), 1, thread_count());
     found.push_back({text("L{} cache", field("level")), 1024 * kibibytes * static_cast<double>(copies)});
   }
   // Where the system does not say, generous sizes keep the floors true.
   const auto threads = static_cast<double>(thread_count());
-  if (found.empty()) return {{"L1 cache", threads * (64 << 10)}, {"L2 cache", threads * (2 << 20)}, {"L3 cache", threads * (16 << 20)}};
+  if (found.empty())
+    return {{"L1 cache", threads * (64 << 10)}, {"L2 cache", threads * (2 << 20)}, {"L3 cache", threads * (16 << 20)}};
   return found;
 }
 
