@@ -27,12 +27,15 @@ def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInf
         return given
     if not isinstance(given, (dict, Mapping)):
         raise UsageError(f"the {role}s must be a dict by name, or a list in order, not a {type(given).__name__}")
+    if len(given) == len(tensors):
+        try:
+            return [given[tensor.name] for tensor in tensors]
+        except KeyError:
+            pass
     names = [tensor.name for tensor in tensors]
-    if given.keys() != set(names):
-        unknown = [f"there is no {role} named {name!r}" for name in given if name not in names]
-        missing = [f"{role} {name!r} is missing" for name in names if name not in given]
-        raise BadInputError(f"{(unknown + missing)[0]}; the {role}s are: {', '.join(map(repr, names))}")
-    return [given[name] for name in names]
+    unknown = [f"there is no {role} named {name!r}" for name in given if name not in names]
+    missing = [f"{role} {name!r} is missing" for name in names if name not in given]
+    raise BadInputError(f"{(unknown + missing)[0]}; the {role}s are: {', '.join(map(repr, names))}")
 
 
 def _names_of(output: TensorInfo, results: Mapping[str, Any]) -> Iterable[str]:
@@ -55,6 +58,7 @@ class Engine:
         self._core = core
         self._origin = (path, is_loaded)
         self._idle_contexts: list[_core.Context] = []
+        self._last_shapes: tuple[list[Any] | None, list[list[int]]] = (None, [])
         self.inputs = _describe(core.inputs())
         self.outputs = _describe(core.outputs())
         self.device = core.device()
@@ -121,7 +125,11 @@ class Engine:
         like = arrays[0]
         library = library_of(like)
         stream = library.current_stream(like)
-        shapes = context.output_shapes([tuple(getattr(array, "shape", ())) for array in arrays])
+        given = [getattr(array, "shape", ()) for array in arrays]
+        known, shapes = self._last_shapes
+        if given != known:
+            shapes = context.output_shapes([tuple(shape) for shape in given])
+            self._last_shapes = given, shapes
         results = [
             None if output.depends_on_data else library.empty(like, self._core, output.dtype, shape)
             for output, shape in zip(self.outputs, shapes, strict=True)

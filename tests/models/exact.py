@@ -36,12 +36,19 @@ class ConvTranspose(OpRun):
         return (y[:, :, pads[0] : y.shape[2] - pads[1]] + (0 if b is None else b[:, None]),)
 
 
+class GatherElements(OpRun):
+    """The evaluator's own fails on a negative axis."""
+
+    def _run(self, data, indices, axis):
+        return (np.take_along_axis(data, indices, axis),)
+
+
 def run_in_float64(path, inputs):
     model = onnx.load(path)
     widen(model.graph)
     wide = {name: array.astype(np.float64) if array.dtype == np.float32 else array for name, array in inputs.items()}
     with np.errstate(all="ignore"):
-        results = ReferenceEvaluator(model, new_ops=[ConvTranspose]).run(None, wide)
+        results = ReferenceEvaluator(model, new_ops=[ConvTranspose, GatherElements]).run(None, wide)
     return {
         output.name: result.astype(np.float32) if result.dtype == np.float64 else result
         for output, result in zip(model.graph.output, results, strict=True)

@@ -22,8 +22,9 @@ def padding_mask(batch, length):
     return (np.arange(length) < length - np.arange(batch)[:, None]).astype(np.int64)
 
 
-def cache(names, layers, shape):
-    return {f"past_key_values.{layer}.{name}": normal(*shape) for layer in range(layers) for name in names}
+def cache(names, layers, shape, is_empty=False):
+    kept = slice(0 if is_empty else None)
+    return {f"past_key_values.{layer}.{name}": normal(*shape)[:, :, kept] for layer in range(layers) for name in names}
 
 
 def minilm(batch, length):
@@ -47,7 +48,7 @@ def whisper_decoder(batch, length, past, frames):
         "encoder_hidden_states": normal(batch, frames, 384),
         "use_cache_branch": np.array([past > 0]),
         **cache(("decoder.key", "decoder.value"), 4, (batch, 6, past, 64)),
-        **cache(("encoder.key", "encoder.value"), 4, (batch, 6, frames if past else 0, 64)),
+        **cache(("encoder.key", "encoder.value"), 4, (batch, 6, frames, 64), is_empty=past == 0),
     }
 
 

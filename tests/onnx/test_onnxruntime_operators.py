@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bundle import FP32, Bundle, Free, floats
+from bundle import FP32, Bundle, Free, assert_agree, floats
 from conftest import run_onnxruntime
 
 MS = "com.microsoft."
@@ -115,6 +115,52 @@ def test_products_with_quantized_weights(eaves):
         for rest in [(), (zeros, "", bias)]:
             bundle.add(MS + "MatMulNBits", x, packed, steps, *rest, K=40, N=12, bits=bits, block_size=16)
     bundle.check(eaves)
+
+
+def test_quantized_tables(eaves):
+    bundle = Bundle(17)
+    ids = bundle.input(2, 3, low=0, high=5, dtype=np.int32)
+
+    def codes(*shape):
+        return bundle.weights(*shape, low=0, high=256, dtype=np.uint8)
+
+    for zeros in [(), (codes(5, 2),)]:
+        bundle.add(MS + "GatherBlockQuantized", codes(5, 24), ids, bundle.weights(5, 3), *zeros, block_size=16)
+    tables = codes(5, 8), codes(4, 8), codes(5, 8), codes(8), codes(8)
+    grids = [np.float32(0.01 * i) for i in range(1, 6)] + [np.uint8(100 + i) for i in range(5)]
+    bundle.add(MS + "QEmbedLayerNormalization", ids, ids, *tables, "", *grids, outputs=2)
+    bundle.check(eaves)
+
+
+def test_quantized_lstm(eaves):
+    """ONNX Runtime also rounds the inputs and the state."""
+    bundle = Bundle(17)
+    w, r = (bundle.weights(2, size, 12, low=-60, high=60, dtype=np.int8) for size in (4, 3))
+    grids = bundle.weights(2, 12, low=0.005, high=0.01), np.zeros((2, 12), np.int8), floats(0.01, 0.02), np.int8([0, 0])
+    x = bundle.input(5, 2, 4, low=-1, high=1)
+    bundle.add(
+        MS + "DynamicQuantizeLSTM", x, w, r, *[""] * 5, *grids, hidden_size=3, direction="bidirectional", outputs=3
+    )
+    assert_agree(eaves.run(bundle.model(), bundle.inputs, *FP32), run_onnxruntime(bundle.model(), bundle.inputs), 1e-2)
+
+
+def test_relative_position_bias(eaves):
+    bundle = Bundle(17)
+    table = bundle.weights(2, 8)
+    both, back = (
+        bundle.add(
+            MS + "RelativePositionBias",
+            bundle.feed(table.reshape(8, 2)),
+            12,
+            12,
+            max_distance=10,
+            is_bidirectional=flag,
+        )
+        for flag in (1, 0)
+    )
+    biases = eaves.run(bundle.model(), bundle.inputs, *FP32)
+    np.testing.assert_array_equal(biases[both][0, :, 6], table[:, [3, 3, 2, 2, 2, 1, 0, 5, 6, 6, 6, 7]])
+    np.testing.assert_array_equal(biases[back][0, :, 10], table[:, [7, 7, 7, 6, 5, 4, 4, 3, 2, 1, 0, 0]])
 
 
 def test_rotary_embedding(eaves):

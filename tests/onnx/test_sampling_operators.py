@@ -53,6 +53,8 @@ def test_signals(eaves):
     bundle.add("DFT", both, "", 1)
     bundle.add("DFT", both, 16, inverse=1)
     bundle.add("DFT", both, 4)
+    bundle.add("DFT", bundle.input(2, 2 * 3 * 3 * 7, 2))
+    bundle.add("STFT", bundle.input(2, 40), 7, "", 12)
     for window, periodic in itertools.product(["HannWindow", "HammingWindow", "BlackmanWindow"], [0, 1]):
         bundle.add("STFT", bundle.input(2, 40, 1), 7, bundle.add(window, 16, periodic=periodic), onesided=periodic)
     bundle.add("MelWeightMatrix", 12, 64, 16000, np.float32(80), np.float32(7600))

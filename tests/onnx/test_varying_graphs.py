@@ -79,6 +79,20 @@ def test_a_loop_reads_what_it_grows_until_it_decides_to_stop(eaves):
     check(eaves, model, [{"x": floats([1, 2]), "limit": floats(limit)[0, ...]} for limit in (1, 20)])
 
 
+def test_loops_double_and_filter_what_they_carry(eaves):
+    model = parse("""g (float[n] x, int64 trips) => (float[m] y, float[k] z) <bool yes = {1}> {
+        y = Loop(trips, yes, x) <body = a (int64 i, bool c, float[?] v) => (bool c, float[?] w) { w = Concat<axis = 0>(v, v) }>
+        z = Loop(trips, yes, x) <body = b (int64 j, bool d, float[?] s) => (bool d, float[?] t) {
+            mean = ReduceMean(s)
+            above = Greater(s, mean)
+            t = Compress(s, above)
+        }>
+    }""")
+    check(
+        eaves, model, [{"x": normal(n), "trips": np.array(trips)} for n, trips in [(9, 2), (4, 0)]], "--dim", "n=1,4,9"
+    )
+
+
 def test_sequences_of_like_items_need_no_graph_of_their_own(eaves):
     model = parse("""g (float[n,3] x) => (float[3,m] y, float[l] z, int64 count) <bool yes = {1}, float[3] w = {1, 2, 3}> {
         rows = SplitToSequence<keepdims = 0>(x)

@@ -1,5 +1,7 @@
 #include "formats/onnx/lowering/repeat.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/idioms.h"
@@ -23,11 +25,24 @@ Results inputs_like(Graph& region, const Results& values) {
   return inputs;
 }
 
-/// A region's memory is planned once. Sizes that may be equal are checked in the run.
+/// Whether two sizes are equal when all free sizes are one ordinary number, as two spellings of one size are.
+bool look_alike(const Expr& a, const Expr& b) {
+  constexpr int64_t kOrdinary = 192;
+  const auto sample = [](const Expr& part) {
+    return part.op() == Op::Symbol ? Expr(std::clamp(kOrdinary, part->range.min, part->range.max)) : part;
+  };
+  return a == b || !differ(transform(a, sample), transform(b, sample));
+}
+
+/// A region's memory is planned once. Sizes that are only taken to be equal are checked in the run.
 Value* steady(Scope& region, Value* next, const Value& first) {
   require(next->dtype() == first.dtype(), "'{}' differs between its iterations: {} and {}", next->name,
           to_string(first.type), to_string(next->type));
-  if (!may_equal(next->shape(), first.shape())) region.give_up_region(text("the shape of '{}'", next->name));
+  const auto stays = [](const Expr& now, const Expr& before) {
+    return now.is_constant() || before.is_constant() ? !differ(now, before) : look_alike(now, before);
+  };
+  if (!std::ranges::equal(next->shape(), first.shape(), stays) || ops::is_sized_within(region.graph(), next->shape()))
+    region.give_up_region(text("the shape of '{}'", next->name));
   return reshaped(region.graph(), next, first.shape());
 }
 

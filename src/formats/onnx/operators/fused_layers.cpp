@@ -78,6 +78,27 @@ Results lower_bias_split_gelu(const Call& call) {
                             call.apply("Gelu", {section(graph, biased, last, half, half)})[0]});
 }
 
+/// T5's bias for each head and each distance between a query and a key. Short distances have a bucket each, and longer
+/// ones share buckets that widen geometrically. The table is declared [buckets, heads], but stored by head.
+Results lower_relative_position_bias(const Call& call) {
+  const Shape declared = call.floats_of_rank("bias_table", 2)->shape();
+  Value* table = reshaped(call.graph(), call.input("bias_table"), {declared[1], declared[0]});
+  const bool looks_ahead = call.flag("is_bidirectional");
+  const Expr buckets = looks_ahead ? floor_div(declared[0], 2) : declared[0];
+  const Expr exact = floor_div(buckets, 2);
+  const auto log_ratio = [&](const Expr& distance) {
+    return unary(Op::Log, cast(DType::Float32, distance) / cast(DType::Float32, exact));
+  };
+  const Shape shape = {1, declared[1], call.size("query_length"), call.size("key_length")};
+  return {ops::indexed(call.graph(), shape, [&](Reader& at, const Index& i) {
+    const Expr distance = max(i[2] - i[3], looks_ahead ? i[3] - i[2] : 0);
+    const Expr share = log_ratio(max(distance, exact)) / log_ratio(call.integer("max_distance"));
+    const Expr far = exact + cast(DType::Int64, share * cast(DType::Float32, buckets - exact));
+    const Expr side = looks_ahead ? select(less(i[2], i[3]), buckets, 0) : 0;
+    return at(table, {i[1], side + select(less(distance, exact), distance, min(far, buckets - 1))});
+  })};
+}
+
 }  // namespace
 
 std::vector<Operator> fused_layer_operators() {
@@ -91,6 +112,8 @@ std::vector<Operator> fused_layer_operators() {
       {"com.microsoft.GroupNorm", 1, "X gamma beta", "activation channels_last=1 epsilon=1e-5 groups",
        lower_group_norm},
       {"com.microsoft.NhwcConv", 1, "X W B?", "auto_pad dilations group kernel_shape pads strides", lower_nhwc_conv},
+      {"com.microsoft.RelativePositionBias", 1, "bias_table query_length key_length", "is_bidirectional max_distance",
+       lower_relative_position_bias},
   };
 }
 

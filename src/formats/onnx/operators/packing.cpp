@@ -34,7 +34,8 @@ Grouping grouping_of(const Call& call) {
   for (int64_t i = 0; i < size; ++i)
     require(!__builtin_mul_overflow(values, radix, &values), "a group of {} codes in radix {} exceeds an int64", size,
             radix);
-  return {radix, size, std::bit_width(static_cast<uint64_t>(values - 1)), powers_of(call.graph(), radix, size)};
+  const int64_t bits = 64 - std::countl_zero(static_cast<uint64_t>(values - 1));
+  return {radix, size, bits, powers_of(call.graph(), radix, size)};
 }
 
 int64_t word_bits(DType dtype) {

@@ -108,6 +108,33 @@ Results lower_gemm(const Call& call) {
   return {call.has("y_scale") ? quantized(call, reals, call.input("a")->dtype()) : reals};
 }
 
+Results lower_embedding(const Call& call) {
+  const auto table = [&](const std::string& name) { return call.has(name) ? dequantized(call, name) : nullptr; };
+  return call.apply("com.microsoft.EmbedLayerNormalization",
+                    {call.input("input_ids"), call.input("segment_ids"), table("word"), table("position"),
+                     table("segment"), table("gamma"), table("beta"), call.input("mask")},
+                    call.attributes_but({}));
+}
+
+/// The weights are [directions, features, gates], with a scale for each direction or for each gate too.
+Results lower_lstm(const Call& call) {
+  Graph& graph = call.graph();
+  const auto weights = [&](const std::string& name) {
+    Value* codes = call.indices(name);
+    require(codes->rank() == 3, "its input '{}' must have 3 axes, but is {}", name, to_string(codes->type));
+    const auto parameter = [&](const std::string& suffix) {
+      Value* given = call.input(name + suffix);
+      return reshaped(graph, given, {codes->shape()[0], 1, given->rank() == 2 ? codes->shape()[2] : 1});
+    };
+    return with_axis_moved(
+        graph, call.apply("DequantizeLinear", {codes, parameter("_scale"), parameter("_zero_point")})[0], 2, 1);
+  };
+  Results inputs(call.inputs().begin(), call.inputs().begin() + 8);
+  inputs[1] = weights("W");
+  inputs[2] = weights("R");
+  return call.apply("LSTM", inputs, call.attributes_but({}));
+}
+
 /// The code at `position` of a row of bytes that each hold several, the first in the lowest bits.
 Expr code_at(Reader& at, Value* rows, const Expr& row, const Expr& position, int64_t bits) {
   const int64_t per_byte = 8 / bits;
@@ -146,6 +173,34 @@ Results lower_matmul_n_bits(const Call& call) {
   return {matrix_product(graph, input, weights, call.input("bias"), /*transpose_b=*/true)};
 }
 
+/// Bytes that each hold several codes along the last axis, as `count` codes.
+Value* unpacked(const Call& call, Value* bytes, const Expr& count) {
+  const int64_t bits = call.integer("bits");
+  if (bytes->dtype() != DType::UInt8 || bits == 8) return bytes;
+  const Shape rows = part(bytes->shape(), 0, bytes->rank() - 1);
+  Value* matrix = reshaped(call.graph(), bytes, {product(rows), bytes->shape().back()});
+  Value* codes = ops::indexed(call.graph(), {product(rows), count}, [&](Reader& at, const Index& i) {
+    return cast(DType::UInt8, code_at(at, matrix, i[0], i[1], bits));
+  });
+  return reshaped(call.graph(), codes, joined({rows, {count}}));
+}
+
+Results lower_gather(const Call& call) {
+  Value* data = call.indices("data");
+  Value* scales = call.floats("scales", 1);
+  const int64_t bits = call.integer("bits");
+  require(bits == 2 || bits == 4 || bits == 8, "its 'bits' must be 2, 4 or 8, not {}", bits);
+  const int64_t axis = call.axis("quantize_axis", data->rank());
+  Value* zeros =
+      call.has("zero_points")
+          ? unpacked(call, call.indices("zero_points"), scales->shape().back())
+          : scalar_of(call.graph(), Expr::integer(data->dtype(), data->dtype() == DType::UInt8 ? 1 << (bits - 1) : 0));
+  Value* table =
+      call.apply("DequantizeLinear", {unpacked(call, data, data->shape().back() * (8 / bits)), scales, zeros},
+                 {{"axis", axis}, {"block_size", call.integer("block_size")}})[0];
+  return call.apply("Gather", {table, call.input("indices")}, {{"axis", call.integer("gather_axis")}});
+}
+
 }  // namespace
 
 std::vector<Operator> quantized_layer_operators() {
@@ -153,7 +208,13 @@ std::vector<Operator> quantized_layer_operators() {
   constexpr std::string_view kTwo = "a a_scale a_zero_point? b b_scale b_zero_point? y_scale y_zero_point?";
   return {
       {"com.microsoft.DequantizeLinear", 1, "x scale zero_point?", "axis", standard("DequantizeLinear")},
+      {"com.microsoft.DynamicQuantizeLSTM", 1,
+       "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point",
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget", lower_lstm,
+       "Only the weights are rounded."},
       {"com.microsoft.DynamicQuantizeMatMul", 1, "a b b_scale b_zero_point? bias?", "", lower_dynamic_matmul},
+      {"com.microsoft.GatherBlockQuantized", 1, "data indices scales zero_points?",
+       "bits=4 block_size=128 gather_axis=0 quantize_axis=1", lower_gather},
       {"com.microsoft.MatMulIntegerToFloat", 1, "a b a_scale b_scale a_zero_point? b_zero_point? bias?", "",
        lower_matmul_to_float},
       {"com.microsoft.MatMulNBits", 1, "A B scales zero_points? g_idx? bias?",
@@ -162,6 +223,11 @@ std::vector<Operator> quantized_layer_operators() {
       {"com.microsoft.QAttention", 1, "a b bias a_scale b_scale mask? a_zero_point? b_zero_point? past?",
        "do_rotary mask_filter_value=-10000 num_heads past_present_share_buffer scale unidirectional", lower_attention,
        "As Attention."},
+      {"com.microsoft.QEmbedLayerNormalization", 1,
+       "input_ids segment_ids? word position segment? gamma beta mask? word_scale position_scale segment_scale? "
+       "gamma_scale "
+       "beta_scale word_zero_point position_zero_point segment_zero_point? gamma_zero_point beta_zero_point",
+       "epsilon mask_index_type", lower_embedding},
       {"com.microsoft.QGemm", 1, "a a_scale a_zero_point b b_scale b_zero_point c? y_scale? y_zero_point?",
        "alpha=1 transA transB", lower_gemm},
       {"com.microsoft.QLinearAdd", 1, kTwo, "", on_two_reals("Add")},

@@ -106,7 +106,10 @@ Results lower_dft(const Call& call) {
 
 Results lower_stft(const Call& call) {
   Graph& graph = call.graph();
-  Value* signal = call.floats_of_rank("signal", 3);
+  // PyTorch exports a real signal without the last axis.
+  Value* signal = call.input("signal")->rank() == 2
+                      ? reshaped(graph, call.floats("signal"), joined({call.input("signal")->shape(), {1}}))
+                      : call.floats_of_rank("signal", 3);
   const Shape& shape = signal->shape();
   const Expr step = call.size("frame_step");
   require(!always(less_equal(step, 0)), "its 'frame_step' must be positive");
