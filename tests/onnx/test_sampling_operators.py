@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from bundle import Bundle, Free
+from bundle import FP32, Bundle, assert_agree, Free
 
 
 def test_grids(eaves):
@@ -53,9 +53,20 @@ def test_signals(eaves):
     bundle.add("DFT", both, "", 1)
     bundle.add("DFT", both, 16, inverse=1)
     bundle.add("DFT", both, 4)
-    bundle.add("DFT", bundle.input(2, 2 * 3 * 3 * 7, 2))
     bundle.add("STFT", bundle.input(2, 40), 7, "", 12)
     for window, periodic in itertools.product(["HannWindow", "HammingWindow", "BlackmanWindow"], [0, 1]):
         bundle.add("STFT", bundle.input(2, 40, 1), 7, bundle.add(window, 16, periodic=periodic), onesided=periodic)
     bundle.add("MelWeightMatrix", 12, 64, 16000, np.float32(80), np.float32(7600))
     bundle.check(eaves)
+
+
+def test_transforms_of_any_length(eaves):
+    """Against NumPy: ONNX Runtime loses digits where the length is no power of two."""
+    bundle, expected = Bundle(20), {}
+    for length in [1, 13, 126, 400]:
+        signal = bundle.weights(2, length, 2)
+        for inverse, transform in enumerate([np.fft.fft, np.fft.ifft]):
+            spectrum = transform(np.float64(signal) @ [1, 1j])
+            name = bundle.add("DFT", bundle.feed(signal), inverse=inverse)
+            expected[name] = np.stack([spectrum.real, spectrum.imag], -1, dtype=np.float32)
+    assert_agree(eaves.run(bundle.model(), bundle.inputs, *FP32), expected, 1e-5)

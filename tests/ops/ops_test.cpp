@@ -191,12 +191,14 @@ TEST_F(Primitives, KnownElementsFollowSizes) {
   EXPECT_EQ(known_elements(*g.input({1})), std::nullopt);
 }
 
-TEST(Graphs, RefuseASizeThatTurnsOutToBroadcast) {
+TEST(Graphs, EitherOfTwoFreeSizesMayBroadcast) {
   Sketch g;
   Value* a = g.input({Expr::symbol("A")});
   g.output(g.add(a, g.input({Expr::symbol("B")})));
   EXPECT_EQ(g.clone({{"A", 5}, {"B", 1}}).outputs()[0].value->shape(), Shape{5});
-  EXPECT_ERROR(g.clone({{"A", 1}, {"B", 5}}), BadInput, "--shape");
+  EXPECT_EQ(g.clone({{"A", 1}, {"B", 5}}).outputs()[0].value->shape(), Shape{5});
+  Value* sum = g.outputs()[0].value;
+  EXPECT_EQ(g.add(a, sum)->shape(), sum->shape());
 }
 
 TEST_F(Primitives, CountsComeFromData) {
@@ -223,7 +225,7 @@ TEST_F(Primitives, SizesFromDataStayInTheirBranch) {
     return region;
   };
   EXPECT_ERROR(if_else(g, g.input({}, DType::Bool), {g.input({}, DType::Int64)}, branch(), branch()), Unsupported,
-               "finds within");
+               "found within");
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Results inputs_like(Graph& region, const Results& values) {
 
 /// Whether two sizes are equal when all free sizes are one ordinary number, as two spellings of one size are.
 bool look_alike(const Expr& a, const Expr& b) {
-  constexpr int64_t kOrdinary = 192;
+  static constexpr int64_t kOrdinary = 192;
   const auto sample = [](const Expr& part) {
     return part.op() == Op::Symbol ? Expr(std::clamp(kOrdinary, part->range.min, part->range.max)) : part;
   };
