@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from bundle import FP32, Bundle, assert_agree, Free
+from bundle import FP32, Bundle, Free, assert_agree
 
 
 def test_grids(eaves):

@@ -1,4 +1,4 @@
-"""Models whose ranks, sequences or loop shapes depend on the request. One saved engine serves all of a test's requests."""
+"""Models whose ranks, sequences or loop shapes depend on the request. One saved engine serves all requests."""
 
 import numpy as np
 import pytest
@@ -81,7 +81,9 @@ def test_a_loop_reads_what_it_grows_until_it_decides_to_stop(eaves):
 
 def test_loops_double_and_filter_what_they_carry(eaves):
     model = parse("""g (float[n] x, int64 trips) => (float[m] y, float[k] z) <bool yes = {1}> {
-        y = Loop(trips, yes, x) <body = a (int64 i, bool c, float[?] v) => (bool c, float[?] w) { w = Concat<axis = 0>(v, v) }>
+        y = Loop(trips, yes, x) <body = a (int64 i, bool c, float[?] v) => (bool c, float[?] w) {
+            w = Concat<axis = 0>(v, v)
+        }>
         z = Loop(trips, yes, x) <body = b (int64 j, bool d, float[?] s) => (bool d, float[?] t) {
             mean = ReduceMean(s)
             above = Greater(s, mean)
@@ -94,7 +96,8 @@ def test_loops_double_and_filter_what_they_carry(eaves):
 
 
 def test_sequences_of_like_items_need_no_graph_of_their_own(eaves):
-    model = parse("""g (float[n,3] x) => (float[3,m] y, float[l] z, int64 count) <bool yes = {1}, float[3] w = {1, 2, 3}> {
+    model = parse("""g (float[n,3] x) => (float[3,m] y, float[l] z, int64 count)
+                     <bool yes = {1}, float[3] w = {1, 2, 3}> {
         rows = SplitToSequence<keepdims = 0>(x)
         trips = SequenceLength(rows)
         first = SequenceConstruct(w)
