@@ -11,7 +11,7 @@ struct Arguments {
   float* output;
   u32* status;
   u64* stamps;
-  Prefetch prefetches[2];
+  CacheHints hints;
   i64 rounds;
   i64 vectors;
 };
