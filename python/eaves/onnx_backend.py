@@ -57,7 +57,7 @@ class BackendRep(base.BackendRep):
             if len(values) != len(self._inputs):
                 raise BadInputError(f"{len(values)} inputs are given, but the model's are {list(self._inputs)}")
             inputs = dict(zip(self._inputs, values, strict=True))
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for name, value in inputs.items():
             arrays.update(_spelled(self._inputs[name], value) if name in self._inputs else {name: value})
         results = self.engine.run(arrays)

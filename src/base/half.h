@@ -12,8 +12,10 @@ inline float half_to_float(uint16_t half) {
   const uint32_t sign = (half & 0x8000U) << 16;
   const uint32_t magnitude = (half & 0x7fffU) << 13;
   if (magnitude >= 0x7c00U << 13) return std::bit_cast<float>(sign | 0x7f800000U | magnitude);
-  // Multiplying moves the exponent's bias, and normalises subnormal numbers on the way.
-  return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) * 0x1p112F));
+  // A subnormal half is a normal float, and must not pass through a denormal one: the thread may take those for zero.
+  if (magnitude < 1U << 23)
+    return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(static_cast<float>(half & 0x3ffU) * 0x1p-24F));
+  return std::bit_cast<float>(sign | (magnitude + (112U << 23)));
 }
 
 inline uint16_t float_to_half(float value) {

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from bundle import Bundle, floats
+from bundle import FP32, Bundle, assert_agree, floats
+from conftest import run_onnxruntime
 
 UNARY = "Abs Neg Floor Ceil Round Exp Tanh Sigmoid Erf Sign Relu Softplus Softsign Mish HardSwish Gelu Sin Cos"
 WITH_DEFAULTS = "Elu Selu Celu LeakyRelu HardSigmoid ThresholdedRelu"
@@ -108,3 +109,11 @@ def test_meanings_that_changed(eaves, opset):
     else:
         bundle.add("Dropout", x, np.float32(0.5), np.False_, outputs=2)
     bundle.check(eaves)
+
+
+def test_subnormal_halves_take_part_in_arithmetic(eaves):
+    bundle = Bundle(17)
+    halves = bundle.feed(np.float16([6e-8, -3e-6, 6e-5, 6.2e-5]))
+    bundle.add("Mul", bundle.step("Cast", halves, to=1), np.float32(1e7))
+    model = bundle.model()
+    assert_agree(eaves.run(model, bundle.inputs, *FP32, "--device", "cpu"), run_onnxruntime(model, bundle.inputs))
