@@ -137,9 +137,8 @@ class Benchmark:
         for title, group in (("tuned", TUNED_ROWS), ("other", OTHER_ROWS)):
             if found := [ratios[row.case] for row in group if row.case in ratios]:
                 mean = statistics.geometric_mean(found)
-                print(
-                    f"\nGeometric mean of {len(found)} of {len(group)} {title} rows: {mean:.2f}, on {', '.join(devices)}"
-                )
+                where = ", ".join(devices)
+                print(f"\nGeometric mean of {len(found)} of {len(group)} {title} rows: {mean:.2f}, on {where}")
         return list(ratios)
 
     def run(self, case: Case) -> Path:

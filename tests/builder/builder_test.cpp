@@ -154,6 +154,7 @@ TEST_F(Tuning, PrefersTheRightRivalThatIsFastestWithinTheNetwork) {
   EXPECT_EQ(build(g).steps[1].candidate, "steady");
   EXPECT_THAT(messages, testing::Contains(HasSubstr("dropped single 'wrong'")));
 
+  build(g);  // Without the wrong one, the rivals are others.
   const int timings = fake->timings();
   EXPECT_EQ(build(g).steps[1].candidate, "steady");
   EXPECT_EQ(fake->timings(), timings);
