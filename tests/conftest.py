@@ -25,9 +25,10 @@ DEVICE = os.environ.get("EAVES_TEST_DEVICE", "reference")
 class Eaves:
     """The command, working in a folder of its own. A `model` is an onnx.ModelProto or the path of a file."""
 
-    def __init__(self, folder, device=DEVICE):
+    def __init__(self, folder, device=DEVICE, is_exact=False):
         self.folder = Path(folder)
         self.device = device
+        self.is_exact = is_exact
 
     def call(self, *arguments, status=0):
         """Runs the command as given, checks its exit status (unless that is None), and returns the process."""
@@ -40,6 +41,8 @@ class Eaves:
     def command(self, verb, model, *options, status=0):
         """Like call(), on the test device unless the options choose another."""
         device = [] if {"--device", "--target"} & set(options) else ["--device", self.device]
+        if self.is_exact and "--precision" not in options and not str(self.file_of(model)).endswith(".engine"):
+            options += ("--precision", "fp32")
         return self.call(verb, self.file_of(model), *device, *options, status=status)
 
     def run(self, model, inputs, *options):
@@ -106,6 +109,7 @@ NEEDS = {"gpu": ("--device", "cuda"), "nvrtc": ("--target", "sm_90")}
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "fp32: builds with --precision fp32, where it names no other")
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
     config.addinivalue_line("markers", "nvrtc: needs the CUDA back end and its compiler, but no GPU")
 
@@ -126,5 +130,5 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture
-def eaves(tmp_path):
-    return Eaves(tmp_path)
+def eaves(tmp_path, request):
+    return Eaves(tmp_path, is_exact=request.node.get_closest_marker("fp32") is not None)

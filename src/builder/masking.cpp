@@ -70,6 +70,33 @@ const Value* origin_of(const Value* value) {
   return value;
 }
 
+bool is_iota(const Node& generator) {
+  const Expr& function = generator.attributes.get<Expr>("function");
+  return generator.output()->rank() == 1 && function == cast(function.dtype(), Expr::argument(0, DType::Int64));
+}
+
+bool keeps_order(const Node& node) {
+  if (!node.is(ops::kTranspose)) return node.is(ops::kReshape);
+  Dims permutation = ops::permutation_of(node);
+  std::erase_if(permutation, [&](int64_t axis) { return node.inputs[0]->shape()[axis] == 1; });
+  return std::ranges::is_sorted(permutation);
+}
+
+/// The operand of a concatenation that a slice takes out again. Null for any other slice.
+const Value* part_taken_by(const Node& slice) {
+  const Node* concat = slice.inputs[0]->producer;
+  if (concat == nullptr || !concat->is(ops::kConcat)) return nullptr;
+  const ops::Slicing slicing = ops::Slicing::of(slice);
+  Shape starts(slicing.starts.size());
+  Expr& start = starts[ops::axis_of(*concat)];
+  for (const Value* part : concat->inputs) {
+    if (slicing.starts == starts && slicing.sizes == part->shape() && slicing.steps == Dims(starts.size(), 1))
+      return part;
+    start = start + part->shape()[ops::axis_of(*concat)];
+  }
+  return nullptr;
+}
+
 /// A sort's positions before they were narrowed, which would take a launch of its own.
 Value* uncast(Value* indices) {
   const Node* node = indices->producer;
@@ -146,7 +173,10 @@ class Masker {
     if (mentions_counts(node)) return false;
     if (node.is(ops::kGather)) operands[1] = uncast(operands[1]);
     std::vector<Graph> regions;
-    for (const Graph& region : node.regions) regions.push_back(region.clone());
+    for (const Graph& region : node.regions) {
+      std::optional<Graph> masked = mask_instead_of_counting(region);
+      regions.push_back(masked ? *std::move(masked) : region.clone());
+    }
     const Node* twin = graph_.add_node(*node.primitive, operands, node.attributes, std::move(regions));
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       twin->outputs[i]->name = node.outputs[i]->name;
@@ -160,11 +190,14 @@ class Masker {
     if (!axis) return {};
     if (node.is(ops::kSlice) && node.output()->rank() == 1)
       if (const Twin found = selection(node); found.data != nullptr) return found;
+    if (const Value* part = node.is(ops::kSlice) ? part_taken_by(node) : nullptr) return twin_of(part);
     Twins in;
     for (const Value* input : node.inputs) in.push_back(twin_of(input));
+    if (node.is(ops::kGather) && *axis == 0 && ops::axis_of(node) == 0)
+      if (const Twin found = first_rows(node, in[0]); found.data != nullptr) return found;
     if (std::ranges::count(in, nullptr, &Twin::data) != 0) return {};
 
-    if (node.is(ops::kReshape)) return reshape(node, in[0], *axis);
+    if (keeps_order(node)) return reshape(node, in[0], *axis);
     if (node.is(ops::kGather)) return gather(node, in[0], in[1]);
     if (node.is(ops::kElementwise) && is_cast(node) && in[0].are_places) {
       in[0].data = ops::elementwise(graph_, {in[0].data}, ops::function_of(node));
@@ -175,6 +208,7 @@ class Masker {
     if (node.is(ops::kElementwise)) return elementwise(node, in, *axis);
     if (node.is(ops::kSizes)) return sizes(node);
     if (node.is(ops::kGenerate)) return generate(node, *axis);
+    if (node.is(ops::kBroadcast)) return broadcast(node, in[0], *axis);
     if (node.is(ops::kSlice)) return slice(node, in[0], *axis);
     if (node.is(ops::kConcat)) return concat(node, in, *axis);
     if (node.is(ops::kPad) && *axis < 0) return pad(node, in);
@@ -221,14 +255,24 @@ class Masker {
     return with_operands(*size, operands);
   }
 
-  /// The first `count` places. Null if there may be too many.
-  const Rows* prefix(const Expr& count) {
+  /// The first `count` places, of which a valid run has at most `most`. Null if there may be too many.
+  const Rows* prefix(const Expr& count, int64_t most = kMaxSize) {
     if (const auto found = prefixes_.find(count); found != prefixes_.end()) return found->second;
-    if (count->range.max > kMostRows || count->range.max < 1) return nullptr;
+    const int64_t room = std::min(count->range.max, most);
+    if (room > kMostRows || room < 1) return nullptr;
     bool lost = false;
-    Value* mask = ops::indexed(graph_, {count->range.max},
-                               [&](Reader& at, const Index& i) { return less(i[0], as_data(at, count, lost)); });
+    Value* mask = ops::indexed(graph_, {room}, [&](Reader& at, const Index& i) {
+      const Expr given = as_data(at, count, lost);
+      return less(i[0], room < count->range.max ? required(less_equal(given, room), given) : given);
+    });
     return prefixes_[count] = lost ? nullptr : &rows_.emplace_back(Rows{count, mask, true});
+  }
+
+  /// The first `count` rows along an axis.
+  Twin leading(const Twin& twin, int axis, const Expr& count) {
+    const Rows* rows = twin.is_dense() ? prefix(count, twin.data->shape()[axis]->range.max) : nullptr;
+    if (rows == nullptr) return {};
+    return {with_room(twin.data, axis, rows->room()), axis, rows, twin.are_places, twin.into};
   }
 
   /// The twin with rows of its own, even if they are all alike.
@@ -247,18 +291,36 @@ class Masker {
     return ops::map(graph_, [&](X exists, X x) { return select(exists, x, filler); }, mask, twin.data);
   }
 
-  /// The first places along an axis. A sort whose other results they do not need is cut short.
+  /// The first places along an axis.
   Value* with_room(Value* data, int axis, const Expr& room) {
     if (data->shape()[axis] == room) return data;
-    const Shape shape = with_axis(data->shape(), axis, room);
+    if (axis == 0 && always(less(room, data->shape()[0])))
+      if (Value* shorter = cut_short(data, room)) return shorter;
+    return ops::indexed(graph_, with_axis(data->shape(), axis, room),
+                        [&](Reader& at, const Index& i) { return at.padded(data, i); });
+  }
+
+  /// The first rows of what is computed row by row from a sort, which then need find no others. Null for anything else.
+  Value* cut_short(Value* data, const Expr& room) {
+    const auto [entry, is_new] = shortened_[room].try_emplace(data);
     const Node* node = data->producer;
-    if (axis == 0 && node != nullptr && always(less(room, data->shape()[0]))) {
-      if (node->is(ops::kGather) && ops::axis_of(*node) == 0 && node->inputs[1]->rank() == 1)
-        return ops::gather(graph_, node->inputs[0], with_room(node->inputs[1], 0, room), 0);
-      if (node->is(ops::kTopK) && data->rank() == 1)
-        return ops::top_k(graph_, node->inputs[0], 0, room, node->attributes.get<int64_t>("largest") != 0);
-    }
-    return ops::indexed(graph_, shape, [&](Reader& at, const Index& i) { return at.padded(data, i); });
+    if (!is_new || node == nullptr) return entry->second;
+    Value*& shorter = entry->second;
+    if (node->is(ops::kTopK) && data->rank() == 1)
+      return shorter = ops::top_k(graph_, node->inputs[0], 0, room, node->attributes.get<int64_t>("largest") != 0);
+
+    const bool is_gather = node->is(ops::kGather) && ops::axis_of(*node) == 0 && node->inputs[1]->rank() > 0;
+    Attributes attributes = node->attributes;
+    if (node->is(ops::kSlice) && node->inputs[0]->shape()[0] == data->shape()[0] &&
+        ops::Slicing::of(*node).steps[0] == 1)
+      attributes.set("sizes", with_axis(data->shape(), 0, room));
+    else if (!is_gather && !node->is(ops::kElementwise) && !(node->is(ops::kConcat) && ops::axis_of(*node) != 0))
+      return nullptr;
+    Values operands = node->inputs;
+    for (Value*& operand : std::span(operands).subspan(is_gather ? 1 : 0))
+      if (is_gather || (operand->rank() == data->rank() && operand->shape()[0] != 1))
+        if (operand = cut_short(operand, room); operand == nullptr) return nullptr;
+    return shorter = graph_.add_node(*node->primitive, operands, attributes)->output();
   }
 
   /// The slice that trims the padded result of a search, or of a suppression, to its count.
@@ -310,6 +372,15 @@ class Masker {
     return twin;
   }
 
+  /// A gather at 0, 1, 2 and so on. Its source bounds their count, which may have no bound of its own.
+  Twin first_rows(const Node& node, const Twin& source) {
+    const Node* places = origin_of(node.inputs[1])->producer;
+    if (source.data == nullptr || source.axis > 0 || (source.is_counted() && source.rows == nullptr) ||
+        node.inputs[1]->rank() != 1 || places == nullptr || !places->is(ops::kGenerate) || !is_iota(*places))
+      return {};
+    return leading(source, 0, node.output()->shape()[0]);
+  }
+
   Twin gather(const Node& node, Twin source, const Twin& places) {
     if (ops::axis_of(node) != 0 || source.axis > 0 || places.axis != 0 || !places.are_places ||
         places.data->rank() != 1 || places.into != if_gapped(source.rows))
@@ -357,9 +428,16 @@ class Masker {
     const Shape& shape = node.output()->shape();
     if (axis < 0) return {};
     if (function.is_constant()) return {ops::generate(graph_, with_axis(shape, axis, 1), function), axis};
-    if (shape.size() != 1 || function != cast(function.dtype(), Expr::argument(0, DType::Int64))) return {};
+    if (!is_iota(node)) return {};
     const Rows* rows = prefix(shape[0]);
     return rows != nullptr ? Twin{iota(rows->room(), function.dtype()), 0, rows, true, nullptr, true} : Twin();
+  }
+
+  /// Makes rows that are all alike.
+  Twin broadcast(const Node& node, const Twin& twin, int axis) {
+    const int own = axis - (node.output()->rank() - node.inputs[0]->rank());
+    if (axis < 0 || twin.is_counted() || (own >= 0 && twin.data->shape()[own] != 1)) return {};
+    return {ops::broadcast(graph_, twin.data, with_axis(node.output()->shape(), axis, 1)), axis};
   }
 
   Twin slice(const Node& node, Twin twin, int axis) {
@@ -369,9 +447,8 @@ class Masker {
       return {};
     const Expr& count = node.output()->shape()[axis];
     if (count != node.inputs[0]->shape()[axis] && (twin.rows != nullptr || !twin.is_counted())) {
-      const Rows* rows = prefix(count);
-      if (rows == nullptr || !twin.is_dense()) return {};
-      twin = {with_room(twin.data, axis, rows->room()), axis, rows};
+      twin = leading(twin, axis, count);
+      if (twin.data == nullptr) return {};
     }
     slicing.sizes[axis] = twin.data->shape()[axis];
     return twin.with(ops::slice(graph_, twin.data, slicing.starts, slicing.steps, slicing.sizes));
@@ -440,14 +517,15 @@ class Masker {
   std::unordered_map<Expr, const Rows*, ExprHash> rows_by_count_;  ///< Those whose masks decide their counts.
   std::unordered_map<Expr, const Rows*, ExprHash> prefixes_;
   std::map<Values, const Rows*> joined_;
+  std::unordered_map<Expr, std::unordered_map<const Value*, Value*>, ExprHash> shortened_;
   std::unordered_map<const Rows*, Value*> totals_;
 };
 
 }  // namespace
 
 std::optional<Graph> mask_instead_of_counting(const Graph& graph) {
-  const std::vector<Node*> nodes = graph.nodes();
-  if (std::ranges::none_of(nodes, [](const Node* node) { return node->is(ops::kReadSize); })) return std::nullopt;
+  const auto reads_sizes = [](const Node* node) { return node->is(ops::kReadSize) || ops::reads_sizes_inside(*node); };
+  if (std::ranges::none_of(graph.nodes(), reads_sizes)) return std::nullopt;
   return Masker().translate(graph);
 }
 

@@ -1,12 +1,11 @@
 #include <algorithm>
+#include <unordered_set>
 
-#include "base/fail.h"
-#include "ops/elementwise.h"
 #include "ops/indexed.h"
 #include "ops/movement.h"
 #include "ops/ordering.h"
-#include "ops/reduce.h"
 #include "ops/selection.h"
+#include "passes/batching.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -20,37 +19,8 @@ constexpr int kLongestChain = 200;
 /// Whether a node takes a launch of its own, with too little work to fill a device.
 bool is_serial(const Node* node) { return node->is(ops::kSuppressOverlaps) || node->is(ops::kTopK); }
 
-Shape prepended(const Expr& first, Shape rest) {
-  rest.insert(rest.begin(), first);
-  return rest;
-}
-
-/// Corresponding tensors of several chains.
-struct Batch {
-  Value* value;
-  bool is_shared = false;  ///< Whether all chains have this one tensor. Otherwise its first axis counts the chains.
-  bool saves = false;      ///< Whether serial nodes were merged on the way to it.
-};
-
-/// Sends a primitive's loads to one chain of its batched operands.
-class ChainOperands final : public Operands {
- public:
-  ChainOperands(ops::Reader& at, std::span<const Batch> operands, Expr chain)
-      : at_(at), operands_(operands), chain_(std::move(chain)) {}
-
-  Expr load(size_t operand, const Index& index, const Expr& guard) override {
-    const Batch& batch = operands_[operand];
-    return at_(batch.value, batch.is_shared ? index : prepended(chain_, index), guard);
-  }
-
-  Expr reduce(Op /*combiner*/, const Shape& /*extents*/, const std::function<Expr(const Index&)>& /*body*/) override {
-    broken("only a reduction reduces");
-  }
-
- private:
-  ops::Reader& at_;
-  std::span<const Batch> operands_;
-  Expr chain_;
+struct Merged : Batch {
+  bool saves = false;  ///< Whether serial nodes were merged on the way to it.
 };
 
 /// Follows chains back for as long as they do the same, and computes them as one. The originals stay until they are
@@ -60,32 +30,27 @@ class Batcher {
   explicit Batcher(Graph& graph) : graph_(graph) {}
 
   /// The tensors have one type.
-  Batch batch(const Values& chains, int depth = 0) {
-    if (std::ranges::count(chains, chains[0]) == std::ssize(chains)) return {chains[0], true};
+  Merged batch(const Values& chains, int depth = 0) {
+    if (std::ranges::count(chains, chains[0]) == std::ssize(chains)) return {{chains[0], true}};
     if (const auto found = batches_.find(chains); found != batches_.end()) return found->second;
-    std::optional<Batch> result = depth < kLongestChain ? merged_step(chains, depth) : std::nullopt;
+    std::optional<Merged> result = depth < kLongestChain ? merged_step(chains, depth) : std::nullopt;
     if (!result) {
       Values rows;
       for (Value* value : chains) rows.push_back(ops::reshape(graph_, value, prepended(1, value->shape())));
-      result = {ops::concat(graph_, rows, 0)};
+      result = Merged{{ops::concat(graph_, rows, 0)}};
     }
     return batches_.emplace(chains, *result).first->second;
   }
 
  private:
-  static bool can_batch(const Node& node) {
-    return is_serial(&node) || node.is(ops::kReduce) ||
-           (node.primitive->element != nullptr && !node.has(Trait::Reduction));
-  }
-
   static bool are_alike(const Node& a, const Node* b) {
     return b != nullptr && b->is(*a.primitive) && b->output()->type == a.output()->type &&
            std::ranges::equal(a.inputs, b->inputs, {}, &Value::type, &Value::type);
   }
 
-  std::optional<Batch> merged_step(const Values& chains, int depth) {
+  std::optional<Merged> merged_step(const Values& chains, int depth) {
     const Node* first = chains[0]->producer;
-    if (first == nullptr || !can_batch(*first) || !is_proven(*first) ||
+    if (first == nullptr || !can_batch(*first) ||
         !std::ranges::all_of(chains, [&](const Value* value) { return are_alike(*first, value->producer); }))
       return std::nullopt;
     const bool are_same =
@@ -93,17 +58,21 @@ class Batcher {
     if (!are_same && !first->is(ops::kSlice)) return std::nullopt;
 
     std::vector<Batch> operands;
+    bool saves = is_serial(first);
     for (size_t i = 0; i < first->inputs.size(); ++i) {
       Values inputs;
       for (const Value* value : chains) inputs.push_back(value->producer->inputs[i]);
-      operands.push_back(batch(inputs, depth + 1));
+      const Merged operand = batch(inputs, depth + 1);
+      operands.push_back({operand.value, operand.is_shared});
+      saves |= operand.saves;
     }
+    if (are_same && std::ranges::all_of(operands, &Batch::is_shared)) return std::nullopt;
     Sources sources;
     for (const Value* value : chains) sources = merged(std::move(sources), value->producer->sources);
     graph_.set_origin(std::move(sources));
-    Value* value = are_same ? for_all(*first, operands, std::ssize(chains)) : sliding(chains, operands[0]);
+    Value* value = are_same ? batched(graph_, *first, operands, chains.size()) : sliding(chains, operands[0]);
     if (value == nullptr) return std::nullopt;
-    return Batch{value, false, is_serial(first) || std::ranges::any_of(operands, &Batch::saves)};
+    return Merged{{value}, saves};
   }
 
   /// Slices that start at even distances, such as the columns of a matrix. Null for others.
@@ -127,44 +96,8 @@ class Batcher {
     });
   }
 
-  Value* for_all(const Node& node, std::span<const Batch> operands, int64_t count) {
-    if (std::ranges::all_of(operands, &Batch::is_shared)) return nullptr;
-    const Shape shape = prepended(count, node.output()->shape());
-    if (node.is(ops::kSuppressOverlaps)) return suppression(node, operands, shape);
-    if (node.is(ops::kReshape)) return ops::reshape(graph_, operands[0].value, shape);
-    if (node.is(ops::kTopK)) {
-      Attributes attributes = node.attributes;
-      attributes.set("axis", ops::axis_of(node) + 1);
-      return graph_.add_node(ops::kTopK, {operands[0].value}, attributes)->output();
-    }
-    if (node.is(ops::kReduce)) {
-      Dims axes = ops::axes_of(node);
-      for (int64_t& axis : axes) ++axis;
-      return ops::reduce(graph_, operands[0].value, ops::reduction_of(node), axes);
-    }
-    return ops::indexed(graph_, shape, [&](ops::Reader& at, const Index& i) {
-      ChainOperands chain(at, operands, i[0]);
-      return node.primitive->element(node, {i.begin() + 1, i.end()}, chain);
-    });
-  }
-
-  /// Chains with the same boxes become classes, and others become images.
-  Value* suppression(const Node& node, std::span<const Batch> operands, const Shape& shape) {
-    const Shape& scores = node.inputs[1]->shape();
-    if (scores[0] != 1 || operands[1].is_shared || !std::ranges::all_of(operands.subspan(2), &Batch::is_shared))
-      return nullptr;
-    Values inputs = node.inputs;
-    if (operands[0].is_shared) {
-      inputs[1] = ops::reshape(graph_, operands[1].value, {1, shape[0] * scores[1], scores[2]});
-    } else {
-      inputs[0] = ops::reshape(graph_, operands[0].value, {shape[0], scores[2], 4});
-      inputs[1] = ops::reshape(graph_, operands[1].value, {shape[0], scores[1], scores[2]});
-    }
-    return ops::reshape(graph_, with_inputs(graph_, node, inputs), shape);
-  }
-
   Graph& graph_;
-  std::map<Values, Batch> batches_;
+  std::map<Values, Merged> batches_;
 };
 
 }  // namespace
@@ -173,14 +106,19 @@ bool merge_chains(Graph& graph) {
   if (std::ranges::count_if(graph.nodes(), is_serial) < 2) return false;
   Batcher batcher(graph);
   std::vector<std::pair<Value*, Value*>> replacements;
+  // Chains of chains, such as the images that hold the classes, wait until the inner ones are merged.
+  std::unordered_set<const Node*> waiting;
   for (const Node* node : graph.nodes()) {
-    if (!node->is(ops::kConcat) || ops::axis_of(*node) != 0 || node->inputs.size() < 2 ||
+    if (std::ranges::any_of(node->inputs, [&](const Value* input) { return waiting.contains(input->producer); }))
+      waiting.insert(node);
+    if (waiting.contains(node) || !node->is(ops::kConcat) || ops::axis_of(*node) != 0 || node->inputs.size() < 2 ||
         std::ranges::count(node->inputs, node->inputs[0]->type, &Value::type) != std::ssize(node->inputs))
       continue;
     graph.set_origin(node->sources);
-    const Batch batch = batcher.batch(node->inputs);
+    const Merged batch = batcher.batch(node->inputs);
     graph.set_origin(node->sources);
     if (!batch.saves) continue;
+    waiting.insert(node);
     replacements.emplace_back(node->output(), ops::reshape(graph, batch.value, node->output()->shape()));
   }
   for (const auto& [old, replacement] : replacements) graph.replace(old, replacement);

@@ -41,6 +41,9 @@ bool merge_chains(Graph& graph);
 /// In a detector, makes one node of the arithmetic that takes boxes apart into columns and joins them again.
 bool fuse_columns(Graph& graph);
 
+/// In a detector, computes small tensors wherever they are read, so that few are stored between its sorts.
+bool fuse_formulas(Graph& graph);
+
 /// Lets convolutions and pools do the padding in front of them, where the result is the same.
 bool fold_padding(Graph& graph);
 

@@ -43,6 +43,11 @@ constexpr std::array kLatePasses = {
     Pass{"flatten_patches", passes::flatten_patches},
 };
 
+/// These wait for the late ones, in regions too.
+constexpr std::array kLastPasses = {
+    Pass{"fuse_formulas", passes::fuse_formulas},
+};
+
 /// Networks settle in three or four rounds. Stopping early would cost only speed.
 constexpr int kMostRounds = 32;
 
@@ -72,7 +77,9 @@ bool run_round(Graph& graph, std::span<const Pass> passes, Rewrites rewrites) {
 
 void optimize(Graph& graph, Rewrites rewrites) {
   for (int round = 0; round < kMostRounds; ++round)
-    if (!run_round(graph, kPasses, rewrites) && !run_round(graph, kLatePasses, rewrites)) return;
+    if (!run_round(graph, kPasses, rewrites) && !run_round(graph, kLatePasses, rewrites) &&
+        !run_round(graph, kLastPasses, rewrites))
+      return;
 }
 
 }  // namespace eaves

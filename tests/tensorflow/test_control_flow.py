@@ -5,6 +5,8 @@ import pytest
 
 from graph_defs import Graph, Raw, field
 
+pytestmark = pytest.mark.fp32
+
 X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from graph_defs import Graph
 
+pytestmark = pytest.mark.fp32
+
 BOXES, PER_CLASS, TOTAL = 60, 6, 16
 
 

@@ -11,10 +11,38 @@ from graph_defs import uff_file, uff_node
 
 SHARED = ROOT.parent / "shared"
 EXPORTS = SHARED / "tensorflow/exports"
-pytestmark = pytest.mark.skipif(not EXPORTS.exists(), reason=f"{EXPORTS} is absent")
+pytestmark = [pytest.mark.fp32, pytest.mark.skipif(not EXPORTS.exists(), reason=f"{EXPORTS} is absent")]
 
-FP32 = ("--precision", "fp32")
-DETECTORS = ["ssd_inception_v2", "ssdlite_mobilenet_v2", "ssdlite_mobilenet_v2_zoo"]
+FROZEN = "frozen_inference_graph.pb"
+DETECTORS = [
+    f"ssd_inception_v2/{FROZEN}",
+    f"ssdlite_mobilenet_v2/{FROZEN}",
+    "ssdlite_mobilenet_v2/model.onnx",
+    f"ssdlite_mobilenet_v2_zoo/{FROZEN}",
+    "ssdlite_mobilenet_v2_zoo/model.onnx",
+]
+FPN = ["ssd_resnet50_fpn/saved_model.tar.xz", "ssd_resnet50_fpn/model.onnx"]
+DETECTIONS = [(model, "") for model in DETECTORS + FPN] + [(model, "_batch2") for model in DETECTORS]
+
+
+def unpacked(eaves, model):
+    if not model.endswith(".tar.xz"):
+        return EXPORTS / model
+    with tarfile.open(EXPORTS / model) as archive:
+        archive.extractall(eaves.folder, filter="data")
+    return eaves.folder / "saved_model"
+
+
+def run(eaves, model, batch="", *options, engine=None):
+    """The outputs for the folder's input, and TensorFlow's. tf2onnx's names keep their port."""
+    folder = (EXPORTS / model).parent
+    eaves.command("run", engine or unpacked(eaves, model), "-i", folder / f"input{batch}.npy", "-o", "y.npz", *options)
+    actual = {name.removesuffix(":0"): array for name, array in load_arrays(eaves.folder / "y.npz").items()}
+    return actual, load_arrays(folder / f"outputs{batch}.npz")
+
+
+def input_of(model):
+    return "input_tensor" if model in FPN else "image_tensor:0"
 
 
 def assert_close(actual, expected):
@@ -22,44 +50,45 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.ptp(expected))
 
 
-def assert_same_detections(actual, path):
-    expected = load_arrays(path)
+def assert_same_detections(actual, expected):
     assert actual.keys() == expected.keys()
     for name in expected:
         assert_close(actual[name], expected[name])
 
 
 @pytest.mark.parametrize(
-    ("model", "name"),
-    [
-        ("fcn/frozen.pb", "x"),
-        ("fcn/saved_model", "image"),
-        ("mobilenet_v2/frozen.pb", "input"),
-        ("vgg_19/frozen.pb", "input"),
-    ],
+    "model", ["fcn/frozen.pb", "fcn/saved_model", "fcn/model.onnx", "mobilenet_v2/frozen.pb", "vgg_19/frozen.pb"]
 )
-def test_network(eaves, model, name):
-    folder = (EXPORTS / model).parent
-    (actual,) = eaves.run(EXPORTS / model, {name: np.load(folder / "input.npy")}, *FP32).values()
-    assert_close(actual, load_arrays(folder / "outputs.npz")["output"])
+def test_network(eaves, model):
+    actual, expected = run(eaves, model)
+    assert_close(*actual.values(), expected["output"])
 
 
-@pytest.mark.parametrize("batch", ["", "_batch2"])
-@pytest.mark.parametrize("name", DETECTORS)
-def test_frozen_detector(eaves, name, batch):
-    folder = EXPORTS / name
-    actual = eaves.run(
-        folder / "frozen_inference_graph.pb", {"image_tensor": np.load(folder / f"input{batch}.npy")}, *FP32
-    )
-    assert_same_detections(actual, folder / f"outputs{batch}.npz")
+@pytest.mark.parametrize(("model", "batch"), DETECTIONS)
+def test_detector(eaves, model, batch):
+    assert_same_detections(*run(eaves, model, batch))
 
 
-def test_saved_detector(eaves):
-    folder = EXPORTS / "ssd_resnet50_fpn"
-    with tarfile.open(folder / "saved_model.tar.xz") as archive:
-        archive.extractall(eaves.folder, filter="data")
-    actual = eaves.run("saved_model", {"input_tensor": np.load(folder / "input.npy")}, *FP32)
-    assert_same_detections(actual, folder / "outputs.npz")
+def found_again(actual, expected, image):
+    """For each of TensorFlow's detections, whether there is one of its class that overlaps it by more than 0.9."""
+
+    def fields(outputs):
+        count = int(outputs["num_detections"][image])
+        return outputs["detection_boxes"][image, :count], outputs["detection_classes"][image, :count]
+
+    (a, a_classes), (b, b_classes) = fields(expected), fields(actual)
+    a = a[:, None]
+    shared = np.maximum(np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2]), 0).prod(-1)
+    both = (a[..., 2:] - a[..., :2]).prod(-1) + (b[:, 2:] - b[:, :2]).prod(-1) - shared
+    return ((shared > 0.9 * both) & (a_classes[:, None] == b_classes)).any(1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("model", "batch"), DETECTIONS)
+def test_fp16_finds_nine_in_ten_detections_again(eaves, model, batch):
+    actual, expected = run(eaves, model, batch, "--device", "cuda", "--precision", "fp16")
+    found = np.concatenate([found_again(actual, expected, image) for image in range(len(expected["num_detections"]))])
+    assert found.mean() >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -76,7 +105,7 @@ def test_half_plus(eaves, model, offset):
 )
 def test_uff_matches_its_frozen_twin(eaves, model, name, shape):
     inputs = {name: np.random.default_rng(0).random(shape, np.float32)}
-    actual, expected = (eaves.run(SHARED / f"uff/{model}.{kind}", inputs, *FP32) for kind in ("uff", "pb"))
+    actual, expected = (eaves.run(SHARED / f"uff/{model}.{kind}", inputs) for kind in ("uff", "pb"))
     assert actual.keys() == expected.keys()
     for output in expected:
         assert_close(actual[output], expected[output])
@@ -85,7 +114,7 @@ def test_uff_matches_its_frozen_twin(eaves, model, name, shape):
 def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
     folder = EXPORTS / "ssdlite_mobilenet_v2_zoo"
     image = {"image_tensor": np.load(folder / "input.npy")}
-    heads = eaves.run(folder / "frozen_inference_graph.pb", image, "--output", "concat", "--output", "concat_1", *FP32)
+    heads = eaves.run(folder / FROZEN, image, "--output", "concat", "--output", "concat_1")
     priors = {"minSize_u_float": 0.2, "maxSize_u_float": 0.95, "featureMapShapes_u_ilist": [19, 10, 5, 3, 2, 1]}
     priors |= {"aspectRatios_u_flist": [1.0, 2.0, 0.5, 3.0, 0.3333], "variance_u_flist": [0.1, 0.1, 0.2, 0.2]}
     rules = {"numClasses": 91, "topK": 100, "keepTopK": 100, "confidenceThreshold": 0.3, "nmsThreshold": 0.6}
@@ -97,7 +126,7 @@ def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
         uff_node("out", "MarkOutput", "found"),
     ]
     (eaves.folder / "ssd.uff").write_bytes(uff_file(nodes))
-    rows = eaves.run("ssd.uff", heads, *FP32)["found"][0, 0]
+    rows = eaves.run("ssd.uff", heads)["found"][0, 0]
     expected = load_arrays(folder / "outputs.npz")
     # The plugin clips after suppressing, so it may keep other boxes besides.
     for k in range(int(expected["num_detections"].item())):
@@ -105,13 +134,10 @@ def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
         assert np.abs(rows - [*wanted, *expected["detection_boxes"][0, k, [1, 0, 3, 2]]]).max(1).min() < 1e-4
 
 
-def test_a_detector_whose_batch_is_free_loops_over_it(eaves):
-    folder = EXPORTS / "ssd_inception_v2"
-    engine = eaves.build(
-        folder / "frozen_inference_graph.pb", "--shape", "image_tensor=1x97x131x3,1x97x131x3,4x97x131x3", *FP32
-    )
-    actual = eaves.run(engine, {"image_tensor": np.load(folder / "input_batch2.npy")})
-    assert_same_detections(actual, folder / "outputs_batch2.npz")
+@pytest.mark.parametrize("model", DETECTORS)
+def test_a_detector_whose_batch_is_free(eaves, model):
+    engine = eaves.build(EXPORTS / model, "--shape", f"{input_of(model)}=1x97x131x3,1x97x131x3,4x97x131x3")
+    assert_same_detections(*run(eaves, model, "_batch2", engine=engine))
 
 
 def drawing(*corners):

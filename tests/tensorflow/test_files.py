@@ -11,6 +11,8 @@ import pytest
 from conftest import BINARY
 from graph_defs import Graph, Raw, entries, field, meta_graph, save_model, uff_file, uff_node
 
+pytestmark = pytest.mark.fp32
+
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(2, 3)).astype(np.float32)
 W = RANDOM.normal(size=(3, 4)).astype(np.float32)

@@ -6,6 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from graph_defs import Graph
 
+pytestmark = pytest.mark.fp32
+
 RANDOM = np.random.default_rng(3)
 IMAGE = RANDOM.normal(size=(2, 6, 9, 3)).astype(np.float32)
 FILTER = RANDOM.normal(size=(3, 3, 3, 2)).astype(np.float32)

@@ -14,6 +14,8 @@ import pytest
 from conftest import ROOT, load_arrays
 from graph_defs import CODES, Graph, field, fields
 
+pytestmark = pytest.mark.fp32
+
 CASES = ROOT.parent / "shared/tensorflow/op-cases"
 TYPES = {code: name for name, code in CODES.items()}
 LINES = (Path(__file__).parent / "left_out.txt").read_text().splitlines()

@@ -41,6 +41,11 @@ Value* survivors(Graph& graph, Value* boxes, Value* scores, const DetectionRules
 
 }  // namespace
 
+Value* count_kept(Graph& graph, Value* kept) {
+  Value* flags = ops::map(graph, [](const Expr& box) { return cast(DType::Int64, less_equal(0, box)); }, kept);
+  return reshaped(graph, ops::reduce(graph, flags, ops::Reduction::Sum, {0}), {});
+}
+
 Detections detect(Graph& graph, Value* boxes, Value* scores, const DetectionRules& rules) {
   const Shape& given = scores->shape();
   require(boxes->rank() == 4 && scores->rank() == 3 && is_float(boxes->dtype()) && is_float(scores->dtype()) &&

@@ -1,9 +1,12 @@
-// The last steps of a detector as one operator: suppression in each class, then the best boxes of all classes.
+// The last steps of a detector.
 #pragma once
 
 #include "ir/graph.h"
 
 namespace eaves::formats {
+
+/// How many boxes a suppression kept, as an Int64 scalar, given its result for one class as a vector.
+Value* count_kept(Graph& graph, Value* kept);
 
 struct DetectionRules {
   Value* least_score;             ///< A float32 scalar that a score must exceed.
@@ -23,6 +26,8 @@ struct Detections {
   Value* classes;  ///< Int32 [batch, most], padded with -1.
 };
 
+/// Suppression in each class, and then the best boxes of all classes.
+///
 /// `boxes` are pairs of corners, [batch, boxes, 1 or classes, 4], and `scores` are [batch, boxes, classes].
 Detections detect(Graph& graph, Value* boxes, Value* scores, const DetectionRules& rules);
 

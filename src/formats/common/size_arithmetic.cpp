@@ -35,13 +35,63 @@ std::optional<Expr> whole_number(const Expr& real, int depth) {
   }
 }
 
+/// tf2onnx compares sizes as floats.
+Expr as_test_of_sizes(const Expr& test) {
+  if (test->operands.size() != 2 || !is_float(test.operand(0).dtype())) return test;
+  const std::optional<Expr> a = whole_number(test.operand(0), 0);
+  const std::optional<Expr> b = whole_number(test.operand(1), 0);
+  return a && b ? binary(test.op(), *a, *b) : test;
+}
+
+/// An element that is known even though the whole of some operand is not, such as any element of a uniform tensor.
+std::optional<Expr> known_element(const Value& value, const Index& index) {
+  constexpr int kMostVisits = 256;
+  int visits = 0;
+  const auto boundary = [&](const Value& operand, const Index& at, const Expr& /*guard*/) -> std::optional<Expr> {
+    const Node* node = operand.producer;
+    if (const Expr position = flatten(at, operand.shape());
+        operand.constant && position.is_constant() && always(in_bounds(position, product(operand.shape()))))
+      return Expr::element_of(*operand.constant, position.value());
+    if (node != nullptr && node->primitive->element != nullptr && !node->has(Trait::Reduction) &&
+        ++visits < kMostVisits)
+      return std::nullopt;
+    return Expr::argument(++visits, operand.dtype());
+  };
+  const Expr element = transform(ops::compose(value, index, boundary),
+                                 [](const Expr& part) { return part.op() == Op::Require ? part.operand(1) : part; });
+  return element->reads_data ? std::nullopt : std::optional(element);
+}
+
+/// known_element() for each, if the value is a short list of integers.
+std::optional<std::vector<Expr>> known_one_by_one(const Value& value) {
+  constexpr int64_t kMostElements = 16;
+  const int64_t count = product(value.shape()).constant().value_or(INT64_MAX);
+  if (is_float(value.dtype()) || count > kMostElements) return std::nullopt;
+  std::vector<Expr> elements;
+  for (int64_t position = 0; position < count; ++position) {
+    const std::optional<Expr> element = known_element(value, unflatten(position, value.shape()));
+    if (!element) return std::nullopt;
+    elements.push_back(*element);
+  }
+  return elements;
+}
+
 }  // namespace
+
+std::optional<Expr> uniform_element(const Value& value) {
+  if (value.producer == nullptr || is_float(value.dtype())) return std::nullopt;
+  Index anywhere;
+  while (std::ssize(anywhere) < value.rank())
+    anywhere.push_back(Expr::argument(-1 - static_cast<int>(anywhere.size()), DType::Int64));
+  return known_element(value, anywhere);
+}
 
 std::optional<Expr> whole_number(const Expr& real) { return whole_number(real, 0); }
 
 Expr as_size(const Expr& expr) {
   return cast(
       DType::Int64, transform(expr, [](const Expr& part) {
+        if (part.dtype() == DType::Bool) return as_test_of_sizes(part);
         if (part.dtype() != DType::Int32 && part.dtype() != DType::Int64) return part;
         if (part.op() != Op::Cast) return cast(DType::Int64, part);
         const Expr& source = part.operand(0);
@@ -72,6 +122,7 @@ std::vector<Expr> read_elements(Graph& graph, Value* value) {
 std::vector<Expr> ElementReader::elements_of(Graph& graph, Value* value) {
   if (product(value->shape()) == 0) return {};
   if (std::optional<std::vector<Expr>> known = ops::known_elements(*value)) return *std::move(known);
+  if (std::optional<std::vector<Expr>> known = known_one_by_one(*value)) return *std::move(known);
   if (const auto found = read_.find(value); found != read_.end()) return found->second;
   if (value->rank() != 1 || value->producer == nullptr || !value->producer->is(ops::kConcat))
     return read_[value] = read_elements(graph, value);

@@ -15,6 +15,9 @@ Expr as_size(const Expr& expr);
 /// The Int64 that a floating-point expression of sizes plainly equals, if there is one.
 std::optional<Expr> whole_number(const Expr& real);
 
+/// The expression of sizes that all the integers of a computed tensor equal, if that is plain.
+std::optional<Expr> uniform_element(const Value& value);
+
 /// Gives the elements of small tensors of one graph, and has the run read each tensor once at most.
 class ElementReader {
  public:

@@ -1,11 +1,11 @@
-// Greedy non-maximum suppression, a block for each image and class. It takes the boxes best first, one to a thread, and
-// tests each against those kept from earlier batches, and then against the better ones of its own.
+// Greedy non-maximum suppression, a block for each image and class. It takes the boxes best first, a slice at a time.
+// All warps test a slice against itself and against the boxes kept so far, and then one warp picks its survivors.
 //
-// Generated: the sizes, read_score(), read_corners(), the three limits, and result().
+// Generated: the sizes, kBatch, read_score(), read_corners(), the three limits, and result().
 
 using Key = u32;
-constexpr int kBatch = kThreads, kPool = 4 * kThreads, kWarps = kThreads / 32;
-constexpr int kNearBoxes = 1024;  // The kept boxes that stay in shared memory. Later ones are read again.
+constexpr int kSlice = 128, kWords = kSlice / 32;
+constexpr int kNearBoxes = 512;  // The kept boxes that stay in shared memory. Later ones are read again.
 
 #include "ranking.cuh"
 
@@ -23,55 +23,73 @@ struct alignas(16) Box {
 
   DEVICE float area() const { return __fmul_rn(bottom - top, right - left); }
 
+  /// Only a close call takes the division.
   DEVICE bool overlaps(const Box& other, float most) const {
     const float height = maximum(minimum(bottom, other.bottom) - maximum(top, other.top), 0.0f);
     const float width = maximum(minimum(right, other.right) - maximum(left, other.left), 0.0f);
-    const float shared = __fmul_rn(height, width);
-    return (shared > 0 ? shared / (area() + other.area() - shared) : 0) > most;
+    const float shared = __fmul_rn(height, width), both = area() + other.area() - shared;
+    const float excess = shared - most * both;
+    if (fabsf(excess) > 1e-6f * both + 1e-30f) return excess > 0;
+    return (shared > 0 ? shared / both : 0) > most;
   }
 };
 
-/// A bit for each thread, in shared memory.
-struct Votes {
-  u32 words[kWarps];
+/// What the tests of a slice find, in shared memory.
+struct Findings {
+  bool is_hidden[kSlice];      ///< By a box of an earlier slice.
+  u32 rivals[kWords][kSlice];  ///< A bit for each better box of this one that would hide it.
 
-  DEVICE void cast(bool vote) {
-    const u32 word = __ballot_sync(~0u, vote);
-    if (threadIdx.x % 32 == 0) words[threadIdx.x / 32] = word;
-    __syncthreads();
-  }
-
-  DEVICE int before(int thread) const {
-    int count = 0;
-    EAVES_LANES(kWarps) count += __popc(words[lane] & ((u64(1) << min(max(thread - 32 * lane, 0), 32)) - 1));
-    return count;
-  }
-};
-
-/// Leaves in `votes` which of the batch's living boxes no better survivor hides. Each round settles at least the best
-/// box in doubt, and in practice nearly all.
-DEVICE bool survives(bool is_alive, const Box* batch, float most_overlap, Votes& votes) {
-  votes.cast(is_alive);
-  u32 rivals[kWarps] = {};
-  EAVES_LANES(kWarps) {
-    for (u32 left = is_alive ? votes.words[lane] : 0; left != 0; left &= left - 1) {
-      const int bit = __ffs(left) - 1;
-      if (32 * lane + bit >= threadIdx.x) break;
-      rivals[lane] |= u32(batch[threadIdx.x].overlaps(batch[32 * lane + bit], most_overlap)) << bit;
+  template <class KeptBox>
+  DEVICE void test(const Box* slice, int count, KeptBox kept_box, int kept, float most_overlap) {
+    constexpr int kItems = 4;
+    const int bit = threadIdx.x % 32;
+    for (int first = threadIdx.x / 32 * kItems; first < count; first += kThreads / 32 * kItems) {
+      Box own[kItems];
+      bool hidden[kItems] = {};
+      EAVES_LANES(kItems) own[lane] = slice[min(first + lane, count - 1)];
+      for (int i = bit; i < kept; i += 32) {
+        const Box other = kept_box(i);
+        EAVES_LANES(kItems) hidden[lane] |= own[lane].overlaps(other, most_overlap);
+      }
+      EAVES_LANES(kItems) is_hidden[first + lane] = __any_sync(~0u, hidden[lane]);
+      for (int word = 0; word <= first / 32; ++word) {
+        const Box other = slice[min(32 * word + bit, count - 1)];
+        EAVES_LANES(kItems) {
+          const bool hides = own[lane].overlaps(other, most_overlap) && 32 * word + bit < first + lane;
+          rivals[word][first + lane] = __ballot_sync(~0u, hides);
+        }
+      }
     }
   }
-  for (bool stays = is_alive;; votes.cast(stays)) {
-    const bool stayed = stays;
-    stays = is_alive;
-    EAVES_LANES(kWarps) stays &= (rivals[lane] & votes.words[lane]) == 0;
-    if (!__syncthreads_or(stays != stayed)) return stays;
+
+  /// For one warp. Calls `keep(place, box)` for the survivors, counting on from `kept`, and returns the new count.
+  template <class Keep>
+  DEVICE int pick(int count, int kept, Keep keep) const {
+    u32 survivors[kWords];
+    EAVES_UNROLL
+    for (int word = 0; word < kWords; ++word) {
+      const int box = 32 * word + threadIdx.x;
+      bool is_alive = box < count && !is_hidden[box];
+      EAVES_LANES(word) is_alive = is_alive && (rivals[lane][box] & survivors[lane]) == 0;
+      // Each round settles at least the best box in doubt, and in practice nearly all.
+      u32 guess = __ballot_sync(~0u, is_alive);
+      do {
+        survivors[word] = guess;
+        guess = __ballot_sync(~0u, is_alive && (rivals[word][box] & guess) == 0);
+      } while (guess != survivors[word]);
+      if (guess >> threadIdx.x & 1) keep(kept + __popc(guess & ((1u << threadIdx.x) - 1)), box);
+      kept += __popc(guess);
+    }
+    return kept;
   }
-}
+};
 
 extern "C" __global__ void __launch_bounds__(kThreads) eaves_suppress_overlaps(const Arguments args) {
   __shared__ Ranking ranking;
-  __shared__ Box batch[kBatch], near[kNearBoxes];
-  __shared__ Votes votes;
+  __shared__ Findings findings;
+  __shared__ Box boxes[kBatch], near[kNearBoxes];
+  __shared__ u32 positions[kBatch];
+  __shared__ int tally;
   const KernelScope scope(args);
   wait_for_earlier_kernels();
   const int line = blockIdx.x;
@@ -83,25 +101,32 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_suppress_overlaps(c
   read_most(args, &most);
   read_most_overlap(args, &most_overlap);
   read_least_score(args, &least_score);
+  const auto share = share_of(length(args), [&](u32 box) {
+    float score;
+    read_score(args, line, box, &score);
+    return score == score && !(score <= least_score) ? Entry{~ascending_key(score), box} : Entry::none();
+  });
+  const auto kept_box = [&](int i) { return i < kNearBoxes ? near[i] : Box::read(args, line, *result(args, line, i)); };
 
   int kept = 0;
-  for (int count = kBatch, batches = 0; count == kBatch && kept < most; ++batches) {
-    count = ranking.next_batch(batches == 0, length(args), [&](u32 box) {
-      float score;
-      read_score(args, line, box, &score);
-      return score == score && !(score <= least_score) ? Entry{~ascending_key(score), box} : Entry::none();
+  for (Batch batch = {0, false}; !batch.is_last && kept < most;) {
+    batch = ranking.next_batch(share, batch.size == 0, kBatch, [&](int rank, u32 box) {
+      positions[rank] = box;
+      boxes[rank] = Box::read(args, line, box);
     });
-    bool is_alive = threadIdx.x < count;
-    const u32 position = is_alive ? ranking.pool[threadIdx.x].position : 0;
-    const Box box = batch[threadIdx.x] = is_alive ? Box::read(args, line, position) : Box{};
-    for (int i = 0; i < kept && is_alive; ++i)
-      is_alive = !box.overlaps(i < kNearBoxes ? near[i] : Box::read(args, line, *result(args, line, i)), most_overlap);
-
-    is_alive = survives(is_alive, batch, most_overlap, votes);
-    const int place = kept + votes.before(threadIdx.x);
-    if (is_alive && place < most) *result(args, line, place) = position;
-    if (is_alive && place < kNearBoxes) near[place] = box;
-    kept = min(kept + votes.before(kThreads), most);
+    for (int first = 0; first < batch.size && kept < most; first += kSlice) {
+      const int count = min(batch.size - first, kSlice);
+      findings.test(boxes + first, count, kept_box, kept, most_overlap);
+      __syncthreads();
+      if (threadIdx.x < 32) {
+        tally = findings.pick(count, kept, [&](int place, int box) {
+          if (place < most) *result(args, line, place) = positions[first + box];
+          if (place < kNearBoxes) near[place] = boxes[first + box];
+        });
+      }
+      __syncthreads();
+      kept = min(tally, most);
+    }
   }
   for (int place = kept + threadIdx.x; place < capacity(args); place += kThreads) *result(args, line, place) = -1;
 }

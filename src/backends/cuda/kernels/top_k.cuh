@@ -12,13 +12,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_top_k(const Argumen
   if (!sizes_fit(args)) *args.status = 1;
   if (line >= lines(args) || !sizes_fit(args)) return;
 
-  for (i64 done = 0; done < wanted(args); done += kBatch) {
-    const int count = ranking.next_batch(done == 0, length(args), [&](u32 position) {
-      Value value;
-      read_input(args, line, position, &value);
-      return Entry{Key(kLargest ? ~ascending_key(value) : ascending_key(value)), position};
-    });
-    for (int i = threadIdx.x; i < count && done + i < wanted(args); i += kThreads)
-      *result(args, line, done + i) = ranking.pool[i].position;
+  const auto share = share_of(length(args), [&](u32 position) {
+    Value value;
+    read_input(args, line, position, &value);
+    return Entry{Key(kLargest ? ~ascending_key(value) : ascending_key(value)), position};
+  });
+  for (int done = 0; done < wanted(args);) {
+    const auto place = [&](int rank, u32 position) {
+      if (done + rank < wanted(args)) *result(args, line, done + rank) = position;
+    };
+    done += ranking.next_batch(share, done == 0, wanted(args) - done, place).size;
   }
 }

@@ -77,6 +77,8 @@ Results lower_range(const Call& call) {
     return required(!equal(delta, 0), range_length(as_bound(start), as_bound(limit), as_bound(delta)));
   };
   const Expr count = ops::read_count(graph, ops::map(graph, length, scalars[0], scalars[1], scalars[2]));
+  if (known.size() == 2 && !ops::known_elements(*scalars[1]))
+    return {ops::generate(graph, {count}, range_element(known[0], known[1], Expr::argument(0, DType::Int64), dtype))};
   return {ops::indexed(graph, {count}, [&](Reader& at, const Index& i) {
     return range_element(widened(at(scalars[0], {})), widened(at(scalars[2], {})), i[0], dtype);
   })};

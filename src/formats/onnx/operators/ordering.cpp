@@ -3,9 +3,11 @@
 
 #include <cmath>
 
+#include "formats/common/detection.h"
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
-
+#include "ops/compose.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -63,6 +65,7 @@ Results lower_top_k(const Call& call) {
   const int64_t axis = call.axis("axis", input->rank());
   const bool largest = !call.has("largest") || call.flag("largest");
   Value* positions = ops::top_k(call.graph(), input, axis, call.size("k"), largest);
+  if (input->rank() == 1) return {ops::gather(call.graph(), input, positions, 0), positions};
   Value* values = ops::indexed(call.graph(), positions->shape(), [&](Reader& at, const Index& i) {
     return at(input, with_axis(i, axis, at(positions, i)));
   });
@@ -83,6 +86,7 @@ Value* true_positions(Graph& graph, Value* input) {
 Results lower_non_zero(const Call& call) {
   Value* input = call.input("X");
   Value* positions = true_positions(call.graph(), input);
+  if (input->rank() == 1) return {reshaped(call.graph(), positions, {1, positions->shape()[0]})};
   return {ops::indexed(call.graph(), {input->rank(), positions->shape()[0]}, [&](Reader& at, const Index& i) {
     const Index index = unflatten(at(positions, {i[1]}), input->shape());
     Expr entry = 0;
@@ -132,10 +136,18 @@ Results lower_non_max_suppression(const Call& call) {
     Value* given = call.scalar(name);
     return given != nullptr ? converted(graph, given, fallback.dtype()) : scalar_of(graph, fallback);
   };
+  Value* most = setting("max_output_boxes_per_class", 0);
+  if (const auto known = ops::known_elements(*most)) most = scalar_of(graph, formats::as_size(known->front()));
   Value* kept = ops::suppress_overlaps(graph, call.flag("center_point_box") ? corners_of(graph, boxes) : boxes, scores,
-                                       setting("max_output_boxes_per_class", 0),
-                                       setting("iou_threshold", Expr::real(DType::Float32, 0)),
+                                       most, setting("iou_threshold", Expr::real(DType::Float32, 0)),
                                        setting("score_threshold", Expr::real(DType::Float32, NAN)));
+  if (const Expr room = kept->shape()[2]; scores->shape()[0] == 1 && scores->shape()[1] == 1) {
+    // A single line has no gaps to close.
+    kept = reshaped(graph, kept, {room});
+    const Expr count = ops::read_count(graph, formats::count_kept(graph, kept), room);
+    Value* column = reshaped(graph, leading(graph, kept, count), {count, 1});
+    return {ops::concat(graph, {zeros(graph, DType::Int64, {count, 2}), column}, 1)};
+  }
   Value* positions = true_positions(graph, ops::map(graph, [](const Expr& box) { return less_equal(0, box); }, kept));
   return {ops::indexed(graph, {positions->shape()[0], 3}, [&](Reader& at, const Index& i) {
     const Index place = unflatten(at(positions, {i[0]}), kept->shape());

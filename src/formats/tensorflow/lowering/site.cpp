@@ -12,6 +12,8 @@ namespace {
 
 /// Larger constants are left to the passes, which know when folding pays.
 constexpr int64_t kMostFolded = 1024;
+/// More expressions than this are no shape, and a kernel would have to choose among them one by one.
+constexpr size_t kMostSymbolic = 32;
 constexpr size_t kMostSteps = 32;
 
 bool is_small(const Value* value) { return product(value->shape()).constant().value_or(INT64_MAX) <= kMostFolded; }
@@ -53,6 +55,8 @@ Value* Site::capture(Value* outer) {
     inner = graph_->add_constant(*outer->constant, outer->name);
   } else if (is_settled(outer)) {
     inner = graph_->add_node(ops::kSizes, {}, outer->producer->attributes)->output();
+  } else if (const std::optional<Expr> element = uniform_element(*outer)) {
+    inner = ops::generate(*graph_, outer->shape(), *element);
   } else if (other_of(outer) == nullptr) {
     arguments_.push_back(outer);
     inner = graph_->add_input(outer->name, outer->type);
@@ -86,8 +90,10 @@ Value* Site::settled(Value* value) {
   if (!elements) return value;
   if (!is_float(value->dtype()))
     for (Expr& element : *elements) element = cast(value->dtype(), as_size(element));
+  const bool are_constant = std::ranges::all_of(*elements, &Expr::is_constant);
+  if (!are_constant && elements->size() > kMostSymbolic) return value;
   Value* sizes = ops::sizes(*graph_, value->dtype(), evaluate(value->shape(), {}), *elements);
-  if (!std::ranges::all_of(*elements, &Expr::is_constant)) return sizes;
+  if (!are_constant) return sizes;
   return graph_->add_constant(ops::evaluate(*sizes->producer, {}).front());
 }
 

@@ -1,8 +1,8 @@
 // Resizing and cropping NHWC images, and non-maximum suppression.
 #include <cmath>
 
+#include "formats/common/detection.h"
 #include "formats/tensorflow/lowering/call.h"
-#include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/selection.h"
 
@@ -119,8 +119,7 @@ Results lower_suppression(const Call& call) {
                                        threshold(3, call.real("iou_threshold", 0.5)), threshold(4, -HUGE_VAL));
   const Expr room = kept->shape()[2];
   kept = reshaped(graph, kept, {room});
-  Value* flags = ops::map(graph, [](const Expr& box) { return cast(DType::Int64, less_equal(0, box)); }, kept);
-  Value* count = reshaped(graph, ops::reduce(graph, flags, ops::Reduction::Sum, {0}), {});
+  Value* count = count_kept(graph, kept);
 
   Results results;
   if (call.flag("pad_to_max_output_size")) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "backends/cuda/tactics/lines/lines.h"
 #include "base/text.h"
 #include "ops/selection.h"
@@ -17,6 +20,7 @@ Kernel generate(const Match& match, const Site& site, int64_t threads) {
   const auto operand = [&](Operand which, const Index& at = {}) { return writer.element(*node.inputs[which], at); };
 
   lines.declare(writer, node);
+  writer.constants({{"kBatch", power_of_two_for(static_cast<double>(lines.length()->range.max), 32, 1024)}});
   writer.size("capacity", capacity);
   writer.reader("read_most", {}, clamp(operand(kMostPerClass), 0, capacity));
   writer.reader("read_most_overlap", {}, operand(kMostOverlap));
@@ -36,10 +40,14 @@ class SuppressOverlapsTactic final : public NodeTactic {
 
   /// Its time depends on the data, so timing on random inputs would choose no better than this.
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    constexpr double kBoxMicroseconds = 0.02;
-    const double boxes = optimal(lines_of(*match.nodes[0]).length(), site);
-    const int64_t threads = power_of_two_for(boxes, 32, 256);
-    return {{text("{} threads", threads), gpu().step_us() + boxes * kBoxMicroseconds,
+    constexpr double kTypicalInstructions = 1.5e6;
+    const Lines lines = lines_of(*match.nodes[0]);
+    const double boxes = optimal(lines.length(), site);
+    const double waves = std::ceil(optimal(lines.count(), site) / gpu().processors);
+    // Where blocks must share a processor, one can work while another waits at a barrier.
+    const int64_t threads = power_of_two_for(8 * boxes, 32, waves > 1 ? 512 : 1024);
+    const double instructions = std::min(kTypicalInstructions, 10 * boxes * boxes) + 60 * boxes;
+    return {{text("{} threads", threads), gpu().step_us() + waves * gpu().issue_us(instructions, 512),
              [match, &site, threads] { return generate(match, site, threads); }}};
   }
 };

@@ -10,28 +10,54 @@
 namespace eaves::cuda {
 namespace {
 
+/// Of shared memory: for the entries of a batch, and for the keys of a whole line.
 constexpr int64_t kPoolBytes = 32 << 10;
+constexpr int64_t kLineBytes = 47 << 10;
 
-Kernel generate(const Match& match, const Site& site, int64_t threads) {
-  const Node& node = *match.nodes[0];
-  const Value& input = *node.inputs[0];
-  const Lines lines{input.shape(), ops::axis_of(node)};
-  const Expr& wanted = node.output()->shape()[lines.axis];
-  const bool is_wide = bit_width(input.dtype()) > 32;
-  const int64_t largest_pool = kPoolBytes / (is_wide ? 16 : 8);
-  const int64_t batch = std::clamp<int64_t>(wanted->range.max, 1, largest_pool / 2);
+struct Sort {
+  const Node& node;
+  Lines lines;
+  Expr wanted;
+  int64_t key_bytes;
 
+  explicit Sort(const Match& match)
+      : node(*match.nodes[0]),
+        lines{node.inputs[0]->shape(), ops::axis_of(node)},
+        wanted(node.output()->shape()[lines.axis]),
+        key_bytes(bit_width(node.inputs[0]->dtype()) > 32 ? 8 : 4) {}
+
+  void declare(KernelWriter& writer) const {
+    const Value& input = *node.inputs[0];
+    writer.declare(text("using Value = {};", register_type(Expr::argument(0, input.dtype()))));
+    writer.declare(text("using Key = u{};", 8 * key_bytes));
+    writer.constants({{"kLargest", node.attributes.get<int64_t>("largest")}});
+    writer.size("wanted", wanted);
+    lines.declare(writer, node);
+    lines.declare_reader(writer, "read_input", lines.length(),
+                         [&](const Index& at) { return writer.element(input, at); });
+  }
+
+  int64_t batch(int64_t threads) const {
+    return std::min(std::min(wanted->range.max, kMaxSize) + threads, kPoolBytes / (2 * key_bytes));
+  }
+};
+
+Kernel by_buckets(const Match& match, const Site& site, int64_t threads) {
+  const Sort sort(match);
   KernelWriter writer(match, site);
-  writer.declare(text("using Value = {};", register_type(Expr::argument(0, input.dtype()))));
-  writer.declare(is_wide ? "using Key = u64;" : "using Key = u32;");
-  writer.constants({{"kLargest", node.attributes.get<int64_t>("largest")},
-                    {"kBatch", batch},
-                    {"kPool", power_of_two_for(static_cast<double>(batch + 2 * threads), 1, largest_pool)}});
-  writer.size("wanted", wanted);
-  lines.declare(writer, node);
-  lines.declare_reader(writer, "read_input", lines.length(),
-                       [&](const Index& at) { return writer.element(input, at); });
-  return writer.finish("top_k", {.blocks = lines.count(), .threads = threads});
+  sort.declare(writer);
+  writer.constants({{"kBatch", sort.batch(threads)}});
+  return writer.finish("top_k", {.blocks = sort.lines.count(), .threads = threads});
+}
+
+Kernel by_counting(const Match& match, const Site& site, int64_t threads, int64_t items) {
+  const Sort sort(match);
+  const Expr blocks = max(ceil_div(sort.lines.length(), threads / 32 * items), 1);
+  KernelWriter writer(match, site);
+  sort.declare(writer);
+  writer.constants({{"kLongest", sort.lines.length()->range.max}, {"kItems", items}});
+  writer.size("blocks_per_line", blocks);
+  return writer.finish("count_ranks", {.blocks = sort.lines.count() * blocks, .threads = threads});
 }
 
 class TopKTactic final : public NodeTactic {
@@ -39,23 +65,39 @@ class TopKTactic final : public NodeTactic {
   explicit TopKTactic(const Gpu& gpu) : NodeTactic("top k", ops::kTopK, gpu) {}
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    const Node& node = *match.nodes[0];
-    const Lines lines{node.inputs[0]->shape(), ops::axis_of(node)};
-    const double length = optimal(lines.length(), site);
-    const double wanted = optimal(node.output()->shape()[lines.axis], site);
+    const Sort sort(match);
+    const double lines = optimal(sort.lines.count(), site);
+    const double length = optimal(sort.lines.length(), site);
+    const double wanted = optimal(sort.wanted, site);
     std::vector<Candidate> candidates;
     for (int64_t threads = 32; threads <= 1024 && (threads == 32 || static_cast<double>(threads) <= length);
          threads *= 2) {
       const auto each = static_cast<double>(threads);
-      const double pool = std::min(wanted + 2 * each, length) + 1;
-      const double sorts = 1 + std::log2(length / pool + 1);
-      const double turns = length / each + sorts * std::pow(std::log2(pool), 2) / 2 * std::ceil(pool / each / 2);
-      const double all_threads = optimal(lines.count(), site) * each;
-      candidates.push_back({text("{} threads", threads),
-                            gpu().step_us() + gpu().issue_us(20 * turns * all_threads, all_threads),
-                            [match, &site, threads] { return generate(match, site, threads); }});
+      const double batches = std::ceil(wanted / static_cast<double>(sort.batch(threads)));
+      const double crowding = std::min(wanted, 8 * length / each);
+      const double instructions = batches * (400 * each + 60 * length) + 4 * wanted * crowding;
+      candidates.push_back({text("buckets, {} threads", threads), estimate(instructions, lines, each),
+                            [match, &site, threads] { return by_buckets(match, site, threads); }});
+    }
+    if (sort.lines.length()->range.max > kLineBytes / sort.key_bytes) return candidates;
+
+    for (const auto& [threads, items] : {std::pair<int64_t, int64_t>{256, 1}, {512, 2}, {1024, 4}}) {
+      const auto each = static_cast<double>(threads);
+      const double own = each / 32 * static_cast<double>(items);
+      const double rivals = std::min(length, 8 * wanted + 512);
+      candidates.push_back(
+          {text("counting, {} threads", threads),
+           estimate(100 * each + 12 * length + 4 * own * rivals, lines * std::ceil(length / own), each),
+           [match, &site, threads, items] { return by_counting(match, site, threads, items); }});
     }
     return candidates;
+  }
+
+ private:
+  /// For blocks that each issue this many instructions, on one processor.
+  double estimate(double instructions, double blocks, double threads) const {
+    return gpu().step_us() + std::max(gpu().issue_us(instructions, std::min(threads, 512.0)),
+                                      gpu().issue_us(instructions * blocks, threads * blocks));
   }
 };
 

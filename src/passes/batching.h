@@ -1,0 +1,22 @@
+// Computing several runs of one node as a single node with a further first axis.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace eaves::passes {
+
+/// Corresponding tensors of several runs.
+struct Batch {
+  Value* value;
+  bool is_shared = false;  ///< Whether all runs have this one tensor. Otherwise its first axis counts the runs.
+};
+
+Shape prepended(const Expr& first, Shape rest);
+
+/// Whether batched() may succeed.
+bool can_batch(const Node& node);
+
+/// The results of `count` runs of a node, not all of whose operands are shared. Null if no node can compute them.
+Value* batched(Graph& graph, const Node& node, std::span<const Batch> operands, const Expr& count);
+
+}  // namespace eaves::passes
