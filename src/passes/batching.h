@@ -7,7 +7,7 @@ namespace eaves::passes {
 
 /// Corresponding tensors of several runs.
 struct Batch {
-  Value* value;
+  Value* value = nullptr;
   bool is_shared = false;  ///< Whether all runs have this one tensor. Otherwise its first axis counts the runs.
 };
 

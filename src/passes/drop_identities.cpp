@@ -38,6 +38,9 @@ Value* merge_reshapes(Graph& graph, const Node& node) {
 /// An inner concatenation that others read must exist anyway, and is then one piece to write.
 Value* flatten_concat(Graph& graph, const Node& node) {
   const int64_t axis = ops::axis_of(node);
+  // Exporters enlarge an image by stacking it with itself.
+  if (node.inputs[0]->shape()[axis] == 1 && std::ranges::count(node.inputs, node.inputs[0]) == std::ssize(node.inputs))
+    return ops::broadcast(graph, node.inputs[0], node.output()->shape());
   Sources sources;
   std::vector<Value*> parts;
   for (Value* input : node.inputs) {

@@ -38,6 +38,9 @@ bool merge_duplicates(Graph& graph);
 /// Computes copies of one chain of nodes that end in a concatenation, such as a detector's classes, as one batch.
 bool merge_chains(Graph& graph);
 
+/// Computes all iterations of a Loop at once, if they are independent and it only stacks their results.
+bool vectorise_loops(Graph& graph);
+
 /// In a detector, makes one node of the arithmetic that takes boxes apart into columns and joins them again.
 bool fuse_columns(Graph& graph);
 

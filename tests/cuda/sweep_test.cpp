@@ -239,6 +239,13 @@ TEST_P(Lines, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Lines, testing::Range(0, 12));
 
+using Ties = Sweep;
+TEST_P(Ties, KeepTheirOrderInASort) {
+  const int64_t length = std::array{90, 5000, 20000}.at(GetParam());
+  check(ops::top_k(graph, input({2, length}, GetParam() == 1 ? DType::Int32 : DType::Bool), 1, length / 2, true));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Ties, testing::Range(0, 3));
+
 using Suppression = Sweep;
 TEST_P(Suppression, MatchesTheReference) {
   const int64_t boxes = std::array{20, 700, 3000}.at(GetParam());

@@ -46,6 +46,10 @@ Value* count_kept(Graph& graph, Value* kept) {
   return reshaped(graph, ops::reduce(graph, flags, ops::Reduction::Sum, {0}), {});
 }
 
+Value* within_picture(Graph& graph, Value* boxes) {
+  return ops::map(graph, [](const Expr& x) { return clamp(x, 0, 1); }, boxes);
+}
+
 Detections detect(Graph& graph, Value* boxes, Value* scores, const DetectionRules& rules) {
   const Shape& given = scores->shape();
   require(boxes->rank() == 4 && scores->rank() == 3 && is_float(boxes->dtype()) && is_float(scores->dtype()) &&
@@ -57,18 +61,29 @@ Detections detect(Graph& graph, Value* boxes, Value* scores, const DetectionRule
   Value* by_class = ops::indexed(graph, {given[0], given[2], given[1]}, [&](Reader& at, const Index& i) {
     return select(equal(i[1], rules.background), -HUGE_VAL, cast(DType::Float32, at(scores, {i[0], i[2], i[1]})));
   });
+  Value* best_classes = nullptr;
+  if (rules.across_classes) {
+    if (boxes->shape()[2] != 1)
+      fail(ErrorKind::Unsupported, "suppression across classes needs boxes that the classes share");
+    // A box suppresses itself in all classes but its best.
+    best_classes = ops::arg_reduce(graph, by_class, ops::Reduction::Max, 1, false);
+    by_class = ops::reduce(graph, by_class, ops::Reduction::Max, {1});
+  }
   Value* kept = survivors(graph, wide_boxes, by_class, rules);
   const Expr room = kept->shape()[2];
   Value* keys = ops::indexed(graph, kept->shape(), [&](Reader& at, const Index& i) {
     return select(less(at(kept, i), 0), -HUGE_VAL, at.padded(by_class, with_axis(i, 2, at(kept, i))));
   });
-  const Expr entries = given[2] * room;
+  const Expr entries = kept->shape()[1] * room;
   Value* order = ops::top_k(graph, reshaped(graph, keys, {given[0], entries}), 1, min(entries, rules.most), true);
 
-  const auto class_at = [&](Reader& at, const Index& i) { return floor_div(at.padded(order, {i[0], i[1]}), room); };
+  const auto line_at = [&](Reader& at, const Index& i) { return floor_div(at.padded(order, {i[0], i[1]}), room); };
   const auto box_at = [&](Reader& at, const Index& i) {
-    const Expr box = at.padded(kept, {i[0], class_at(at, i), floor_mod(at.padded(order, {i[0], i[1]}), room)});
+    const Expr box = at.padded(kept, {i[0], line_at(at, i), floor_mod(at.padded(order, {i[0], i[1]}), room)});
     return select(less(i[1], entries), box, -1);
+  };
+  const auto class_at = [&](Reader& at, const Index& i) {
+    return best_classes != nullptr ? at.padded(best_classes, {i[0], 0, box_at(at, i)}) : line_at(at, i);
   };
   const Shape rows{given[0], rules.most};
   Detections found;

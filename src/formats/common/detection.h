@@ -8,6 +8,9 @@ namespace eaves::formats {
 /// How many boxes a suppression kept, as an Int64 scalar, given its result for one class as a vector.
 Value* count_kept(Graph& graph, Value* kept);
 
+/// Corners clipped to 0 and 1.
+Value* within_picture(Graph& graph, Value* boxes);
+
 struct DetectionRules {
   Value* least_score;             ///< A float32 scalar that a score must exceed.
   Value* most_overlap;            ///< Likewise, for the intersection over union that suppresses.
@@ -16,6 +19,7 @@ struct DetectionRules {
   int64_t candidates = kMaxSize;  ///< Of each class, how many of the best take part.
   int64_t background = -1;        ///< A class to leave out.
   double margin = 0;              ///< Added to widths and heights for the overlap: 1 where corners are pixels.
+  bool across_classes = false;    ///< Whether a box suppresses those of other classes too.
 };
 
 /// Best first, and then padding.

@@ -43,25 +43,6 @@ Expr as_test_of_sizes(const Expr& test) {
   return a && b ? binary(test.op(), *a, *b) : test;
 }
 
-/// An element that is known even though the whole of some operand is not, such as any element of a uniform tensor.
-std::optional<Expr> known_element(const Value& value, const Index& index) {
-  constexpr int kMostVisits = 256;
-  int visits = 0;
-  const auto boundary = [&](const Value& operand, const Index& at, const Expr& /*guard*/) -> std::optional<Expr> {
-    const Node* node = operand.producer;
-    if (const Expr position = flatten(at, operand.shape());
-        operand.constant && position.is_constant() && always(in_bounds(position, product(operand.shape()))))
-      return Expr::element_of(*operand.constant, position.value());
-    if (node != nullptr && node->primitive->element != nullptr && !node->has(Trait::Reduction) &&
-        ++visits < kMostVisits)
-      return std::nullopt;
-    return Expr::argument(++visits, operand.dtype());
-  };
-  const Expr element = transform(ops::compose(value, index, boundary),
-                                 [](const Expr& part) { return part.op() == Op::Require ? part.operand(1) : part; });
-  return element->reads_data ? std::nullopt : std::optional(element);
-}
-
 /// known_element() for each, if the value is a short list of integers.
 std::optional<std::vector<Expr>> known_one_by_one(const Value& value) {
   constexpr int64_t kMostElements = 16;
@@ -77,6 +58,25 @@ std::optional<std::vector<Expr>> known_one_by_one(const Value& value) {
 }
 
 }  // namespace
+
+std::optional<Expr> known_element(const Value& value, const Index& index, const GivenScalars& given) {
+  constexpr int kMostVisits = 256;
+  int visits = 0;
+  const auto boundary = [&](const Value& operand, const Index& at, const Expr& /*guard*/) -> std::optional<Expr> {
+    if (const auto found = given.find(&operand); found != given.end()) return found->second;
+    const Node* node = operand.producer;
+    if (const Expr position = flatten(at, operand.shape());
+        operand.constant && position.is_constant() && always(in_bounds(position, product(operand.shape()))))
+      return Expr::element_of(*operand.constant, position.value());
+    if (node != nullptr && node->primitive->element != nullptr && !node->has(Trait::Reduction) &&
+        ++visits < kMostVisits)
+      return std::nullopt;
+    return Expr::argument(++visits, operand.dtype());
+  };
+  const Expr element = transform(ops::compose(value, index, boundary),
+                                 [](const Expr& part) { return part.op() == Op::Require ? part.operand(1) : part; });
+  return element->reads_data ? std::nullopt : std::optional(element);
+}
 
 std::optional<Expr> uniform_element(const Value& value) {
   if (value.producer == nullptr || is_float(value.dtype())) return std::nullopt;

@@ -15,6 +15,11 @@ Expr as_size(const Expr& expr);
 /// The Int64 that a floating-point expression of sizes plainly equals, if there is one.
 std::optional<Expr> whole_number(const Expr& real);
 
+using GivenScalars = std::unordered_map<const Value*, Expr>;
+
+/// One element in terms of sizes and what is `given`. Unlike ops::known_elements(), it needs no whole operand known.
+std::optional<Expr> known_element(const Value& value, const Index& index, const GivenScalars& given = {});
+
 /// The expression of sizes that all the integers of a computed tensor equal, if that is plain.
 std::optional<Expr> uniform_element(const Value& value);
 

@@ -47,8 +47,8 @@ struct Buckets {
 
   DEVICE Key distance(const Entry& entry) const { return by_key ? entry.key - low.key : entry.position - low.position; }
   DEVICE int of(const Entry& entry) const { return distance(entry) >> shift; }
-  DEVICE Entry end_of_first() const {
-    return by_key ? Entry{low.key + (Key(1) << shift), 0} : Entry{low.key, low.position + (1u << shift)};
+  DEVICE Entry start_of(int bucket) const {
+    return by_key ? Entry{low.key + (Key(bucket) << shift), 0} : Entry{low.key, low.position + (u32(bucket) << shift)};
   }
 };
 
@@ -59,6 +59,9 @@ struct Batch {
 
 /// It lives in shared memory, and all the block's threads call its functions together.
 struct Ranking {
+  /// Where a bucket has more than this, another round of finer ones is quicker than ranking within it.
+  static constexpr int kCrowd = 48;
+
   Entry pool[kBatch];
   Entry low, high;  ///< The extremes of keys and of positions, each on their own.
   Entry previous;   ///< The last of the batch before.
@@ -84,8 +87,9 @@ struct Ranking {
       int left;
       const int count = cursors[threadIdx.x], start = cursors[threadIdx.x] = sum_before(count, left);
       const int taken = __syncthreads_count(start < wanted && start + count <= kBatch);
-      if (taken == 0) {
-        ceiling = buckets.end_of_first();
+      const bool can_spread = buckets.shift > 0 && taken <= kThreads / 4;
+      if (taken == 0 || (can_spread && __syncthreads_or(threadIdx.x < taken && count > kCrowd))) {
+        ceiling = buckets.start_of(max(taken, 1));
         continue;
       }
       for_each_left([&](const Entry& entry) {

@@ -16,6 +16,13 @@ Value* inclusive_threshold(const Call& call, std::string_view name) {
   return threshold(call, std::nextafter(static_cast<float>(call.real(name)), -HUGE_VALF));
 }
 
+/// The exporters of YOLO write some integers as lists of one.
+int64_t setting(const Call& call, std::string_view name) {
+  const auto given = call.node().attributes.find(std::string(name));
+  const auto* list = given != call.node().attributes.end() ? std::get_if<Dims>(&given->second) : nullptr;
+  return list != nullptr && list->size() == 1 ? list->front() : call.integer(name);
+}
+
 Value* as_column(Graph& graph, Value* vector) { return along(graph, vector, 0, 2); }
 
 /// Boxes are two corners, or a centre and a size. Anchors make them relative.
@@ -26,7 +33,7 @@ Value* corners_of(const Call& call, Value* boxes) {
     const auto anchor = [&](const Expr& entry) {
       return at(anchors, {anchors->shape()[0] == 1 ? 0 : i[0], i[1], entry});
     };
-    if (!call.flag("box_coding")) return anchors != nullptr ? box(i[3]) + anchor(i[3]) : box(i[3]);
+    if (setting(call, "box_coding") == 0) return anchors != nullptr ? box(i[3]) + anchor(i[3]) : box(i[3]);
     const Expr axis = floor_mod(i[3], 2);
     const Expr centre = anchors != nullptr ? box(axis) * anchor(axis + 2) + anchor(axis) : box(axis);
     const Expr size = anchors != nullptr ? unary(Op::Exp, box(axis + 2)) * anchor(axis + 2) : box(axis + 2);
@@ -36,23 +43,25 @@ Value* corners_of(const Call& call, Value* boxes) {
 
 Results lower_efficient_nms(const Call& call) {
   Graph& graph = call.graph();
-  if (call.flag("class_agnostic")) fail(ErrorKind::Unsupported, "suppression across classes is not supported");
   Value* boxes = call.floats("boxes", 3);
   Value* scores = call.floats("scores", 3);
   if (boxes->rank() == 3) boxes = reshaped(graph, boxes, {boxes->shape()[0], boxes->shape()[1], 1, boxes->shape()[2]});
   scores = reshaped(graph, scores, part(scores->shape(), 0, 3));
-  if (call.flag("score_activation"))
+  if (setting(call, "score_activation") != 0)
     scores = ops::map(graph, [](const Expr& x) { return unary(Op::Sigmoid, x); }, scores);
   const Detections found = detect(graph, corners_of(call, boxes), scores,
                                   {.least_score = inclusive_threshold(call, "score_threshold"),
-                                   .most_overlap = threshold(call, call.real("iou_threshold")),
-                                   .most = call.integer("max_output_boxes"),
-                                   .background = call.integer("background_class")});
+                                   .most_overlap = inclusive_threshold(call, "iou_threshold"),
+                                   .most = setting(call, "max_output_boxes"),
+                                   .background = setting(call, "background_class"),
+                                   .across_classes = setting(call, "class_agnostic") != 0});
   return {as_column(graph, found.count), found.boxes, found.scores,
           ops::map(graph, [](const Expr& label) { return max(label, 0); }, found.classes)};
 }
 
 Results lower_batched_nms(const Call& call) {
+  if (!call.flag("isNormalized") && !call.flag("caffeSemantics"))
+    fail(ErrorKind::Unsupported, "boxes in pixels need caffeSemantics, or else isNormalized");
   Graph& graph = call.graph();
   Value* scores = call.floats("scores", 3);
   const Detections found =
@@ -63,8 +72,7 @@ Results lower_batched_nms(const Call& call) {
               .candidates = call.integer("topK"),
               .background = call.integer("backgroundLabelId"),
               .margin = call.flag("isNormalized") ? 0.0 : 1.0});
-  Value* boxes = found.boxes;
-  if (call.flag("clipBoxes")) boxes = ops::map(graph, [](const Expr& x) { return clamp(x, 0, 1); }, boxes);
+  Value* boxes = call.flag("clipBoxes") ? within_picture(graph, found.boxes) : found.boxes;
   return {as_column(graph, found.count), boxes, found.scores, converted(graph, found.classes, scores->dtype())};
 }
 
@@ -72,7 +80,7 @@ constexpr std::string_view kEfficient =
     "background_class=-1 box_coding=0 class_agnostic=0 iou_threshold=0.5 max_output_boxes=100 score_activation=0 "
     "score_threshold=0.5 plugin_namespace plugin_version";
 constexpr std::string_view kBatched =
-    "backgroundLabelId=-1 caffeSemantics clipBoxes=1 iouThreshold isNormalized=1 keepTopK numClasses scoreBits "
+    "backgroundLabelId=-1 caffeSemantics=1 clipBoxes=1 iouThreshold isNormalized=1 keepTopK numClasses scoreBits "
     "scoreThreshold shareLocation topK plugin_namespace plugin_version";
 
 }  // namespace
@@ -80,8 +88,7 @@ constexpr std::string_view kBatched =
 std::vector<Operator> plugin_operators() {
   std::vector<Operator> all;
   for (const char* name : {"EfficientNMS_TRT", "TRT.EfficientNMS_TRT"})
-    all.push_back(
-        {name, 1, "boxes scores anchors?", kEfficient, lower_efficient_nms, "TensorRT's plugin. Not class_agnostic."});
+    all.push_back({name, 1, "boxes scores anchors?", kEfficient, lower_efficient_nms, "TensorRT's plugin."});
   for (const char* name :
        {"BatchedNMS_TRT", "BatchedNMSDynamic_TRT", "TRT.BatchedNMS_TRT", "TRT.BatchedNMSDynamic_TRT"})
     all.push_back({name, 1, "boxes scores", kBatched, lower_batched_nms, "TensorRT's plugin."});

@@ -103,6 +103,12 @@ Dims Call::integers(std::string_view name) const {
   return value != nullptr ? *value : Dims();
 }
 
+std::vector<double> Call::reals(std::string_view name) const {
+  if (const auto* list = attribute_of<std::vector<double>>(node_, name)) return *list;
+  const Dims whole = integers(name);
+  return {whole.begin(), whole.end()};
+}
+
 DType Call::dtype(std::string_view name, std::optional<DType> fallback) const {
   if (fallback && !node_.attributes.contains(name)) return *fallback;
   const std::optional<DType> known = dtype_of(integer(name));
@@ -140,8 +146,9 @@ size_t Operator::position_of(std::string_view result) const {
 const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Operator> all;
-    for (const auto family : {arithmetic_operators, detection_operators, image_operators, indexing_operators,
-                              layer_operators, list_operators, shape_operators})
+    for (const auto family : {arithmetic_operators, colour_operators, diagonal_operators, image_operators,
+                              indexing_operators, layer_operators, list_operators, plugin_operators, shape_operators,
+                              spectrum_operators, suppression_operators})
       for (const Operator& entry : family())
         for (const std::string_view word : words_of(entry.names)) all.emplace(word, entry);
     return all;

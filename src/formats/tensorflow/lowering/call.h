@@ -47,8 +47,9 @@ class Call {
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }
   double real(std::string_view name, double fallback) const;
   std::string_view string(std::string_view name, std::string_view fallback = {}) const;
-  /// Empty if it is absent.
+  /// These two are empty if it is absent.
   Dims integers(std::string_view name) const;
+  std::vector<double> reals(std::string_view name) const;
   DType dtype(std::string_view name, std::optional<DType> fallback = std::nullopt) const;
 
  private:
@@ -81,12 +82,16 @@ struct Operator {
 
 // One family to a file in operators/.
 std::vector<Operator> arithmetic_operators();
-std::vector<Operator> detection_operators();
+std::vector<Operator> colour_operators();
+std::vector<Operator> diagonal_operators();
 std::vector<Operator> image_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> list_operators();
+std::vector<Operator> plugin_operators();
 std::vector<Operator> shape_operators();
+std::vector<Operator> spectrum_operators();
+std::vector<Operator> suppression_operators();
 
 /// Null if eaves lacks it.
 const Operator* find_operator(std::string_view name);

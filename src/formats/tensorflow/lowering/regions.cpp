@@ -4,109 +4,50 @@
 #include "base/fail.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
+#include "ops/movement.h"
 
 namespace eaves::tensorflow {
 namespace {
 
-/// Enough for a batch, or for a recurrence over a short sequence.
-constexpr int kMostUnrolled = 256;
-
-bool holds(const Value* known) { return integers_of(*known->constant).front() != 0; }
-
-/// A region's memory is planned once, so its results must have one shape. What may differ is checked in the run.
-Value* with_type(Graph& graph, Value* value, const TensorType& type, std::string_view between) {
-  if (value->dtype() == type.dtype && may_equal(value->shape(), type.shape)) return reshaped(graph, value, type.shape);
-  fail(ErrorKind::Unsupported, "a tensor differs between its {}, which depend on data: {} and {}", between,
-       to_string(type), to_string(value->type));
-}
-
-Value* as_tensor(const Site& site, Value* value) {
-  const List* list = site.list_of(value);
-  return list != nullptr ? stack(site.graph(), *list) : site.tensor(value);
-}
-
-/// Undoes as_tensor().
-Value* like(Site& site, const Value* original, Value* tensor) {
-  const List* list = site.list_of(original);
-  if (list == nullptr) return tensor;
-  return site.stand_in(List{.size = list->size, .dtype = list->dtype, .grows = list->grows, .stacked = tensor});
-}
-
-void refuse_sizes_from(const Graph& region, const Shape& shape) {
-  for (const Node* node : region.nodes())
-    if (node->is(ops::kReadSize) && mentions(product(shape), ops::DataSize::of(*node).symbol->name))
-      fail(ErrorKind::Unsupported, "it collects tensors whose size {} finds in each iteration", describe(*node));
-}
-
-/// Finds which variables change by lowering the body as if none did, and again until no more turn up. So weights stay
-/// constants, and a list learns the shape of its elements from the first that is written.
-class LoopRegion {
- public:
-  LoopRegion(Site& site, const Sources& origin, Results state)
-      : site_(site), origin_(origin), state_(std::move(state)) {}
-
-  Results lower(Value* starts, const Step& condition, const Step& body) {
-    for (;;) {
-      Graph region;
-      Site inner(region, site_);
-      const Results before = enter(inner);
-      const Results after = body(inner, before);
-      require(after.size() == before.size(), "its body takes {} values, but gives {}", before.size(), after.size());
-      if (carry_changes(region, before, after)) continue;
-
-      region.add_output({}, truth_of(inner, condition(inner, after).at(0)));
-      region.set_origin(origin_);
-      for (const auto& [i, first] : carried_)
-        region.add_output({}, with_type(region, as_tensor(inner, after[i]), first->type, "iterations"));
-      region.tidy();
-      return leave(starts, inner.arguments(), std::move(region));
-    }
-  }
-
- private:
-  Results enter(Site& inner) const {
-    Results state(state_.size());
-    inner.graph().add_input({}, {DType::Int64, {}});
-    for (const auto& [i, first] : carried_) state[i] = like(inner, state_[i], inner.graph().add_input({}, first->type));
-    for (size_t i = 0; i < state.size(); ++i)
-      if (!carried_.contains(i)) state[i] = inner.capture(state_[i]);
-    return state;
-  }
-
-  bool carry_changes(const Graph& region, const Results& before, const Results& after) {
-    const size_t known = carried_.size();
-    site_.graph().set_origin(origin_);
-    for (size_t i = 0; i < before.size(); ++i) {
-      if (after[i] == before[i] || carried_.contains(i)) continue;
-      const List* written = site_.list_of(after[i]);
-      if (const List* list = site_.list_of(state_[i]); list != nullptr && written != nullptr) {
-        List shaped = *list;
-        shaped.element = element_shape(*written);
-        refuse_sizes_from(region, shaped.element.value_or(Shape()));
-        state_[i] = site_.stand_in(std::move(shaped));
-      }
-      carried_[i] = as_tensor(site_, state_[i]);
-    }
-    return carried_.size() > known;
-  }
-
-  Results leave(Value* starts, const Results& arguments, Graph region) {
-    require(!carried_.empty(), "its body changes nothing, so it would never end");
-    Graph& graph = site_.graph();
-    graph.set_origin(origin_);
-    Results firsts;
-    for (const auto& [i, first] : carried_) firsts.push_back(first);
-    const Node* loop = ops::loop(graph, scalar_of(graph, INT64_MAX), starts, firsts, arguments, std::move(region));
-    auto last = loop->outputs.begin();
-    for (const auto& [i, first] : carried_) state_[i] = like(site_, state_[i], *last++);
-    return state_;
-  }
-
-  Site& site_;
-  const Sources& origin_;
-  Results state_;
-  std::map<size_t, Value*> carried_;  ///< The first value of each variable that changes.
+/// One result of a conditional, as each branch gives it.
+struct Alternatives {
+  std::array<Graph*, 2> regions;
+  std::array<Value*, 2> values;
 };
+
+/// A branch that has found nothing often gives a bare `[]`. It gets the other's rank, without rows.
+void match_ranks(Alternatives& result) {
+  for (const size_t side : {0, 1}) {
+    const TensorType& other = result.values[1 - side]->type;
+    if (result.values[side]->rank() < other.rank() && product(result.values[side]->shape()) == 0)
+      result.values[side] = zeros(*result.regions[side], result.values[side]->dtype(),
+                                  joined({{0}, room_for(*result.regions[1 - side], part(other.shape, 1))}));
+  }
+  const auto [yes, no] = result.values;
+  if (yes->dtype() != no->dtype() || yes->rank() != no->rank())
+    fail(ErrorKind::Unsupported, "a tensor differs between its branches, which depend on data: {} and {}",
+         to_string(yes->type), to_string(no->type));
+}
+
+/// Adds the result to both branches' outputs. A region's memory is planned once, so along the axes that this returns
+/// the result is padded, and further outputs give its true sizes.
+Dims add_outputs(Alternatives result) {
+  match_ranks(result);
+  Shape room = room_for(*result.regions[0], result.values[0]->shape());
+  const Shape other_room = room_for(*result.regions[1], result.values[1]->shape());
+  Dims varying;
+  for (size_t axis = 0; axis < room.size(); ++axis) {
+    room[axis] = max(room[axis], other_room[axis]);
+    if (result.values[0]->shape()[axis] != room[axis] || result.values[1]->shape()[axis] != room[axis])
+      varying.push_back(static_cast<int64_t>(axis));
+  }
+  for (const size_t side : {0, 1}) {
+    Graph& region = *result.regions[side];
+    region.add_output({}, padded_to(region, result.values[side], room));
+    for (const int64_t axis : varying) region.add_output({}, scalar_of(region, result.values[side]->shape()[axis]));
+  }
+  return varying;
+}
 
 }  // namespace
 
@@ -117,8 +58,35 @@ Value* truth_of(Site& site, Value* value) {
                                          : scalar_of(graph, less(0, product(value->shape()))));
 }
 
+Value* as_tensor(const Site& site, Value* value) {
+  const List* list = site.list_of(value);
+  return list != nullptr ? stack(site.graph(), *list) : site.tensor(value);
+}
+
+Value* like(Site& site, const Value* original, Value* tensor) {
+  const List* list = site.list_of(original);
+  if (list == nullptr) return tensor;
+  return site.stand_in(List{.size = tensor->shape()[0], .dtype = list->dtype, .grows = list->grows, .stacked = tensor});
+}
+
+Shape room_for(const Graph& region, Shape shape) {
+  constexpr int64_t kMostRoom = 1 << 24;
+  for (Expr& size : shape) {
+    if (!ops::is_sized_within(region, {size})) continue;
+    if (size->range.max > kMostRoom)
+      fail(ErrorKind::Unsupported, "it gives a tensor whose size is found inside it, and has no known bound");
+    size = size->range.max;
+  }
+  return shape;
+}
+
+Value* padded_to(Graph& graph, Value* tensor, const Shape& room) {
+  if (tensor->shape() == room) return tensor;
+  return ops::indexed(graph, room, [&](Reader& at, const Index& i) { return at.padded(tensor, i); });
+}
+
 Results lower_if(Site& site, const Sources& origin, Value* predicate, const Branch& if_true, const Branch& if_false) {
-  if (predicate->constant) return holds(predicate) ? if_true(site) : if_false(site);
+  if (predicate->constant) return integers_of(*predicate->constant).front() != 0 ? if_true(site) : if_false(site);
 
   // Both branches take all that either reads.
   Graph then_graph;
@@ -131,32 +99,26 @@ Results lower_if(Site& site, const Sources& origin, Value* predicate, const Bran
   for (Value* argument : else_site.arguments()) then_site.capture(argument);
   require(thens.size() == elses.size(), "its branches give {} and {} values", thens.size(), elses.size());
 
-  for (Graph* graph : {&then_graph, &else_graph, &site.graph()}) graph->set_origin(origin);
-  for (size_t i = 0; i < thens.size(); ++i) {
-    Value* first = as_tensor(then_site, thens[i]);
-    then_graph.add_output({}, first);
-    else_graph.add_output({}, with_type(else_graph, as_tensor(else_site, elses[i]), first->type, "branches"));
-  }
+  Graph& graph = site.graph();
+  for (Graph* each : {&then_graph, &else_graph, &graph}) each->set_origin(origin);
+  std::vector<Dims> varying;
+  for (size_t i = 0; i < thens.size(); ++i)
+    varying.push_back(
+        add_outputs({{&then_graph, &else_graph}, {as_tensor(then_site, thens[i]), as_tensor(else_site, elses[i])}}));
   then_graph.tidy();
   else_graph.tidy();
-  Results results =
-      ops::if_else(site.graph(), predicate, then_site.arguments(), std::move(then_graph), std::move(else_graph))
-          ->outputs;
-  for (size_t i = 0; i < results.size(); ++i) results[i] = like(site, thens[i], results[i]);
-  return results;
-}
+  const Node* node =
+      ops::if_else(graph, predicate, then_site.arguments(), std::move(then_graph), std::move(else_graph));
 
-Results lower_while(Site& site, const Sources& origin, Results state, const Step& condition, const Step& body,
-                    const std::function<bool()>& may_unroll) {
-  for (int iteration = 0;; ++iteration) {
-    const Results verdict = condition(site, state);
-    require(verdict.size() == 1, "its condition gives {} values", verdict.size());
-    Value* goes_on = truth_of(site, verdict.front());
-    if (goes_on->constant && !holds(goes_on)) return state;
-    if (!goes_on->constant || iteration == kMostUnrolled || !may_unroll())
-      return LoopRegion(site, origin, std::move(state)).lower(goes_on, condition, body);
-    state = body(site, state);
+  Results results;
+  auto output = node->outputs.begin();
+  for (size_t i = 0; i < thens.size(); ++i) {
+    Value* result = *output++;
+    for (const int64_t axis : varying[i])
+      result = section(graph, result, axis, 0, ops::read_count(graph, *output++, result->shape()[axis]));
+    results.push_back(like(site, thens[i], result));
   }
+  return results;
 }
 
 }  // namespace eaves::tensorflow

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/lowering/scope.h"
 
 #include "formats/tensorflow/lowering/call.h"
+#include "formats/tensorflow/lowering/loops.h"
 #include "formats/tensorflow/lowering/regions.h"
 #include "model/prune.h"
 

@@ -47,10 +47,14 @@ Value* Site::capture(Value* outer) {
   if (const auto found = captured_.find(outer); found != captured_.end()) return found->second;
   Value* inner = outer;
   if (const List* list = list_of(outer)) {
+    if (list->filling) throw ListIsRead(*list->filling);
     List copy = *list;
+    copy.joined = capture(copy.joined);
     copy.stacked = capture(copy.stacked);
     for (auto& [position, element] : copy.written) element = capture(element);
     inner = stand_in(std::move(copy));
+  } else if (const auto* number = std::get_if<Complex>(other_of(outer))) {
+    inner = stand_in(Complex{capture(number->real), capture(number->imaginary)});
   } else if (outer->constant) {
     inner = graph_->add_constant(*outer->constant, outer->name);
   } else if (is_settled(outer)) {
@@ -79,7 +83,10 @@ Value* Site::tensor(Value* value) const {
   const Other* other = other_of(value);
   if (other == nullptr) return value;
   const auto* what = std::get_if<std::string>(other);
-  fail(ErrorKind::Unsupported, "it needs a {}, which eaves does not support", what != nullptr ? *what : "whole list");
+  fail(ErrorKind::Unsupported, "it needs a {}, which eaves does not support",
+       what != nullptr             ? *what
+       : list_of(value) != nullptr ? "whole list"
+                                   : "complex tensor");
 }
 
 Value* Site::settled(Value* value) {
@@ -114,6 +121,9 @@ std::optional<Shape> element_shape(const List& list) {
 }
 
 Value* stack(Graph& graph, const List& list) {
+  if (list.filling) throw ListIsRead(*list.filling);
+  if (list.joined != nullptr)
+    fail(ErrorKind::Unsupported, "its list has elements of varying lengths; concatenate them");
   const std::optional<Shape> element = element_shape(list);
   if (!element) fail(ErrorKind::Unsupported, "it reads a list whose elements have no known shape yet");
   Value* rest = list.stacked;

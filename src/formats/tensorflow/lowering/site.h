@@ -13,6 +13,22 @@ using namespace formats;
 /// A node's results. Those that eaves does not compute are null, or left off the end.
 using Results = std::vector<Value*>;
 
+/// A list within a loop that is hoped to do no more with it than write the next element.
+struct Filling {
+  const size_t* variable = nullptr;  ///< Tells it from all others.
+  Value* iteration = nullptr;
+  int64_t first = 0;          ///< How many elements were written before the loop.
+  Value* position = nullptr;  ///< Of this iteration's element, once that is written.
+  Value* element = nullptr;
+};
+
+/// Tells the loop that it does more.
+struct ListIsRead : std::exception {
+  explicit ListIsRead(const Filling& filling) : variable(filling.variable) {}
+
+  const size_t* variable;
+};
+
 /// A TensorArray or a TensorList. It does not reach the graph: writing makes another list of the same values.
 struct List {
   Expr size;
@@ -21,10 +37,17 @@ struct List {
   bool grows = false;                 ///< Whether writing beyond the end makes it longer.
   Value* stacked = nullptr;           ///< All elements, along axis 0...
   std::map<int64_t, Value*> written;  ///< ...except for those written since, at known positions.
+  Value* joined = nullptr;            ///< Instead of those: elements of unknown lengths, concatenated.
+  std::optional<Filling> filling;     ///< Instead of any elements.
 };
 
-/// What is passed around like a tensor but is none: a list, or the reason why using it is Unsupported.
-using Other = std::variant<List, std::string>;
+struct Complex {
+  Value* real;
+  Value* imaginary;
+};
+
+/// What is passed around like a tensor but is none: one of these, or the reason why using it is Unsupported.
+using Other = std::variant<List, Complex, std::string>;
 
 /// Where nodes go: the model's graph, or a region inside another site.
 class Site {

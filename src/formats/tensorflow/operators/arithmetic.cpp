@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/hash.h"
+#include "formats/common/einsum.h"
 #include "formats/common/formulas.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "ops/bit_cast.h"
@@ -151,15 +152,43 @@ Results lower_fake_quantization(const Call& call) {
   return {ops::map(call.graph(), [&](X x) { return formula(x, low, high); }, call.input(0))};
 }
 
+/// Rounds to the levels of a range, as models that were trained for TensorRT's INT8 do.
+Results lower_quantize_and_dequantize(const Call& call) {
+  Graph& graph = call.graph();
+  const bool is_third = call.is("QuantizeAndDequantizeV3");
+  const int64_t bits = is_third ? call.size(3).constant().value_or(0) : call.integer("num_bits", 8);
+  if (bits < 2 || bits > 24 || !call.flag("range_given", is_third))
+    fail(ErrorKind::Unsupported, "it needs a given range, and a constant number of bits from 2 to 24");
+  const bool is_signed = call.flag("signed_input", true);
+  const double first = is_signed ? -(1 << (bits - 1)) + (call.flag("narrow_range") ? 1 : 0) : 0;
+  const double last = (1 << (is_signed ? bits - 1 : bits)) - 1;
+  const auto formula = [&](X x, X low, X high) {
+    const auto scale_for = [](double level, X end) { return select(less(0, end * level), level / end, HUGE_VAL); };
+    const Expr scale = min(scale_for(first, low), scale_for(last, high));
+    const Expr level = clamp(x * scale, first, last);
+    const bool rounds_up = call.string("round_mode") == "HALF_UP";
+    return select(less(scale, HUGE_VAL), (rounds_up ? unary(Op::Floor, level + 0.5) : unary(Op::Round, level)) / scale,
+                  0);
+  };
+  Value* input = call.input(0);
+  const int64_t axis = call.integer("axis", -1);
+  const auto end = [&](size_t position) {
+    return axis == -1 ? call.input(position)
+                      : along(graph, call.input(position, 1, 1), checked_axis(axis, input->rank()), input->rank());
+  };
+  return {ops::map(graph, formula, input, end(1), end(2))};
+}
+
 Lowering reducing(Reduction reduction) {
   return [reduction](const Call& call) -> Results {
     Graph& graph = call.graph();
-    Value* input = call.input(0);
+    const bool is_norm = call.is("EuclideanNorm");
+    Value* input = is_norm ? ops::map(graph, [](X x) { return x * x; }, call.input(0)) : call.input(0);
     std::set<int64_t> distinct;
     for (const int64_t axis : call.constants(1)) distinct.insert(checked_axis(axis, input->rank()));
     const Dims axes(distinct.begin(), distinct.end());
-    if (axes.empty()) return {input};
-    Value* result = ops::reduce(graph, input, reduction, axes);
+    Value* result = axes.empty() ? input : ops::reduce(graph, input, reduction, axes);
+    if (is_norm) result = ops::map(graph, sqrt, result);
     return {call.flag("keep_dims") ? result : without_axes(graph, result, axes)};
   };
 }
@@ -199,6 +228,23 @@ Results lower_l2_loss(const Call& call) {
 Results lower_softmax(const Call& call) {
   Value* input = call.input(0, 1);
   return {ops::softmax(call.graph(), input, input->rank() - 1, call.is("LogSoftmax"))};
+}
+
+Results lower_cross_entropy(const Call& call) {
+  Graph& graph = call.graph();
+  Value* logarithms = ops::softmax(graph, call.input(0, 2, 2), 1, true);
+  const Shape& shape = logarithms->shape();
+  Value* labels = call.input(1);
+  if (labels->rank() == 1)
+    return {ops::indexed(graph, {shape[0]}, [&](Reader& at, const Index& i) {
+      return -at(logarithms, {i[0], cast(DType::Int64, at(labels, i))});
+    })};
+  Value* terms = ops::map(graph, [](X label, X logarithm) { return -label * logarithm; }, labels, logarithms);
+  return {without_axes(graph, ops::reduce(graph, terms, Reduction::Sum, {1}), {1})};
+}
+
+Results lower_einsum(const Call& call) {
+  return {einsum(call.graph(), std::string(call.string("equation")), call.inputs())};
 }
 
 Results lower_matmul(const Call& call) {
@@ -252,6 +298,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Cumsum", cumulating(Op::Add)},
       {"Div RealDiv", each(pairwise<Op::Div>)},
       {"DivNoNan", each([](X a, X b) { return select(equal(b, 0), 0, a / b); })},
+      {"Einsum", lower_einsum},
       {"Elu", each(elu)},
       {"Equal", each(pairwise<Op::Equal>)},
       {"Erf", each(plain<Op::Erf>)},
@@ -289,6 +336,7 @@ std::vector<Operator> arithmetic_operators() {
       {"NotEqual", each([](X a, X b) { return !equal(a, b); })},
       {"Pow", each(power)},
       {"Prod", reducing(Reduction::Product)},
+      {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", lower_quantize_and_dequantize},
       {"RandomUniform", lower_random_uniform},
       {"Relu", each([](X x) { return max(x, 0); })},
       {"Relu6",
@@ -305,16 +353,20 @@ std::vector<Operator> arithmetic_operators() {
       {"Sin", each(plain<Op::Sin>)},
       {"Sinh", each(formulas::sinh)},
       {"Softmax LogSoftmax", lower_softmax},
+      {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", lower_cross_entropy, "loss backprop"},
       {"Softplus", each([](X x) { return max(x, 0) + unary(Op::Log1p, exp(-magnitude(x))); })},
       {"Softsign", each([](X x) { return x / (1 + magnitude(x)); })},
       {"Sqrt", each(sqrt)},
       {"Square", each([](X x) { return x * x; })},
       {"SquaredDifference", each([](X a, X b) { return (a - b) * (a - b); })},
       {"Sub", each(pairwise<Op::Sub>)},
-      {"Sum", reducing(Reduction::Sum)},
+      {"Sum EuclideanNorm", reducing(Reduction::Sum)},
       {"Tan", each(formulas::tan)},
       {"Tanh", each(plain<Op::Tanh>)},
       {"TruncateDiv", each(truncated_quotient)},
+      {"Xdivy", each([](X a, X b) { return select(equal(a, 0), 0, a / b); })},
+      {"Xlog1py", each([](X a, X b) { return select(equal(a, 0), 0, a * unary(Op::Log1p, b)); })},
+      {"Xlogy", each([](X a, X b) { return select(equal(a, 0), 0, a * unary(Op::Log, b)); })},
   };
 }
 

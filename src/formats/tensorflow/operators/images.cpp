@@ -1,10 +1,10 @@
-// Resizing and cropping NHWC images, and non-maximum suppression.
+// Resizing and cropping NHWC images.
 #include <cmath>
+#include <numbers>
 
-#include "formats/common/detection.h"
 #include "formats/tensorflow/lowering/call.h"
+#include "ops/reduce.h"
 #include "ops/resize.h"
-#include "ops/selection.h"
 
 namespace eaves::tensorflow {
 namespace {
@@ -65,6 +65,75 @@ Results lower_resize_area(const Call& call) {
   return {image};
 }
 
+/// A filter's weight at a distance within its radius.
+struct Kernel {
+  double radius;
+  std::function<Expr(const Expr&)> weight;
+};
+
+Kernel lanczos(double radius) {
+  return {radius, [radius](const Expr& x) {
+            const auto sinc = [](const Expr& t) {
+              return unary(Op::Sin, t * std::numbers::pi) / (t * std::numbers::pi);
+            };
+            return select(less_equal(x, 1e-3), 1, sinc(x) * sinc(x / radius));
+          }};
+}
+
+/// Mitchell and Netravali's family.
+Kernel cubic(double b, double c) {
+  return {2, [=](const Expr& x) {
+            const Expr near = ((12 - 9 * b - 6 * c) * x + (12 * b + 6 * c - 18)) * x * x + (6 - 2 * b);
+            const Expr far = (((-b - 6 * c) * x + (6 * b + 30 * c)) * x - (12 * b + 48 * c)) * x + (8 * b + 24 * c);
+            return select(less(x, 1), near, far) / 6;
+          }};
+}
+
+Kernel kernel_named(std::string_view name) {
+  if (is_one_of(name, {"lanczos1", "lanczos3", "lanczos5"})) return lanczos(name.back() - '0');
+  if (name == "gaussian") return {1.5, [](const Expr& x) { return unary(Op::Exp, x * x * -2); }};
+  if (name == "triangle") return {1, [](const Expr& x) { return 1 - x; }};
+  if (name == "box")
+    return {1, [](const Expr& x) { return (as_float(less(x, 0.5)) + as_float(less_equal(x, 0.5))) / 2; }};
+  require(name == "keyscubic" || name == "mitchellcubic", "it has the unknown kernel '{}'", name);
+  return name == "keyscubic" ? cubic(0, 0.5) : cubic(1.0 / 3, 1.0 / 3);
+}
+
+/// tf.image.resize's antialiasing, and its further filters.
+Results lower_scale_and_translate(const Call& call) {
+  Graph& graph = call.graph();
+  Value* image = converted(graph, call.input(0, 4, 4), DType::Float32);
+  const Kernel kernel = kernel_named(call.string("kernel_type", "lanczos3"));
+  const auto pair_in = [&](size_t input) {
+    return call.site().elements_of(converted(graph, reshaped(graph, call.input(input), {2}), DType::Float32));
+  };
+  for (const int axis : {1, 2}) {
+    const Expr in = image->shape()[axis];
+    const Expr out = call.sizes(1, 2)[axis - 1];
+    const Expr step = 1 / pair_in(2)[axis - 1];
+    const Expr shift = pair_in(3)[axis - 1];
+    const Expr stretch = call.flag("antialias", true) ? max(step, 1) : as_float(1);
+    const Expr taps = clamp(floored(stretch * (2 * kernel.radius)) + 1, 1, max(in, 1));
+    const auto centre = [&](const Expr& i) { return (as_float(i) + 0.5) * step - shift * step; };
+    const auto source = [&](const Expr& i, const Expr& tap) {
+      return max(floored(centre(i) - stretch * kernel.radius + 0.5), 0) + tap;
+    };
+    Value* weights = ops::indexed(graph, {out, taps}, [&](Reader& /*at*/, const Index& i) {
+      const Expr distance = unary(Op::Abs, as_float(source(i[0], i[1])) + 0.5 - centre(i[0])) / stretch;
+      const Expr counts = less(distance, kernel.radius) & less(source(i[0], i[1]), in) & less_equal(0, centre(i[0])) &
+                          less_equal(centre(i[0]), as_float(in));
+      return select(counts, kernel.weight(distance), 0);
+    });
+    const auto share = [](const Expr& weight, const Expr& total) { return select(equal(total, 0), 0, weight / total); };
+    weights = ops::map(graph, share, weights, ops::reduce(graph, weights, ops::Reduction::Sum, {1}));
+    image = ops::indexed_reduce(
+        graph, with_axis(image->shape(), axis, out), Op::Add, {taps}, [&](Reader& at, const Index& i, const Index& k) {
+          return at.padded(image, with_axis(i, axis, source(i[axis], k[0]))) * at(weights, {i[axis], k[0]});
+        });
+  }
+  return {image};
+}
+
 Results lower_crop_and_resize(const Call& call) {
   Value* image = call.input(0, 4, 4);
   Value* boxes = call.input(1, 2, 2);
@@ -97,59 +166,16 @@ Results lower_crop_and_resize(const Call& call) {
   })};
 }
 
-/// Later versions turn attributes into inputs, and add results.
-Results lower_suppression(const Call& call) {
-  Graph& graph = call.graph();
-  const bool gives_scores = call.is("NonMaxSuppressionV5");
-  if (const Value* sigma = gives_scores ? call.input(5, 0, 0) : nullptr;
-      sigma != nullptr && (!sigma->constant || Expr::element_of(*sigma->constant, 0)->real != 0))
-    fail(ErrorKind::Unsupported, "soft suppression is not supported; export the model with soft_nms_sigma 0");
-  const auto threshold = [&](size_t position, double fallback) {
-    return position < call.count() ? call.scalar(position, DType::Float32)
-                                   : scalar_of(graph, Expr::real(DType::Float32, fallback));
-  };
-  const auto batch_of = [&](Value* input, Shape shape) {
-    return reshaped(graph, converted(graph, input, DType::Float32), std::move(shape));
-  };
-  Value* boxes = call.input(0, 2, 2);
-  Value* scores = call.input(1, 1, 1);
-  Value* kept = ops::suppress_overlaps(graph, batch_of(boxes, joined({{1}, boxes->shape()})),
-                                       batch_of(scores, {1, 1, scores->shape()[0]}),
-                                       call.site().settled(call.scalar(2, DType::Int64)),
-                                       threshold(3, call.real("iou_threshold", 0.5)), threshold(4, -HUGE_VAL));
-  const Expr room = kept->shape()[2];
-  kept = reshaped(graph, kept, {room});
-  Value* count = count_kept(graph, kept);
-
-  Results results;
-  if (call.flag("pad_to_max_output_size")) {
-    const Shape shape{count_of(call.site(), call.input(2))};
-    results.push_back(ops::indexed(
-        graph, shape, [&](Reader& at, const Index& i) { return cast(DType::Int32, max(at.padded(kept, i), 0)); }));
-    if (gives_scores)
-      results.push_back(ops::indexed(graph, shape, [&](Reader& at, const Index& i) {
-        return at(scores, {at.padded(kept, i)}, less(i[0], at(count, {})));
-      }));
-  } else {
-    results.push_back(converted(graph, section(graph, kept, 0, 0, count_of(call.site(), count, room)), DType::Int32));
-    if (gives_scores) results.push_back(ops::gather(graph, scores, results[0], 0));
-  }
-  if (gives_scores || call.is("NonMaxSuppressionV4")) results.push_back(converted(graph, count, DType::Int32));
-  return results;
-}
-
 }  // namespace
 
 std::vector<Operator> image_operators() {
   return {
       {"CropAndResize", lower_crop_and_resize},
-      {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4", lower_suppression,
-       "selected_indices valid_outputs"},
-      {"NonMaxSuppressionV5", lower_suppression, "selected_indices selected_scores valid_outputs"},
       {"ResizeArea", lower_resize_area},
       {"ResizeBicubic", resizing(Filter::Cubic)},
       {"ResizeBilinear", resizing(Filter::Linear)},
       {"ResizeNearestNeighbor", resizing(Filter::Nearest)},
+      {"ScaleAndTranslate", lower_scale_and_translate},
   };
 }
 

@@ -1,6 +1,7 @@
 // Operators that find positions, or go by them.
 #include <cmath>
 
+#include "base/elements.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "ops/ordering.h"
 #include "ops/reduce.h"
@@ -69,6 +70,7 @@ Lowering scattering(std::optional<Op> combiner) {
     const bool is_fresh = call.is("ScatterNd");
     Value* indices = call.input(is_fresh ? 0 : 1, 1);
     Value* updates = call.input(is_fresh ? 1 : 2);
+    if (call.is("TensorScatterSub")) updates = ops::map(graph, std::negate(), updates);
     Value* target = is_fresh ? zeros(graph, updates->dtype(), call.sizes(2)) : call.input(0);
     const int64_t depth = depth_of(indices, target->rank());
     const Shape outer = part(target->shape(), 0, depth);
@@ -252,68 +254,67 @@ Results lower_reverse_sequence(const Call& call) {
                              checked_axis(call.integer("batch_dim", 0), input->rank()))};
 }
 
-Results lower_diag(const Call& call) {
-  Value* input = call.input(0, 1);
-  const int64_t rank = input->rank();
-  const int64_t batch = call.is("Diag") ? 0 : rank - 1;
-  return {ops::indexed(call.graph(), joined({input->shape(), part(input->shape(), batch)}),
-                       [&](Reader& at, const Index& i) {
-                         Expr on_diagonal = Expr::boolean(true);
-                         for (int64_t axis = batch; axis < rank; ++axis)
-                           on_diagonal = on_diagonal & equal(i[axis], i[axis + rank - batch]);
-                         return at(input, part(i, 0, rank), on_diagonal);
-                       })};
+/// How many of the ascending `bounds` along their last axis each value lies after, or also on.
+Value* places_among(Graph& graph, Value* bounds, Value* values, bool counts_equal) {
+  const auto passes = [&](Reader& at, const Index& i, const Index& k) {
+    const Expr bound = at(bounds, joined({part(i, 0, bounds->rank() - 1), k}));
+    const Expr value = at(values, i);
+    return cast(DType::Int32, counts_equal ? !less(value, bound) : less(bound, value));
+  };
+  return ops::indexed_reduce(graph, values->shape(), Op::Add, {bounds->shape().back()}, passes);
 }
 
-Results lower_diag_part(const Call& call) {
-  Value* input = call.input(0, 2);
-  const Shape& given = input->shape();
-  const int64_t rank = input->rank();
-  const int64_t batch = call.is("DiagPart") ? 0 : rank - 2;
-  const Shape shape = call.is("DiagPart") ? part(given, 0, rank / 2)
-                                          : joined({part(given, 0, batch), {min(given[batch], given.back())}});
-  return {ops::indexed(call.graph(), shape,
-                       [&](Reader& at, const Index& i) { return at(input, joined({i, part(i, batch)})); })};
+Results lower_search(const Call& call) {
+  require_one_type(call.inputs());
+  Value* places = places_among(call.graph(), call.input(0, 2, 2), call.input(1, 2, 2), call.is("UpperBound"));
+  return {converted(call.graph(), places, call.dtype("out_type", DType::Int32))};
 }
 
-Results lower_set_diag(const Call& call) {
-  Value* input = call.input(0, 2);
-  const int last = input->rank() - 1;
-  return {ops::indexed(call.graph(), input->shape(), [&](Reader& at, const Index& i) {
-    const Expr on_diagonal = equal(i[last - 1], i[last]);
-    return select(on_diagonal, at(call.input(1, last, last), part(i, 0, last), on_diagonal), at(input, i));
-  })};
+Results lower_bucketize(const Call& call) {
+  Graph& graph = call.graph();
+  const std::vector<double> bounds = call.reals("boundaries");
+  Value* values = call.input(0);
+  if (!is_float(values->dtype())) values = converted(graph, values, DType::Float32);
+  return {places_among(graph, graph.add_constant(tensor_of_reals(values->dtype(), {std::ssize(bounds)}, bounds)),
+                       values, true)};
 }
 
-Results lower_band_part(const Call& call) {
-  Value* input = call.input(0, 2);
-  return {ops::indexed(call.graph(), input->shape(), [&](Reader& at, const Index& i) {
-    const auto within = [&](size_t position, const Expr& distance) {
-      const Expr width = as_index(at(call.input(position, 0, 0), {}));
-      return less(width, 0) | less_equal(distance, width);
-    };
-    const Expr below = i[i.size() - 2] - i.back();
-    return select(within(1, below) & within(2, -below), at(input, i), 0);
-  })};
+/// DenseBincount counts each row of a matrix on its own. What lies beyond the bins goes to a spare one.
+Results lower_bincount(const Call& call) {
+  Graph& graph = call.graph();
+  const Shape& given = call.input(0)->shape();
+  const bool has_rows = call.is("DenseBincount") && given.size() == 2;
+  const Shape shape = has_rows ? given : Shape{1, product(given)};
+  const Expr bins = count_of(call.site(), call.input(1));
+  Value* weights = call.input(2);
+  const DType dtype = weights->dtype();
+  const bool is_binary = call.flag("binary_output");
+  weights = is_binary || product(weights->shape()) == 0 ? ops::generate(graph, shape, Expr::integer(dtype, 1))
+                                                        : reshaped(graph, weights, shape);
+  Value* places = ops::map(
+      graph, [&](const Expr& x) { return required(less_equal(0, x), min(as_index(x), bins)); },
+      reshaped(graph, call.input(0), shape));
+  Value* totals =
+      ops::scatter(graph, zeros(graph, dtype, {shape[0], bins + 1}), places, weights, 1, is_binary ? Op::Max : Op::Add);
+  return {reshaped(graph, section(graph, totals, 1, 0, bins), has_rows ? Shape{shape[0], bins} : Shape{bins})};
 }
 
 }  // namespace
 
 std::vector<Operator> indexing_operators() {
   return {
-      {"Diag MatrixDiag", lower_diag},
-      {"DiagPart MatrixDiagPart", lower_diag_part},
+      {"Bincount DenseBincount", lower_bincount},
+      {"Bucketize", lower_bucketize},
       {"DynamicPartition", lower_partition},
       {"DynamicStitch ParallelDynamicStitch", lower_stitch},
       {"Gather GatherV2 ResourceGather", lower_gather},
       {"GatherNd ResourceGatherNd", lower_gather_nd},
       {"InTopK InTopKV2", lower_in_top_k},
-      {"MatrixBandPart", lower_band_part},
-      {"MatrixSetDiag", lower_set_diag},
+      {"LowerBound UpperBound", lower_search},
       {"OneHot", lower_one_hot},
       {"ReverseSequence", lower_reverse_sequence},
       {"Roll", lower_roll},
-      {"ScatterNd TensorScatterAdd", scattering(Op::Add)},
+      {"ScatterNd TensorScatterAdd TensorScatterSub", scattering(Op::Add)},
       {"SegmentMax UnsortedSegmentMax", by_segments(Op::Max)},
       {"SegmentMin UnsortedSegmentMin", by_segments(Op::Min)},
       {"SegmentProd UnsortedSegmentProd", by_segments(Op::Mul)},

@@ -144,22 +144,48 @@ Results lower_pool_with_positions(const Call& call) {
   return {maxima, converted(call.graph(), positions, call.dtype("Targmax", DType::Int64))};
 }
 
+/// For an NHWC image, by the attributes "strides" and "rates".
+ops::Window window_over(const Call& call, const Dims& size, const Shape& in) {
+  return padded(call, {size, spatial(call, call.integers("strides"), 4), spatial(call, call.integers("rates"), 4)},
+                {in[0], in[3], in[1], in[2]});
+}
+
+/// An NHWC shape with a pixel for each place of the window.
+Shape places_of(const ops::Window& window, Shape shape) {
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const Expr room = window.pads_before[axis] + shape[axis + 1] + window.pads_after[axis] - reach(window, axis);
+    shape[axis + 1] = floor_div(room, window.strides[axis]) + 1;
+  }
+  return shape;
+}
+
 Results lower_patches(const Call& call) {
   Graph& graph = call.graph();
   Value* image = call.input(0, 4, 4);
   const Shape& in = image->shape();
-  const auto attribute = [&](std::string_view name) { return spatial(call, call.integers(name), 4); };
-  const ops::Window window =
-      padded(call, {attribute("ksizes"), attribute("strides"), attribute("rates")}, {in[0], in[3], in[1], in[2]});
-  Shape out{in[0], 0, 0, window.size[0], window.size[1], in[3]};
-  for (size_t axis = 0; axis < 2; ++axis) {
-    const Expr room = window.pads_before[axis] + in[axis + 1] + window.pads_after[axis] - reach(window, axis);
-    out[axis + 1] = floor_div(room, window.strides[axis]) + 1;
-  }
+  const ops::Window window = window_over(call, spatial(call, call.integers("ksizes"), 4), in);
+  const Shape out = joined({part(places_of(window, in), 0, 3), to_shape(window.size), {in[3]}});
   Value* patches = ops::indexed(graph, out, [&](Reader& at, const Index& i) {
     return at.padded(image, tap_of(window, {i[0], i[1], i[2], i[5]}, {i[3], i[4]}));
   });
   return {reshaped(graph, patches, {out[0], out[1], out[2], product(part(out, 3))})};
+}
+
+/// Grey-scale dilation: the largest sum of a pixel and its tap.
+Results lower_dilation(const Call& call) {
+  Value* image = call.input(0, 4, 4);
+  Value* filter = call.input(1, 3, 3);
+  const Shape& in = image->shape();
+  const std::optional<Dims> size = static_dims(part(filter->shape(), 0, 2));
+  if (!size) fail(ErrorKind::Unsupported, "its filter must have a fixed size, not {}", to_string(filter->shape()));
+  const ops::Window window = window_over(call, *size, in);
+  const auto raised = [&](Reader& at, const Index& i, const Index& k) {
+    const Index tap = tap_of(window, i, k);
+    const Expr inside = in_bounds(tap[1], in[1]) & in_bounds(tap[2], in[2]);
+    return select(inside, at(image, tap, inside) + at(filter, {k[0], k[1], i[3]}),
+                  identity_of(Op::Max, image->dtype()));
+  };
+  return {ops::indexed_reduce(call.graph(), places_of(window, in), Op::Max, to_shape(*size), raised)};
 }
 
 Results lower_bias_add(const Call& call) {
@@ -297,6 +323,7 @@ std::vector<Operator> layer_operators() {
       {"BlockLSTM", lower_block_lstm, "i cs f o ci co h"},
       {"Conv2D Conv3D DepthwiseConv2dNative", lower_conv},
       {"Conv2DBackpropInput Conv3DBackpropInputV2", lower_conv_transpose},
+      {"Dilation2D", lower_dilation},
       {"ExtractImagePatches", lower_patches},
       {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", lower_batch_norm, "y batch_mean batch_variance"},
       {"GRUBlockCell", lower_gru_cell, "r u c h"},

@@ -7,7 +7,16 @@ namespace eaves::tensorflow {
 namespace {
 
 bool is_array(const Call& call) { return call.node().op.starts_with("TensorArray"); }
-const List& subject(const Call& call) { return call.list(is_array(call) ? call.count() - 1 : 0); }
+const List& any_subject(const Call& call) { return call.list(is_array(call) ? call.count() - 1 : 0); }
+
+const List& subject(const Call& call) {
+  const List& list = any_subject(call);
+  if (list.filling) throw ListIsRead(*list.filling);
+  if (list.joined != nullptr && call.node().op.find("Concat") == std::string::npos)
+    fail(ErrorKind::Unsupported, "its list has elements of varying lengths, and can only be concatenated");
+  return list;
+}
+
 Results made(const Call& call, List list) { return {call.site().stand_in(std::move(list))}; }
 
 std::optional<Shape> if_complete(const Shape& shape) {
@@ -81,8 +90,27 @@ Results lower_read(const Call& call) {
   return {ops::gather(graph, stack(graph, list), call.input(1), 0)};
 }
 
+Value* length_of(Graph& graph, const List& list) {
+  if (!list.filling) return scalar_of(graph, cast(DType::Int32, list.size));
+  const int64_t first = list.filling->first + (list.filling->element != nullptr ? 1 : 0);
+  const auto length = [&](const Expr& iteration) { return cast(DType::Int32, max(list.size, first + iteration)); };
+  return ops::map(graph, length, list.filling->iteration);
+}
+
+/// The one write of an iteration to a list that its loop fills.
+Results fill(const Call& call, Value* position, Value* element, bool grows) {
+  List list = any_subject(call);
+  if (list.filling->element != nullptr) throw ListIsRead(*list.filling);
+  list.grows |= grows;
+  list.filling->position = position;
+  list.filling->element = element;
+  return made(call, std::move(list));
+}
+
 Results lower_write(const Call& call) {
   Graph& graph = call.graph();
+  if (any_subject(call).filling)
+    return fill(call, call.input(1, 0, 0), call.input(2), call.flag("resize_if_index_out_of_bounds"));
   List list = subject(call);
   list.grows |= call.flag("resize_if_index_out_of_bounds");
   Value* element = call.input(2);
@@ -90,7 +118,9 @@ Results lower_write(const Call& call) {
     write(graph, list, *position, element);
     return made(call, std::move(list));
   }
-  if (list.grows) fail(ErrorKind::Unsupported, "its list grows in a loop that depends on data; give the list its size");
+  if (list.grows)
+    fail(ErrorKind::Unsupported,
+         "its list grows in a loop, other than by one element in each iteration; give the list its size");
   list.element = element->shape();
   Value* rows = stack(graph, list);
   require(may_equal(part(rows->shape(), 1), element->shape()), "it writes {} to a list of {}",
@@ -103,6 +133,7 @@ Results lower_write(const Call& call) {
 }
 
 Results lower_push(const Call& call) {
+  if (any_subject(call).filling) return fill(call, length_of(call.graph(), any_subject(call)), call.input(1), true);
   List list = subject(call);
   if (!list.size.is_constant()) fail(ErrorKind::Unsupported, "its list must have a known length");
   list.grows = true;
@@ -147,6 +178,7 @@ Results lower_split(const Call& call) {
 Results lower_concat(const Call& call) {
   Graph& graph = call.graph();
   const List& list = subject(call);
+  if (list.joined != nullptr) return {list.joined};
   if (list.size != list.written.size() || list.written.empty()) {
     Value* rows = stack(graph, list);
     const Shape& shape = rows->shape();
@@ -172,7 +204,7 @@ std::vector<Operator> list_operators() {
       {"TensorArrayReadV3 TensorListGetItem", lower_read},
       {"TensorArrayScatterV3", lower_scatter},
       {"TensorArraySizeV3 TensorListLength",
-       [](const Call& call) { return Results{scalar_of(call.graph(), cast(DType::Int32, subject(call).size))}; }},
+       [](const Call& call) { return Results{length_of(call.graph(), any_subject(call))}; }},
       {"TensorArraySplitV3", lower_split},
       {"TensorArrayWriteV3 TensorListSetItem", lower_write},
       {"TensorListConcatV2", lower_concat, "tensor lengths"},

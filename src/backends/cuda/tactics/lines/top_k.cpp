@@ -74,8 +74,7 @@ class TopKTactic final : public NodeTactic {
          threads *= 2) {
       const auto each = static_cast<double>(threads);
       const double batches = std::ceil(wanted / static_cast<double>(sort.batch(threads)));
-      const double crowding = std::min(wanted, 8 * length / each);
-      const double instructions = batches * (400 * each + 60 * length) + 4 * wanted * crowding;
+      const double instructions = batches * (1000 * each + 150 * length) + 200 * wanted;
       candidates.push_back({text("buckets, {} threads", threads), estimate(instructions, lines, each),
                             [match, &site, threads] { return by_buckets(match, site, threads); }});
     }
@@ -84,11 +83,10 @@ class TopKTactic final : public NodeTactic {
     for (const auto& [threads, items] : {std::pair<int64_t, int64_t>{256, 1}, {512, 2}, {1024, 4}}) {
       const auto each = static_cast<double>(threads);
       const double own = each / 32 * static_cast<double>(items);
-      const double rivals = std::min(length, 8 * wanted + 512);
-      candidates.push_back(
-          {text("counting, {} threads", threads),
-           estimate(100 * each + 12 * length + 4 * own * rivals, lines * std::ceil(length / own), each),
-           [match, &site, threads, items] { return by_counting(match, site, threads, items); }});
+      const double instructions = 1000 * each + 40 * length + 8 * own * length;
+      candidates.push_back({text("counting, {} threads", threads),
+                            estimate(instructions, lines * std::ceil(length / own), each),
+                            [match, &site, threads, items] { return by_counting(match, site, threads, items); }});
     }
     return candidates;
   }

@@ -1,4 +1,4 @@
-// Whole steps of detectors as single operators: TensorFlow's own, and the TensorRT plugins that UFF files carry.
+// TensorRT's plugins for SSD, which UFF files carry.
 #include <cmath>
 
 #include "base/elements.h"
@@ -8,47 +8,18 @@
 namespace eaves::tensorflow {
 namespace {
 
-Value* clipped(Graph& graph, Value* boxes) {
-  return ops::map(graph, [](const Expr& x) { return clamp(x, 0, 1); }, boxes);
-}
-
-Results lower_combined_suppression(const Call& call) {
-  Graph& graph = call.graph();
-  const auto limit = [&](size_t position) {
-    call.input(position, 0, 0);
-    return call.constants(position).front();
-  };
-  Value* scores = call.input(1, 3, 3);
-  int64_t most = limit(3);
-  if (call.flag("pad_per_class")) most = std::min(most, (scores->shape()[2] * limit(2)).constant().value_or(most));
-  const Detections found = detect(graph, call.input(0), scores,
-                                  {.least_score = call.scalar(5, DType::Float32),
-                                   .most_overlap = call.scalar(4, DType::Float32),
-                                   .most = most,
-                                   .most_per_class = limit(2)});
-  return {call.flag("clip_boxes", true) ? clipped(graph, found.boxes) : found.boxes, found.scores,
-          ops::map(
-              graph, [](const Expr& label) { return cast(DType::Float32, max(label, 0)); }, found.classes),
-          found.count};
-}
-
-std::vector<double> reals(const Call& call, std::string_view name) {
-  if (const auto* list = attribute_of<std::vector<double>>(call.node(), name)) return *list;
-  const Dims whole = call.integers(name);
-  return {whole.begin(), whole.end()};
-}
-
 /// SSD's prior boxes (xmin, ymin, xmax, ymax) for all feature maps, and then their variances: [1, 2, 4 * boxes, 1].
 Results lower_grid_anchor(const Call& call) {
   constexpr int64_t kLargestMap = 1024;
   constexpr double kSmallestScale = 0.1;
   const Dims maps = call.integers("featureMapShapes");
-  const std::vector<double> ratios = reals(call, "aspectRatios");
-  const std::vector<double> variances = reals(call, "variance");
+  const std::vector<double> ratios = call.reals("aspectRatios");
+  const std::vector<double> variances = call.reals("variance");
   const int64_t layers = call.integer("numLayers", 6);
-  require(layers > 1 && std::ssize(maps) == layers && std::ranges::max(maps) <= kLargestMap && ratios.size() >= 3 &&
-              variances.size() == 4,
-          "it needs a size for each of several square maps, at least 3 aspect ratios, and 4 variances");
+  const bool are_pairs = std::ssize(maps) == 2 * std::min(layers, kLargestMap);  // Of height and width.
+  require(layers > 1 && (are_pairs || std::ssize(maps) == layers) && std::ranges::min(maps) >= 0 &&
+              std::ranges::max(maps) <= kLargestMap && !ratios.empty() && variances.size() == 4,
+          "it needs a size for each of several maps, aspect ratios, and 4 variances");
   const auto scale_of = [&](int64_t layer) {
     const double fraction = static_cast<double>(layer) / static_cast<double>(layers - 1);
     return layer == layers ? 1 : std::lerp(call.real("minSize", 0.2), call.real("maxSize", 0.95), fraction);
@@ -57,14 +28,19 @@ Results lower_grid_anchor(const Call& call) {
   for (int64_t layer = 0; layer < layers; ++layer) {
     std::vector<std::pair<double, double>> kinds;  // Scales and ratios.
     for (const double ratio : ratios) kinds.emplace_back(scale_of(layer), ratio);
-    kinds.emplace_back(std::sqrt(scale_of(layer) * scale_of(layer + 1)), 1);
-    if (layer == 0) kinds = {{kSmallestScale, ratios[0]}, kinds[1], kinds[2]};
-    const int64_t side = std::max<int64_t>(maps[layer], 0);
-    const auto centre = [&](int64_t cell) { return (static_cast<double>(cell) + 0.5) / static_cast<double>(side); };
-    for (int64_t cell = 0; cell < side * side; ++cell) {
+    if (layer > 0) {
+      kinds.emplace_back(std::sqrt(scale_of(layer) * scale_of(layer + 1)), 1);
+    } else {
+      kinds.resize(std::min<size_t>(kinds.size(), 3));
+      kinds[0].first = kSmallestScale;
+    }
+    const int64_t height = maps[are_pairs ? 2 * layer : layer];
+    const int64_t width = maps[are_pairs ? 2 * layer + 1 : layer];
+    const auto centre = [](int64_t i, int64_t n) { return (static_cast<double>(i) + 0.5) / static_cast<double>(n); };
+    for (int64_t cell = 0; cell < height * width; ++cell) {
       for (const auto& [scale, ratio] : kinds) {
-        const double x = centre(cell % side);
-        const double y = centre(cell / side);
+        const double x = centre(cell % width, width);
+        const double y = centre(cell / width, height);
         const double across = scale * std::sqrt(ratio) / 2;
         const double down = scale / std::sqrt(ratio) / 2;
         priors.insert(priors.end(), {x - across, y - down, x + across, y + down});
@@ -85,27 +61,33 @@ Results lower_flatten_concat(const Call& call) {
   return {ops::concat(call.graph(), parts, 1)};
 }
 
-/// Decodes offsets (y, x, height, width) from the priors, as TensorFlow's detectors give them.
+enum class Coding : uint8_t { Corner, CentreSize, CornerSize, TensorFlow };
+
+/// Corners (x, y, x, y) from offsets to the priors. TensorFlow's coding is centre and size, with y first.
 Value* decoded(const Call& call, Value* offsets, Value* priors) {
+  const int64_t code = call.integer("codeType", static_cast<int64_t>(Coding::TensorFlow));
+  require(code >= 0 && code <= static_cast<int64_t>(Coding::TensorFlow), "it has the unknown codeType {}", code);
+  const auto coding = static_cast<Coding>(code);
   return ops::indexed(call.graph(), offsets->shape(), [&](Reader& at, const Index& i) {
-    const Expr axis = floor_mod(i[3], 2);
     const auto offset = [&](const Expr& entry) {
+      if (coding == Coding::TensorFlow)
+        return at(offsets, with_axis(i, 3, entry + 1 - 2 * floor_mod(entry, 2))) * at(priors, {1, i[1], entry});
       const Expr given = at(offsets, with_axis(i, 3, entry));
       return call.flag("varianceEncodedInTarget") ? given : given * at(priors, {1, i[1], entry});
     };
+    if (coding == Coding::Corner) return at(priors, {0, i[1], i[3]}) + offset(i[3]);
+    const Expr axis = floor_mod(i[3], 2);
     const Expr low = at(priors, {0, i[1], axis});
     const Expr size = at(priors, {0, i[1], axis + 2}) - low;
-    const Expr half = unary(Op::Exp, offset(3 - axis)) * size * 0.5;
-    return offset(1 - axis) * size + low + size * 0.5 + select(less(i[3], 2), -half, half);
+    if (coding == Coding::CornerSize) return at(priors, {0, i[1], i[3]}) + offset(i[3]) * size;
+    const Expr half = unary(Op::Exp, offset(axis + 2)) * size * 0.5;
+    return offset(axis) * size + low + size * 0.5 + select(less(i[3], 2), -half, half);
   });
 }
 
 /// Rows of (image, class, score, xmin, ymin, xmax, ymax), and their count.
 Results lower_nms_plugin(const Call& call) {
-  constexpr int64_t kTensorFlowCoding = 3;
   Graph& graph = call.graph();
-  if (call.integer("codeType", kTensorFlowCoding) != kTensorFlowCoding)
-    fail(ErrorKind::Unsupported, "only TensorFlow's coding of boxes, codeType 3, is supported");
   Dims order = call.integers("inputOrder");
   if (order.size() != 3) order = {0, 1, 2};
   Value* offsets = call.input(order[0], 1);
@@ -132,18 +114,16 @@ Results lower_nms_plugin(const Call& call) {
   const Results columns{ops::generate(graph, column, cast(dtype, Expr::argument(0, DType::Int64))),
                         reshaped(graph, converted(graph, found.classes, dtype), column),
                         reshaped(graph, found.scores, column),
-                        reshaped(graph, clipped(graph, found.boxes), with_axis(column, 3, 4))};
+                        reshaped(graph, within_picture(graph, found.boxes), with_axis(column, 3, 4))};
   return {ops::concat(graph, columns, 3), reshaped(graph, found.count, {batch, 1, 1, 1})};
 }
 
 }  // namespace
 
-std::vector<Operator> detection_operators() {
+std::vector<Operator> plugin_operators() {
   return {
-      {"CombinedNonMaxSuppression", lower_combined_suppression,
-       "nmsed_boxes nmsed_scores nmsed_classes valid_detections"},
       {"FlattenConcat_TRT", lower_flatten_concat},
-      {"GridAnchor_TRT", lower_grid_anchor},
+      {"GridAnchor_TRT GridAnchorRect_TRT", lower_grid_anchor},
       {"NMS_TRT", lower_nms_plugin},
   };
 }
