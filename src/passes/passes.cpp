@@ -46,7 +46,7 @@ constexpr std::array kLatePasses = {
 /// These wait for the late ones, in regions too.
 constexpr std::array kLastPasses = {
     Pass{"vectorise_loops", passes::vectorise_loops},
-    Pass{"fuse_formulas", passes::fuse_formulas},
+    Pass{"fuse_formulas", passes::fuse_formulas, kJoinsNodes},
 };
 
 /// Networks settle in three or four rounds. Stopping early would cost only speed.

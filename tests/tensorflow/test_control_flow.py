@@ -1,5 +1,7 @@
 """TF1's frames and TF2's functions, both where lowering can decide them and where only a run can."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -110,3 +112,57 @@ def test_if_and_case(eaves, index):
     actual = eaves.run(graph.save(eaves.folder), {"x": X, "i": np.array(index, np.int32)})
     np.testing.assert_array_equal(actual["if"], -X if index else X * X)
     np.testing.assert_array_equal(actual["case"], [-X, X * X, abs(X)][min(index, 2)])
+
+
+def positives(graph, vector):
+    return graph.Gather(vector, graph.Reshape(graph.Where(graph.Greater(vector, 0.0)), [-1]))
+
+
+@pytest.mark.parametrize("steps", [0, 4])
+def test_a_loop_collects_pieces_of_any_length(eaves, steps):
+    graph = Graph()
+    x, found = graph.placeholder("x", [5, 3]), graph.TensorArrayV3(0, dtype=np.float32, dynamic_size=True)
+
+    def body(enter, i, flow):
+        return [graph.TensorArrayWriteV3(enter(found), i, positives(graph, graph.Gather(enter(x), i)), flow)]
+
+    (flow,) = while_loop(graph, [found + ":1"], graph.placeholder("steps", [], np.int32), body)
+    y = graph.TensorArrayConcatV3(found, flow)
+    actual = eaves.run(graph.save(eaves.folder), {"x": X, "steps": np.array(steps, np.int32)})
+    np.testing.assert_array_equal(actual[y], X[:steps][X[:steps] > 0])
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_branches_may_differ_in_size(eaves, taken):
+    graph = Graph()
+    x, p = graph.placeholder("x", [15]), graph.placeholder("p", [], bool)
+    y = cond(graph, p, x, lambda v, _: positives(graph, v), lambda v, _: graph.Slice(v, [1], [2]))
+    actual = eaves.run(graph.save(eaves.folder), {"x": X.ravel(), "p": np.array(taken)})
+    np.testing.assert_array_equal(actual[y], X[X > 0] if taken else X[0, 1:])
+
+
+def map_over_rows(graph):
+    """tf.map_fn of a function that sorts and filters."""
+    x = graph.placeholder("x", [-1, 3])
+    count = graph.StridedSlice(graph.Shape(x), [0], [1], [1], shrink_axis_mask=1)
+    rows = graph.TensorArrayV3(count, dtype=np.float32)
+
+    def body(enter, i, flow):
+        row = graph.Gather(enter(x), i)
+        result = graph.Mul(graph.TopKV2(row, 2), graph.Sum(positives(graph, row), 0))
+        return [graph.TensorArrayWriteV3(enter(rows), i, result, flow)]
+
+    (flow,) = while_loop(graph, [rows + ":1"], count, body)
+    graph.TensorArrayGatherV3(rows, graph.Range(0, count, 1), flow, name="y")
+    return graph
+
+
+@pytest.mark.parametrize("shape", ["20x3", "1x3,4x3,32x3"])
+def test_a_loop_over_the_batch_is_vectorised(eaves, shape):
+    x = np.random.default_rng(1).normal(size=(20, 3)).astype(np.float32)
+    path = map_over_rows(Graph()).save(eaves.folder)
+    steps = eaves.command("build", path, "-o", "map.engine", "--shape", f"x={shape}", "-v").stderr
+    assert len(re.findall(r"^ *\d+  .*top.k", steps, re.MULTILINE)) == 1
+    assert not re.search(r"^ *\d+  \w+ +loop", steps, re.MULTILINE)
+    expected = -np.sort(-x)[:, :2] * np.maximum(x, 0).sum(1, keepdims=True)
+    np.testing.assert_allclose(eaves.run("map.engine", {"x": x})["y"], expected, rtol=1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graph_defs import Graph
+from graph_defs import Graph, uff_file, uff_node
 
 pytestmark = pytest.mark.fp32
 
@@ -144,6 +144,45 @@ def test_efficient_nms_with_anchors(eaves):
     rules = {"box_coding": 1, "background_class": 1, "iou_threshold": 0.3, "max_output_boxes": TOTAL}
     actual = run_plugin(eaves, "EfficientNMS_TRT", inputs, onnx.TensorProto.INT32, **rules)
     assert_rows(*actual, detect(boxes, scores * [1, 0, 1], True, TOTAL))
+
+
+def test_efficient_nms_across_classes(eaves):
+    boxes, scores = candidates()
+    rules = {"class_agnostic": 1, "background_class": [-1], "iou_threshold": 0.3, "max_output_boxes": TOTAL}
+    inputs = {"boxes": boxes[None], "scores": scores[None]}
+    expected = detect(boxes, scores.max(1, keepdims=True), True, TOTAL)
+    expected[:, 5] = [np.argwhere(scores == score)[0, 1] for score in expected[:, 4]]
+    assert_rows(*run_plugin(eaves, "EfficientNMS_TRT", inputs, onnx.TensorProto.INT32, **rules), expected)
+
+
+def test_efficient_nms_includes_both_its_thresholds(eaves):
+    inputs = {
+        "boxes": np.float32([[[0, 0, 2, 1], [0, 0, 1, 1], [5, 5, 6, 6]]]),
+        "scores": np.float32([[[1], [0.7], [0.5]]]),
+    }
+    count, _, scores, _ = run_plugin(eaves, "EfficientNMS_TRT", inputs, onnx.TensorProto.INT32, iou_threshold=0.5)
+    assert scores[0, : count.item()].tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("code", range(4))
+def test_the_uff_plugins_undo_each_coding_of_a_box(eaves, code):
+    """The prior is the first of the right-hand cell of the second map: its scale is 0.5, and its ratio 4."""
+    prior, box, variances = np.array([0.25, 0.375, 1.25, 0.625]), np.array([0.3, 0.2, 0.9, 0.7]), [0.1, 0.1, 0.2, 0.2]
+    size = prior[2:] - prior[:2]
+    centred = np.hstack([(box[:2] + box[2:] - prior[:2] - prior[2:]) / 2 / size, np.log((box[2:] - box[:2]) / size)])
+    inputs = {"offsets": np.zeros((1, 5, 4), np.float32), "scores": np.zeros((1, 5, 2), np.float32)}
+    codings = [box - prior, centred, (box - prior) / np.tile(size, 2), centred[[1, 0, 3, 2]]]
+    inputs["offsets"][0, 3], inputs["scores"][0, 3, 1] = codings[code] / variances, 0.8
+    grid = {"numLayers": 2, "maxSize": 0.5, "featureMapShapes": [1, 1, 1, 2], "aspectRatios": [4.0]}
+    rules = {"codeType": code, "numClasses": 2, "topK": 5, "keepTopK": 2, "nmsThreshold": 0.5}
+    nodes = [uff_node(name, "Input", shape=list(array.shape)) for name, array in inputs.items()] + [
+        uff_node("priors", "_GridAnchorRect_TRT", variance=variances, **grid),
+        uff_node("found", "_NMS_TRT", "offsets", "scores", "priors", **rules),
+        uff_node("out", "MarkOutput", "found"),
+    ]
+    (eaves.folder / "ssd.uff").write_bytes(uff_file(nodes))
+    rows = eaves.run("ssd.uff", inputs)["found"][0, 0]
+    np.testing.assert_allclose(rows, [[0, 1, 0.8, *box], [0, -1, 0, 0, 0, 0, 0]], atol=1e-6)
 
 
 def test_batched_nms_takes_only_the_best_candidates(eaves):

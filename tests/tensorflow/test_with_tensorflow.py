@@ -316,3 +316,23 @@ def test_shared_model(eaves, name):
         name: example(tf.TensorShape(a["shape"].shape), tf.as_dtype(a["dtype"].type)) for name, a in given.items()
     }
     check_frozen(eaves, path, inputs)
+
+
+def faces():
+    """Two of them, drawn as ellipses, in BGR."""
+    y, x = np.mgrid[:120, :200]
+    picture = np.full((120, 200, 3), 70, np.float32)
+    skin, dark, lips = (150, 175, 220), (40, 40, 50), (90, 90, 170)
+    parts = [(0, -0.2, 0.85, 1, dark), (0, 0, 0.75, 1, skin), (0, 0.15, 0.12, 0.1, (110, 135, 190))]
+    parts += [(side, -0.2, 0.14, 0.07, dark) for side in (-0.32, 0.32)] + [(0, 0.5, 0.28, 0.08, lips)]
+    for left, top, size in [(55, 62, 45), (150, 50, 28)]:
+        for across, down, width, height, colour in parts:
+            distance = np.hypot(((x - left) / size - across) / width, ((y - top) / size - down) / height)
+            picture += np.clip(3 - 2.5 * distance, 0, 1)[..., None] * (colour - picture)
+    return picture + floats(120, 200, 3)
+
+
+@needs_shared
+def test_mtcnn(eaves):
+    settings = {"min_size": np.float32(20), "factor": np.float32(0.709), "thresholds": np.float32([0.6, 0.7, 0.7])}
+    assert len(check_frozen(eaves, SHARED / "trained/mtcnn.pb", {"input": faces(), **settings})["prob"]) == 2

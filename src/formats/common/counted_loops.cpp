@@ -70,6 +70,7 @@ void Counters::simplify_body() const {
     body_.replace(input, reshaped(body_, ops::elementwise(body_, {body_.inputs()[0]}, counter), input->shape()));
   }
   body_.set_output(0, scalar_of(body_, Expr::boolean(true)));
+  body_.tidy();
 }
 
 }  // namespace eaves::formats

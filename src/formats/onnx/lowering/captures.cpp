@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/scope.h"
 #include "model/prune.h"
 #include "ops/compose.h"
@@ -20,7 +21,8 @@ void Captures::pass(Value* value) {
   if (const Collection* collection = scope_->collection_of(value)) {
     for (Value* item : collection->items) pass(item);
     pass(collection->stack);
-  } else if (!value->constant && !ops::known_elements(*value) && std::ranges::count(arguments_, value) == 0) {
+  } else if (!value->constant && !ops::known_elements(*value) && !formats::uniform_element(*value) &&
+             std::ranges::count(arguments_, value) == 0) {
     arguments_.push_back(value);
   }
 }
@@ -45,6 +47,8 @@ Value* Captures::inside(Scope& region, std::span<Value* const> inputs, const Val
   if (const auto passed = std::ranges::find(arguments_, value); passed != arguments_.end())
     return inputs[passed - arguments_.begin()];
   // Shape arithmetic must stay readable inside, so what is known is made there again.
+  if (const std::optional<Expr> element = formats::uniform_element(*value))
+    return ops::generate(region.graph(), value->shape(), *element);
   return ops::sizes(region.graph(), value->dtype(), evaluate(value->shape(), {}), ops::known_elements(*value).value());
 }
 

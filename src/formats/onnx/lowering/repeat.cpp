@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "formats/common/size_arithmetic.h"
+#include "formats/common/counted_loops.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/compose.h"
 #include "ops/control_flow.h"
@@ -96,6 +96,13 @@ Results repeat(Scope& scope, Value* trips, Value* condition, const Results& carr
   const int64_t first_ticket = scope.next_ticket();
   Region region = lower_region(scope, carried, invariant, body);
   if (carried.empty() && !region.has_stacks) return {};
+  const formats::Counters counters(region.graph, carried);
+  if (const std::optional<Expr> count = counters.trips(*trips, *condition)) {
+    counters.simplify_body();
+    trips = scalar_of(scope.graph(), *count);
+    condition = scalar_of(scope.graph(), Expr::boolean(true));
+    region.may_stop = false;
+  }
   Expr height = 0;
   if (region.has_stacks) {
     if (region.may_stop) scope.rewind_tickets(first_ticket);  // The run that counts must draw the same numbers.

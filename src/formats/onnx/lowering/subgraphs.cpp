@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/common/size_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/movement.h"
 
@@ -16,7 +17,7 @@ Value* single(const Call& call, Graph& graph, Value* value, DType dtype, std::st
 
 std::optional<int64_t> known_constant(const Value& scalar) {
   const std::optional<std::vector<Expr>> known = ops::known_elements(scalar);
-  return known ? known->front().constant() : std::nullopt;
+  return known ? formats::as_size(known->front()).constant() : std::nullopt;
 }
 
 void require_signature(const model::Graph& subgraph, size_t inputs, size_t outputs) {

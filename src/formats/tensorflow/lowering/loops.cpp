@@ -75,16 +75,7 @@ class LoopRegion {
     };
     // Stacks need their height beforehand. If only a run can tell it, the loop runs twice.
     const Expr height =
-        counts_trips_ ? ops::read_count(graph, add_loop(region_.clone(), 0).back()) : trips_.value_or(0);
-    for (const auto& [i, list] : fillings_) {
-      Value* element = list.filling->element;
-      const Shape room = room_for(region_, element->shape());
-      region_.add_output({}, padded_to(region_, element, room));
-      if (room != element->shape()) region_.add_output({}, scalar_of(region_, element->shape()[0]));
-    }
-    std::set<size_t> ragged;
-    for (const auto& [i, list] : fillings_)
-      if (is_ragged(list)) ragged.insert(i);
+        counts_trips_ ? ops::read_count(graph, add_loop(std::move(counting_body_), 0).back()) : trips_.value_or(0);
 
     const Results results = add_loop(std::move(region_), height);
     auto next = results.begin();
@@ -93,7 +84,7 @@ class LoopRegion {
     for (const size_t i : filled_) {
       Value* rows = *next++;
       const List& list = *site_.list_of(state_[i]);
-      state_[i] = site_.stand_in(ragged.contains(i) ? with_pieces(list, rows, *next++) : with_rows(list, rows));
+      state_[i] = site_.stand_in(ragged_.contains(i) ? with_pieces(list, rows, *next++) : with_rows(list, rows));
     }
     return state_;
   }
@@ -177,9 +168,20 @@ class LoopRegion {
     }
     if (const bool must_count = !trips_ && !filled_.empty(); std::exchange(counts_trips_, must_count) != must_count)
       return false;
+    if (counts_trips_) counting_body_ = region_.clone();
     only_counts_ = counters.size() == carried_.size();
+    for (const auto& [i, list] : fillings_) add_rows(i, list);
     if (trips_) counters.simplify_body();
     return true;
+  }
+
+  /// A ragged element is padded, and followed by its length.
+  void add_rows(size_t variable, const List& filled) {
+    Value* element = filled.filling->element;
+    region_.add_output({}, padded_to(region_, element, room_for(region_, element->shape())));
+    if (!is_ragged(filled)) return;
+    region_.add_output({}, scalar_of(region_, element->shape()[0]));
+    ragged_.insert(variable);
   }
 
   Results firsts() const {
@@ -230,8 +232,10 @@ class LoopRegion {
 
   // What came of them.
   Graph region_;
+  Graph counting_body_;
   Results arguments_;
   std::map<size_t, List> fillings_;
+  std::set<size_t> ragged_;
   std::optional<Expr> trips_;
   bool only_counts_ = false;
 };
