@@ -132,6 +132,14 @@ def test_a_loop_collects_pieces_of_any_length(eaves, steps):
     np.testing.assert_array_equal(actual[y], X[:steps][X[:steps] > 0])
 
 
+def test_a_loop_appends_to_a_tensor(eaves):
+    graph = Graph()
+    x, steps = graph.placeholder("x", [5, 3]), graph.placeholder("steps", [], np.int32)
+    (y,) = while_loop(graph, [X[0]], steps, lambda enter, i, y: [graph.ConcatV2(y, graph.Gather(enter(x), i), 0)])
+    actual = eaves.run(graph.save(eaves.folder), {"x": X, "steps": np.array(2, np.int32)}, "--output", y)
+    np.testing.assert_array_equal(actual[y], X[[0, 0, 1]].ravel())
+
+
 @pytest.mark.parametrize("taken", [True, False])
 def test_branches_may_differ_in_size(eaves, taken):
     graph = Graph()

@@ -292,30 +292,31 @@ def check_frozen(eaves, path, inputs):
     return actual
 
 
-def shared_models():
-    found = [*SHARED.glob("trained/*"), *SHARED.glob("saved-models/*")]
-    return sorted(str(p.relative_to(SHARED)) for p in found if p.suffix == ".pb" or (p / "saved_model.pb").exists())
+@needs_shared
+@pytest.mark.parametrize(
+    "name",
+    [f"saved-models/{name}" for name in ("cppflow_load_model", "cppflow_multi_io", "regression_savedmodel")]
+    + [f"trained/{name}_savedmodel" for name in ("basic_pitch", "cifar")],
+)
+def test_shared_saved_model(eaves, name):
+    specs = tf.saved_model.load(str(SHARED / name)).signatures["serving_default"].structured_input_signature[1]
+    shapes = [[size or 2 for size in specs[key].shape] if specs[key].shape.rank else [2] for key in sorted(specs)]
+    check_saved(eaves, SHARED / name, [floats(*shape) for shape in shapes])
 
 
-def example(shape, dtype):
-    sizes = [2 if size is None else size for size in shape] if shape.rank is not None else [2]
-    return floats(*sizes).astype(dtype.as_numpy_dtype)
+FROZEN = {
+    "saved-models/gru_frozen.pb": {"X": floats(2, 784), "keep_prob": np.float32(1)},
+    "saved-models/lstm_frozen.pb": {"X": floats(2, 784), "keep_prob": np.float32(1)},
+    "saved-models/plus3.pb": {"input": floats(2)},
+    "saved-models/regression_frozen.pb": {"X": floats(2)},
+    "trained/espcn_x2.pb": {"IteratorGetNext": floats(1, 20, 30, 1)},
+}
 
 
 @needs_shared
-@pytest.mark.parametrize("name", [name for name in shared_models() if name != "trained/mtcnn.pb"])
-def test_shared_model(eaves, name):
-    path = SHARED / name
-    if path.is_dir():
-        specs = tf.saved_model.load(str(path)).signatures["serving_default"].structured_input_signature[1]
-        check_saved(eaves, path, [example(specs[key].shape, specs[key].dtype) for key in sorted(specs)])
-        return
-    nodes = tf.compat.v1.GraphDef.FromString(path.read_bytes()).node
-    given = {node.name: node.attr for node in nodes if node.op == "Placeholder"}
-    inputs = {
-        name: example(tf.TensorShape(a["shape"].shape), tf.as_dtype(a["dtype"].type)) for name, a in given.items()
-    }
-    check_frozen(eaves, path, inputs)
+@pytest.mark.parametrize("name", FROZEN)
+def test_shared_frozen_graph(eaves, name):
+    check_frozen(eaves, SHARED / name, FROZEN[name])
 
 
 def faces():

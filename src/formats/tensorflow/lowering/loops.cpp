@@ -24,7 +24,8 @@ constexpr int kMostUnrolledMaps = 8;
 Value* with_type(Graph& graph, Value* value, const TensorType& type) {
   if (value->dtype() == type.dtype && may_equal(value->shape(), type.shape)) return reshaped(graph, value, type.shape);
   fail(ErrorKind::Unsupported,
-       "a tensor differs between its iterations, which depend on data: {} and {}; collect its parts in a TensorArray",
+       "a tensor differs between its iterations, which depend on data: {} and {}; a loop may only append to one that "
+       "it does not read",
        to_string(type), to_string(value->type));
 }
 
@@ -34,15 +35,21 @@ bool is_open_ended(const List* list) {
          (list->written.empty() || list->written.rbegin()->first + 1 == std::ssize(list->written));
 }
 
-/// The first `lengths[i]` rows of each of the stacked pieces, one after the other.
-Value* without_padding(Graph& graph, Value* pieces, Value* lengths) {
+bool extends(const Value* after, const Value* before) {
+  const Node* node = after->producer;
+  return node != nullptr && node->is(ops::kConcat) && node->inputs[0] == before;
+}
+
+/// Stacked pieces, one after the other. With `lengths`, only so many rows of each.
+Value* run_together(Graph& graph, Value* pieces, Value* lengths) {
   const Shape places = part(pieces->shape(), 0, 2);
   const Expr all = product(places);
+  Value* rows = reshaped(graph, pieces, joined({{all}, part(pieces->shape(), 2)}));
+  if (lengths == nullptr) return rows;
   Value* exist =
       ops::indexed(graph, places, [&](Reader& at, const Index& i) { return less(i[1], at(lengths, {i[0]})); });
   const ops::Selection found = ops::true_positions(graph, reshaped(graph, exist, {all}));
-  return ops::gather(graph, reshaped(graph, pieces, joined({{all}, part(pieces->shape(), 2)})),
-                     section(graph, found.rows, 0, 0, ops::read_count(graph, found.count, all)), 0);
+  return ops::gather(graph, rows, section(graph, found.rows, 0, 0, ops::read_count(graph, found.count, all)), 0);
 }
 
 /// Lowers the body on hopeful terms, and again on worse ones until they hold: that no variable changes, so that weights
@@ -83,8 +90,11 @@ class LoopRegion {
     if (counts_trips_) ++next;
     for (const size_t i : filled_) {
       Value* rows = *next++;
-      const List& list = *site_.list_of(state_[i]);
-      state_[i] = site_.stand_in(ragged_.contains(i) ? with_pieces(list, rows, *next++) : with_rows(list, rows));
+      Value* lengths = ragged_.contains(i) ? *next++ : nullptr;
+      if (const List* list = site_.list_of(state_[i]))
+        state_[i] = site_.stand_in(lengths != nullptr ? with_pieces(*list, rows, lengths) : with_rows(*list, rows));
+      else
+        state_[i] = ops::concat(graph, {state_[i], run_together(graph, rows, lengths)}, 0);
     }
     return state_;
   }
@@ -119,7 +129,7 @@ class LoopRegion {
     for (const auto& [i, first] : carried_) state[i] = like(inner, state_[i], region_.add_input({}, first->type));
     if (counts_trips_) region_.add_input({}, iteration->type);
     for (const size_t& i : filled_) {
-      const List& list = *site_.list_of(state_[i]);
+      const List list = site_.list_of(state_[i]) != nullptr ? *site_.list_of(state_[i]) : List{.grows = true};
       const Filling filling{.variable = &i, .iteration = iteration, .first = std::ssize(list.written)};
       state[i] = inner.stand_in(List{.size = list.size, .dtype = list.dtype, .grows = list.grows, .filling = filling});
     }
@@ -143,6 +153,10 @@ class LoopRegion {
     site_.graph().set_origin(origin_);
     for (size_t i = 0; i < before.size(); ++i) {
       if (after[i] == before[i] || carried_.contains(i) || filled_.contains(i)) continue;
+      if (extends(after[i], before[i]) && extended_.insert(i).second) {
+        filled_.insert(i);
+        return true;
+      }
       const List* written = site_.list_of(after[i]);
       if (const List* list = site_.list_of(state_[i]); list != nullptr && written != nullptr) {
         List shaped = *list;  // It learns the shape of its elements from the first that is written.
@@ -215,7 +229,7 @@ class LoopRegion {
     Graph& graph = site_.graph();
     Results parts;
     for (const auto& [position, element] : list.written) parts.push_back(element);
-    parts.push_back(without_padding(graph, pieces, lengths));
+    parts.push_back(run_together(graph, pieces, lengths));
     return {
         .size = lengths->shape()[0] + list.written.size(), .dtype = list.dtype, .joined = ops::concat(graph, parts, 0)};
   }
@@ -228,6 +242,7 @@ class LoopRegion {
   // The terms.
   std::map<size_t, Value*> carried_;  ///< The first value of each variable that changes.
   std::set<size_t> filled_;
+  std::set<size_t> extended_;  ///< The tensors that have had their turn among those.
   bool counts_trips_ = false;  ///< In a further carried value.
 
   // What came of them.

@@ -52,8 +52,12 @@ Dims add_outputs(Alternatives result) {
 }  // namespace
 
 Value* truth_of(Site& site, Value* value) {
-  if (site.tensor(value)->type == TensorType{DType::Bool, {}}) return value;
   Graph& graph = site.graph();
+  if (site.tensor(value)->type == TensorType{DType::Bool, {}}) {
+    // A conjunction is false if its known half is.
+    const std::optional<Expr> known = is_settled(value) ? std::nullopt : known_element(*value, {});
+    return known ? site.settled(scalar_of(graph, *known)) : value;
+  }
   return site.settled(value->rank() == 0 ? converted(graph, value, DType::Bool)
                                          : scalar_of(graph, less(0, product(value->shape()))));
 }

@@ -82,6 +82,7 @@ const Other* Site::other_of(const Value* value) const {
 Value* Site::tensor(Value* value) const {
   const Other* other = other_of(value);
   if (other == nullptr) return value;
+  if (const List* list = list_of(value); list != nullptr && list->filling) throw ListIsRead(*list->filling);
   const auto* what = std::get_if<std::string>(other);
   fail(ErrorKind::Unsupported, "it needs a {}, which eaves does not support",
        what != nullptr             ? *what

@@ -13,7 +13,8 @@ using namespace formats;
 /// A node's results. Those that eaves does not compute are null, or left off the end.
 using Results = std::vector<Value*>;
 
-/// A list within a loop that is hoped to do no more with it than write the next element.
+/// A list within a loop that is hoped to do no more with it than write the next element. A tensor that the loop only
+/// appends to is such a list, of its pieces.
 struct Filling {
   const size_t* variable = nullptr;  ///< Tells it from all others.
   Value* iteration = nullptr;

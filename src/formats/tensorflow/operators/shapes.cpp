@@ -141,7 +141,19 @@ Results lower_unpack(const Call& call) {
   return results;
 }
 
+/// To a tensor that a loop only appends to.
+Results append(const Call& call, List pieces) {
+  const Results parts = call.inputs(1, call.count() - 1);
+  if (pieces.filling->element != nullptr || call.axis(call.count() - 1, parts.front()->rank()) != 0)
+    throw ListIsRead(*pieces.filling);
+  pieces.filling->position = pieces.filling->iteration;
+  pieces.filling->element = ops::concat(call.graph(), parts, 0);
+  return {call.site().stand_in(std::move(pieces))};
+}
+
 Results lower_concat(const Call& call) {
+  if (const List* list = call.site().list_of(call.operand(0)); list != nullptr && list->filling)
+    return append(call, *list);
   Results parts = call.is("Concat") ? call.inputs(1) : call.inputs(0, call.count() - 1);
   const int64_t axis = call.axis(call.is("Concat") ? 0 : call.count() - 1, parts.front()->rank());
   return {ops::concat(call.graph(), std::move(parts), axis)};
