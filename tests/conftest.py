@@ -7,6 +7,7 @@ Tests marked `gpu` or `nvrtc` are skipped, with the reason, on a machine that la
 import functools
 import json
 import os
+import re
 import subprocess
 import tempfile
 import zipfile
@@ -58,6 +59,11 @@ class Eaves:
         """The path of the engine."""
         self.command("build", model, "-o", name, *options)
         return self.folder / name
+
+    def steps(self, model, *options):
+        """Builds model.engine, and returns the device and the tactic of each step."""
+        table = self.command("build", model, "-o", "model.engine", "-v", *options).stderr
+        return re.findall(r"^ *\d+  (\w+) +(\S+(?: \S+)*)", table, re.MULTILINE)
 
     def bench(self, model, *options):
         return json.loads(self.command("bench", model, "--json", *options).stdout)

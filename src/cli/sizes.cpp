@@ -131,8 +131,18 @@ const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string
        join(inputs, ", ", [](const TensorInfo& input) { return text("'{}'", input.name); }));
 }
 
+Profile with_own_names(const Profile& profile, const std::vector<TensorInfo>& inputs) {
+  Profile renamed{.dims = profile.dims};
+  for (const auto& [name, ranges] : profile.shapes) {
+    const TensorInfo* input = name.ends_with(":0") ? find_input(inputs, name) : nullptr;
+    renamed.shapes[input != nullptr ? input->name : name] = ranges;
+  }
+  return renamed;
+}
+
 void check_profiles(const std::vector<Profile>& profiles, std::vector<TensorInfo>& inputs) {
-  for (const Profile& profile : profiles) {
+  for (const Profile& given : profiles) {
+    const Profile profile = with_own_names(given, inputs);
     for (TensorInfo& input : inputs)
       if (!input.has_rank && profile.shapes.contains(input.name))
         input = {input.name, input.dtype, std::vector(profile.shapes.at(input.name).size(), kFreeSize)};

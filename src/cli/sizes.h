@@ -23,6 +23,9 @@ const TensorInfo* find_input(const std::vector<TensorInfo>& inputs, std::string_
 /// Refuses a name that is not among the inputs, listing them. `origin` is the flag or file that gave the name.
 const TensorInfo& input_named(const std::vector<TensorInfo>& inputs, std::string_view name, std::string_view origin);
 
+/// The profile with each input under its own name, however --shape spelt that.
+Profile with_own_names(const Profile& profile, const std::vector<TensorInfo>& inputs);
+
 /// Refuses profiles that name unknown inputs or dimensions, or ask for sizes that the inputs cannot have.
 /// An input of unknown rank takes that of its first --shape.
 void check_profiles(const std::vector<Profile>& profiles, std::vector<TensorInfo>& inputs);

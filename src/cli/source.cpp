@@ -26,7 +26,7 @@ FileInfo inspect_source(const Arguments& arguments) {
 }
 
 Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect_source(arguments)) {
-  if (!arguments.build.profiles.empty()) chosen_sizes_ = arguments.build.profiles[0];
+  if (!arguments.build.profiles.empty()) chosen_sizes_ = with_own_names(arguments.build.profiles[0], file_.inputs);
   if (is_engine() && !arguments.build_flags.empty())
     fail(ErrorKind::Usage, "{} is for building, and '{}' is an engine already; drop the flag, or give the model",
          arguments.build_flags[0], arguments.source);
@@ -51,7 +51,7 @@ LoadOptions Source::load_options() const {
 Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, const NamedTensors& given) {
   BuildOptions options = arguments.build;
   if (options.profiles.empty()) options.profiles.emplace_back();
-  for (Profile& profile : options.profiles) profile = with_sizes_of(given, profile, inputs);
+  for (Profile& profile : options.profiles) profile = with_sizes_of(given, with_own_names(profile, inputs), inputs);
   // The library would wait for a request to learn a free size. Only a build tells which inputs --output needs.
   const auto refuse_waiting = [&] {
     for (const Profile& profile : options.profiles) refuse_free_sizes(profile, inputs);

@@ -1,7 +1,5 @@
 """Post-processing as the Object Detection API writes it, against NumPy."""
 
-import re
-
 import numpy as np
 import onnx
 import pytest
@@ -196,7 +194,6 @@ def test_batched_nms_takes_only_the_best_candidates(eaves):
 @pytest.mark.nvrtc
 def test_a_detector_stays_on_the_gpu(eaves):
     path = detector(30, clips_first=True).save(eaves.folder)
-    done = eaves.command("build", path, "-o", "detector.engine", "--target", "sm_90", "--effort", "0", "-v")
-    devices = re.findall(r"^ *\d+  (\w+)", done.stdout + done.stderr, re.MULTILINE)
+    devices = [device for device, _ in eaves.steps(path, "--target", "sm_90", "--effort", "0")]
     assert set(devices) == {"cuda"}
-    assert len(devices) <= 25
+    assert len(devices) <= 15

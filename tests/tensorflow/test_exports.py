@@ -41,19 +41,23 @@ def run(eaves, model, batch="", *options, engine=None):
     return actual, load_arrays(folder / f"outputs{batch}.npz")
 
 
-def input_of(model):
-    return "input_tensor" if model in FPN else "image_tensor:0"
+def check_detector(eaves, model, batch, *shapes):
+    """Its classes and images share one suppression, and a GPU needs no help from the host."""
+    name = "input_tensor" if model in FPN else "image_tensor:0"
+    steps = eaves.steps(unpacked(eaves, model), f"--shape={name}={','.join(shapes)}")
+    if eaves.device.startswith("cuda"):
+        assert {device for device, _ in steps} == {"cuda"}
+        assert [tactic for _, tactic in steps].count("suppress overlaps") == 1
+    assert len(steps) < 400
+    actual, expected = run(eaves, model, batch, engine="model.engine")
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert_close(actual[name], expected[name])
 
 
 def assert_close(actual, expected):
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.ptp(expected))
-
-
-def assert_same_detections(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name in expected:
-        assert_close(actual[name], expected[name])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,7 @@ def test_network(eaves, model):
 
 @pytest.mark.parametrize(("model", "batch"), DETECTIONS)
 def test_detector(eaves, model, batch):
-    assert_same_detections(*run(eaves, model, batch))
+    check_detector(eaves, model, batch, "2x97x131x3" if batch else "1x120x160x3")
 
 
 def found_again(actual, expected, image):
@@ -136,8 +140,7 @@ def test_the_plugins_of_uff_find_what_the_graph_that_they_replace_finds(eaves):
 
 @pytest.mark.parametrize("model", DETECTORS)
 def test_a_detector_whose_batch_is_free(eaves, model):
-    engine = eaves.build(EXPORTS / model, "--shape", f"{input_of(model)}=1x97x131x3,1x97x131x3,4x97x131x3")
-    assert_same_detections(*run(eaves, model, "_batch2", engine=engine))
+    check_detector(eaves, model, "_batch2", "1x97x131x3", "1x97x131x3", "4x97x131x3")
 
 
 def drawing(*corners):

@@ -1,7 +1,5 @@
 """A channels-last TensorFlow network must end in the same plan as its channels-first ONNX twin."""
 
-import re
-
 import numpy as np
 import onnx
 import pytest
@@ -51,22 +49,26 @@ def twin_of(model):
     return graph
 
 
-def steps_of(eaves, model, *options):
-    """Each step's device and tactic."""
-    table = eaves.command("build", model, "-o", "twin.engine", "--effort", "0", "-v", *options).stderr
-    return re.findall(r"^ *\d+  (\w+) +(\S+(?: \S+)*)", table, re.MULTILINE)
+def layers_of(eaves, model, *options):
+    """A first step that only turns the input into the first layer's layout is left out."""
+    steps = eaves.steps(model, "--effort", "0", *options)
+    return steps[1:] if steps[0][1] == "map" else steps
+
+
+NETWORKS = ["fcn", "resnet50", "mobilenet_v2"]
+ON_GPU = ("--device", "cuda", "--precision", "fp16")
 
 
 @pytest.mark.parametrize(
-    "options",
-    [("--device", "cpu"), pytest.param(("--target", "sm_90", "--precision", "fp16"), marks=pytest.mark.nvrtc)],
+    ("network", "options"),
+    [(network, ("--device", "cpu")) for network in NETWORKS]
+    + [pytest.param(network, ON_GPU, marks=pytest.mark.gpu) for network in NETWORKS],
 )
-@pytest.mark.parametrize("network", ["fcn", "resnet50", "mobilenet_v2"])
 def test_twins_have_the_same_steps(eaves, network, options):
     model, image = models.build(network, small=True), models.image(network, 1, small=True)
     frozen = twin_of(model).save(eaves.folder)
     shape = "image=" + "x".join(map(str, image.shape))
-    assert steps_of(eaves, frozen, *options) == steps_of(eaves, model, "--shape", shape, *options) != []
+    assert layers_of(eaves, frozen, *options) == layers_of(eaves, model, "--shape", shape, *options) != []
     if "cpu" in options:
         (expected,) = eaves.run(model, {"image": image}, *options).values()
         (actual,) = eaves.run(frozen, {"image": image.transpose(0, 2, 3, 1)}, *options).values()
