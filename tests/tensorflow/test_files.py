@@ -153,11 +153,18 @@ def test_a_graph_from_tf_trt_runs_its_native_segments(eaves):
     assert "TF-TRT has converted" in eaves.refusal(graph.save(eaves.folder), {"x": X})
 
 
-def test_state_is_refused(eaves):
+@pytest.mark.parametrize("is_read", [True, False])
+def test_state_is_refused_if_it_is_read(eaves, is_read):
+    def step(g, a, v):
+        g.AssignAddVariableOp(v, a)
+        return [g.Add(a, g.ReadVariableOp(v) if is_read else a)]
+
     graph = Graph()
-    step = graph.define("step", ["a"], lambda g, a: [a, g.AssignAddVariableOp(a, a)][:1])
-    graph.StatefulPartitionedCall(graph.placeholder("x", [2, 3]), f=step)
-    assert "an engine keeps no state" in eaves.refusal(graph.save(eaves.folder), {"x": X})
+    graph.StatefulPartitionedCall(graph.placeholder("x", [2, 3]), X, f=graph.define("step", ["a", "v"], step), name="y")
+    if is_read:
+        assert "an engine keeps no state" in eaves.refusal(graph.save(eaves.folder), {"x": X})
+    else:
+        assert_outputs(eaves.run(graph.save(eaves.folder), {"x": X}), y=2 * X)
 
 
 def test_cycles_and_recursion_end(eaves):

@@ -21,13 +21,16 @@ bool is_functional(const model::Node& node) {
   return is_one_of(node.op, {"If", "StatelessIf", "While", "StatelessWhile", "Case", "StatelessCase"});
 }
 
+bool changes_variable(const model::Node& node) {
+  return node.op.starts_with("Assign") || node.op.starts_with("ResourceScatter") ||
+         node.op == "ResourceStridedSliceAssign";
+}
+
 /// No tensor shows such a change, so leaving it out would go unnoticed.
-void refuse_change_of_variable(const model::Node& node) {
-  if (node.op.starts_with("Assign") || node.op.starts_with("ResourceScatter") ||
-      node.op == "ResourceStridedSliceAssign")
-    fail(ErrorKind::Unsupported,
-         "{} changes a variable, but an engine keeps no state; export the state as an input and an output",
-         model::describe(node));
+[[noreturn]] void refuse_change(const model::Node& node) {
+  fail(ErrorKind::Unsupported,
+       "{} changes a variable, but an engine keeps no state; export the state as an input and an output",
+       model::describe(node));
 }
 
 /// Counts how deep calls nest, which would otherwise end when the stack does.
@@ -78,6 +81,18 @@ const Sources& Library::origin_of(const model::Node& node) {
   Sources& origin = origins_[&node];
   if (origin.empty()) origin = {std::make_shared<SourceNode>(SourceNode{node.name, node.op})};
   return origin;
+}
+
+void Library::note_change(const Value* variable, const model::Node& by) {
+  if (variable == nullptr || !variable->constant || read_.contains(variable->constant->data())) refuse_change(by);
+  changed_[variable->constant->data()] = &by;
+}
+
+void Library::note_read(const Value* variable) {
+  if (!variable->constant) return;
+  if (const auto found = changed_.find(variable->constant->data()); found != changed_.end())
+    refuse_change(*found->second);
+  read_.insert(variable->constant->data());
 }
 
 Value* Scope::tensor(std::string_view name) {
@@ -179,7 +194,9 @@ Scope Scope::nested(Site& site) {
 
 Results Scope::lower(const model::Node& node) {
   for (const std::string& input : std::span(node.inputs).subspan(count_operands(node)))
-    if (const model::Node* earlier = body_->find(Reference(input).node)) refuse_change_of_variable(*earlier);
+    if (const model::Node* earlier = body_->find(Reference(input).node);
+        earlier != nullptr && changes_variable(*earlier))
+      note_change(*earlier);
   const std::string_view op = plain_op(node);
   if (op == "Merge") return lower_merge(node);
   if (op == "Exit") return lower_exit(node);
@@ -207,10 +224,17 @@ Results Scope::lower(const model::Node& node) {
   return Results(invocation.function->body.outputs.size());
 }
 
+void Scope::note_change(const model::Node& node) {
+  const auto given = parameters_.find(node.inputs.empty() ? "" : Reference(node.inputs[0]).node);
+  library_->note_change(given != parameters_.end() ? given->second : nullptr, node);
+}
+
 Results Scope::lower_operator(const model::Node& node) {
   const Operator* entry = find_operator(node.op);
   if (entry == nullptr) fail(ErrorKind::Unsupported, "unknown operator");
   const Results inputs = operands(node);
+  if (!inputs.empty() && (node.op == "ReadVariableOp" || node.op.starts_with("ResourceGather")))
+    library_->note_read(inputs[0]);
   Results results = entry->lower(Call(*site_, node, inputs));
   const bool is_known =
       std::ranges::all_of(inputs, [&](const Value* input) { return is_settled(input) || site_->list_of(input); });
@@ -301,9 +325,10 @@ Scope::Invocation Scope::invoke(std::string_view function, Site& site, const Res
   const model::Graph& graph = callee->body;
   require(arguments.size() == graph.inputs.size(), "it gives {} values to the function '{}', which takes {}",
           arguments.size(), function, graph.inputs.size());
-  std::ranges::for_each(graph.nodes, refuse_change_of_variable);
   auto scope = std::make_unique<Scope>(*library_, library_->body_of(graph), site);
   for (size_t i = 0; i < arguments.size(); ++i) scope->parameters_[graph.inputs[i].name] = arguments[i];
+  for (const model::Node& node : graph.nodes)
+    if (changes_variable(node)) scope->note_change(node);
   return {callee, std::move(scope)};
 }
 

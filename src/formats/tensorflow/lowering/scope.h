@@ -18,6 +18,10 @@ class Library {
   /// The same for each time that a node is lowered.
   const Sources& origin_of(const model::Node& node);
 
+  /// Refuses a variable that is both changed and read. One that no output needs, such as a seed, may change.
+  void note_change(const Value* variable, const model::Node& by);
+  void note_read(const Value* variable);
+
   int64_t nodes_lowered = 0;
   int depth = 0;  ///< Of the calls to Scope::tensor() now under way.
 
@@ -25,6 +29,9 @@ class Library {
   std::unordered_map<std::string_view, const model::Function*> functions_;
   std::unordered_map<const model::Graph*, Body> bodies_;
   std::unordered_map<const model::Node*, Sources> origins_;
+  // A variable is a constant, whose elements all its copies share.
+  std::unordered_map<const std::byte*, const model::Node*> changed_;
+  std::unordered_set<const std::byte*> read_;
 };
 
 /// Lowers the nodes of a graph as their results are asked for, so that nothing else is looked at: no function's other
@@ -54,6 +61,7 @@ class Scope {
   Scope nested(Site& site);
 
   Results lower(const model::Node& node);
+  void note_change(const model::Node& node);
   Results lower_operator(const model::Node& node);
   Results lower_merge(const model::Node& merge);
   Results lower_exit(const model::Node& exit);
