@@ -61,9 +61,9 @@ class Eaves:
         return self.folder / name
 
     def steps(self, model, *options):
-        """Builds model.engine, and returns the device and the tactic of each step."""
+        """Builds model.engine, and returns the device, the tactic and the candidate of each step."""
         table = self.command("build", model, "-o", "model.engine", "-v", *options).stderr
-        return re.findall(r"^ *\d+  (\w+) +(\S+(?: \S+)*)", table, re.MULTILINE)
+        return [re.split(" {2,}", row)[:3] for row in re.findall(r"^ *\d+  (\w+  .*)", table, re.MULTILINE)]
 
     def bench(self, model, *options):
         return json.loads(self.command("bench", model, "--json", *options).stdout)

@@ -182,6 +182,7 @@ class Masker {
       twin->outputs[i]->name = node.outputs[i]->name;
       twins_[node.outputs[i]] = {twin->outputs[i]};
     }
+    if (node.is(ops::kTruePositions)) twins_[node.outputs[1]] = {total_of(operands[0])};  // It needs no search.
     return true;
   }
 
@@ -228,10 +229,12 @@ class Masker {
   }
 
   /// A test is repeated, so that the mask need not be stored for the sake of its count.
-  Value* as_ones(Value* mask) {
-    if (const Node* test = mask->producer; test != nullptr && test->is(ops::kElementwise))
-      return ops::elementwise(graph_, test->inputs, cast(DType::Int64, ops::function_of(*test)));
-    return ops::map(graph_, [](X flag) { return cast(DType::Int64, flag); }, mask);
+  Value* total_of(Value* mask) {
+    const Node* test = mask->producer;
+    Value* ones = test != nullptr && test->is(ops::kElementwise)
+                      ? ops::elementwise(graph_, test->inputs, cast(DType::Int64, ops::function_of(*test)))
+                      : ops::map(graph_, [](X flag) { return cast(DType::Int64, flag); }, mask);
+    return ops::reshape(graph_, ops::reduce(graph_, ones, ops::Reduction::Sum, {0}), {});
   }
 
   /// A size in terms of loads. Sets `lost` if some count is beyond reach.
@@ -239,10 +242,7 @@ class Masker {
     if (!is_counted(size)) return size;
     if (const auto found = rows_by_count_.find(size); found != rows_by_count_.end()) {
       Value*& total = totals_[found->second];
-      if (total == nullptr) {
-        Value* ones = as_ones(found->second->mask);
-        total = ops::reshape(graph_, ops::reduce(graph_, ones, ops::Reduction::Sum, {0}), {});
-      }
+      if (total == nullptr) total = total_of(found->second->mask);
       return at(total, {});
     }
     if (size.op() == Op::Symbol) {

@@ -76,15 +76,17 @@ Shape prepended(const Expr& first, Shape rest) {
 }
 
 bool can_batch(const Node& node) {
-  return is_proven(node) && (node.is(ops::kSuppressOverlaps) || node.is(ops::kReduce) || works_along_an_axis(node) ||
-                             (node.primitive->element != nullptr && !node.has(Trait::Reduction)));
+  if (node.is(ops::kSuppressOverlaps) || node.is(ops::kReduce) || works_along_an_axis(node)) return true;
+  return node.primitive->element != nullptr && !node.has(Trait::Reduction) &&
+         (node.is(ops::kResize) || node.is(ops::kReshape) || is_proven(node));
 }
 
 Value* batched(Graph& graph, const Node& node, std::span<const Batch> operands, const Expr& count) {
   const Shape shape = prepended(count, node.output()->shape());
   Value* first = operands[0].value;
   if (node.is(ops::kSuppressOverlaps)) return suppression(graph, node, operands, shape);
-  if (node.is(ops::kReshape) && produced_by(first, ops::kGenerate) == nullptr) return ops::reshape(graph, first, shape);
+  if (node.is(ops::kReshape) && (produced_by(first, ops::kGenerate) == nullptr || !is_proven(node)))
+    return ops::reshape(graph, first, shape);
   if (works_along_an_axis(node)) {
     Attributes attributes = node.attributes;
     attributes.set("axis", ops::axis_of(node) + 1);

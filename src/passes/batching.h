@@ -16,6 +16,9 @@ Shape prepended(const Expr& first, Shape rest);
 /// Whether batched() may succeed.
 bool can_batch(const Node& node);
 
+/// Whether a Loop does nothing but stack the results of independent iterations, whose nodes can be batched.
+bool can_vectorise(const Graph& graph, const Node& loop);
+
 /// The results of `count` runs of a node, not all of whose operands are shared. Null if no node can compute them.
 Value* batched(Graph& graph, const Node& node, std::span<const Batch> operands, const Expr& count);
 

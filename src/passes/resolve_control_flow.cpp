@@ -5,6 +5,7 @@
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
 #include "ops/movement.h"
+#include "passes/batching.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -119,7 +120,8 @@ Values resolve(Graph& graph, const Node& node) {
   }
   if (node.is(ops::kLoop)) {
     const auto trips = trip_count(node);
-    if (trips && *trips <= kMostUnrolled && fills_stacks(node, *trips)) return unroll(graph, node, *trips);
+    if (trips && *trips <= kMostUnrolled && fills_stacks(node, *trips) && (*trips <= 1 || !can_vectorise(graph, node)))
+      return unroll(graph, node, *trips);
     return move_constants_inside(graph, node, 2 + carried_count(node));
   }
   return {};

@@ -4,7 +4,6 @@
 #include "base/elements.h"
 #include "ops/compose.h"
 #include "ops/control_flow.h"
-#include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "passes/batching.h"
@@ -27,25 +26,18 @@ int64_t most_elements(const Values& values) {
   return most;
 }
 
-/// Whether a Loop runs once for each row of its stacks, and nothing but those is read.
-bool only_stacks(const Graph& graph, const Node& loop, size_t carried) {
-  const auto is_read = [&](const Value* value) { return !value->users.empty() || graph.is_output(value); };
-  return carried < loop.outputs.size() && std::ranges::none_of(std::span(loop.outputs).first(carried), is_read) &&
-         is_true(loop.inputs[1]) && is_true(loop.regions[0].outputs()[0].value) && !ops::reads_sizes_inside(loop) &&
-         ops::known_elements(*loop.inputs[0]) == std::vector{loop.outputs.back()->shape()[0]};
-}
+size_t carried_count(const Node& loop) { return loop.outputs.size() - ops::stack_count(loop.attributes); }
 
-/// Computes what it can of a Loop's body for all iterations at once. What depends on a carried value it cannot.
+/// Computes what it can of a Loop's body for all iterations at once.
 class Vectoriser {
  public:
   Vectoriser(Graph& graph, const Node& loop, size_t carried) : graph_(graph), trips_(loop.outputs.back()->shape()[0]) {
     const Graph& body = loop.regions[0];
     batches_[body.inputs()[0]] = {ops::generate(graph, {trips_}, Expr::argument(0, DType::Int64))};
     for (size_t i = 1 + carried; i < body.inputs().size(); ++i) batches_[body.inputs()[i]] = {loop.inputs[i + 1], true};
-    const int64_t room = std::max({kAlwaysSmall, most_elements(loop.inputs), most_elements(loop.outputs)});
     for (const Node* node : body.nodes()) {
       graph.set_origin(merged(node->sources, loop.sources));
-      if (node->regions.empty() && most_elements(node->outputs) <= room) add(*node);
+      add(*node);
     }
   }
 
@@ -70,7 +62,7 @@ class Vectoriser {
     if (std::ranges::all_of(operands, &Batch::is_shared)) {
       const Node* once = graph_.add_node(*node.primitive, values, node.attributes);
       for (size_t i = 0; i < node.outputs.size(); ++i) batches_[node.outputs[i]] = {once->outputs[i], true};
-    } else if (can_batch(node)) {
+    } else {
       batches_[node.output()] = {batched(graph_, node, operands, trips_)};
     }
   }
@@ -82,12 +74,25 @@ class Vectoriser {
 
 }  // namespace
 
+bool can_vectorise(const Graph& graph, const Node& loop) {
+  const Graph& body = loop.regions[0];
+  const size_t carried = carried_count(loop);
+  for (size_t i = 0; i < carried; ++i) {
+    const Value* inside = body.inputs()[1 + i];
+    if (!loop.outputs[i]->users.empty() || graph.is_output(loop.outputs[i]) || !inside->users.empty()) return false;
+  }
+  const int64_t room = std::max({kAlwaysSmall, most_elements(loop.inputs), most_elements(loop.outputs)});
+  const auto fits = [&](const Node* node) { return can_batch(*node) && most_elements(node->outputs) <= room; };
+  return carried < loop.outputs.size() && is_true(loop.inputs[1]) && is_true(body.outputs()[0].value) &&
+         ops::known_elements(*loop.inputs[0]) == std::vector{loop.outputs.back()->shape()[0]} &&
+         std::ranges::all_of(body.nodes(), fits);
+}
+
 bool vectorise_loops(Graph& graph) {
   bool changed = false;
   for (const Node* loop : graph.nodes()) {
-    if (!loop->is(ops::kLoop)) continue;
-    const size_t carried = loop->outputs.size() - ops::stack_count(loop->attributes);
-    if (!only_stacks(graph, *loop, carried)) continue;
+    if (!loop->is(ops::kLoop) || !can_vectorise(graph, *loop)) continue;
+    const size_t carried = carried_count(*loop);
     Vectoriser vectoriser(graph, *loop, carried);
     Values stacks;
     for (const Graph::Output& row : std::span(loop->regions[0].outputs()).subspan(1 + carried))

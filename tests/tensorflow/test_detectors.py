@@ -194,6 +194,6 @@ def test_batched_nms_takes_only_the_best_candidates(eaves):
 @pytest.mark.nvrtc
 def test_a_detector_stays_on_the_gpu(eaves):
     path = detector(30, clips_first=True).save(eaves.folder)
-    devices = [device for device, _ in eaves.steps(path, "--target", "sm_90", "--effort", "0")]
+    devices = [device for device, *_ in eaves.steps(path, "--target", "sm_90", "--effort", "0")]
     assert set(devices) == {"cuda"}
     assert len(devices) <= 15

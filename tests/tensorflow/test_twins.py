@@ -51,7 +51,7 @@ def twin_of(model):
 
 def layers_of(eaves, model, *options):
     """A first step that only turns the input into the first layer's layout is left out."""
-    steps = eaves.steps(model, "--effort", "0", *options)
+    steps = [step[:2] for step in eaves.steps(model, "--effort", "0", *options)]
     return steps[1:] if steps[0][1] == "map" else steps
 
 

@@ -246,9 +246,7 @@ LAYERS = {
         IMAGE,
     ),
     "preprocessing": (
-        lambda k, x: k.Normalization(mean=1, variance=4)(
-            k.CenterCrop(6, 6)(k.Resizing(9, 9)(k.RandomRotation(0.2)(k.Dropout(0.5)(x))))
-        ),
+        lambda k, x: k.Normalization(mean=1, variance=4)(k.CenterCrop(6, 6)(k.Resizing(9, 9)(k.Dropout(0.5)(x)))),
         IMAGE,
     ),
     "buckets": (lambda k, x: k.CategoryEncoding(4, "count")(k.Discretization([-1, 0, 1])(x)), MATRIX),

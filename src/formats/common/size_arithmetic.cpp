@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/elements.h"
 #include "base/fail.h"
 #include "ops/compose.h"
 #include "ops/data_sizes.h"
@@ -43,6 +44,14 @@ Expr as_test_of_sizes(const Expr& test) {
   return a && b ? binary(test.op(), *a, *b) : test;
 }
 
+/// Only integers are looked at, and only as many as a batch may have.
+bool is_uniform_constant(const Value& value) {
+  constexpr int64_t kMostElements = 1 << 12;
+  if (!value.constant || is_float(value.dtype()) || value.constant->element_count() > kMostElements) return false;
+  const Dims elements = integers_of(*value.constant);
+  return !elements.empty() && std::ranges::count(elements, elements[0]) == std::ssize(elements);
+}
+
 /// known_element() for each, if the value is a short list of integers.
 std::optional<std::vector<Expr>> known_one_by_one(const Value& value) {
   constexpr int64_t kMostElements = 16;
@@ -68,6 +77,7 @@ std::optional<Expr> known_element(const Value& value, const Index& index, const 
     if (const Expr position = flatten(at, operand.shape());
         operand.constant && position.is_constant() && always(in_bounds(position, product(operand.shape()))))
       return Expr::element_of(*operand.constant, position.value());
+    if (is_uniform_constant(operand)) return Expr::element_of(*operand.constant, 0);
     if (node != nullptr && node->primitive->element != nullptr && !node->has(Trait::Reduction) &&
         ++visits < kMostVisits)
       return std::nullopt;
