@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/elements.h"
@@ -218,6 +219,14 @@ std::vector<Node*> Graph::nodes() const {
 Graph Graph::clone(const Substitution& symbols) const { return Cloner(symbols).clone(*this); }
 
 Sources merged(Sources first, const Sources& second) {
+  // The chains of a detector's classes gather thousands.
+  if (constexpr size_t kMostSearched = 16; second.size() > kMostSearched) {
+    std::unordered_set<const SourceNode*> seen;
+    for (const auto& source : first) seen.insert(source.get());
+    for (const auto& source : second)
+      if (seen.insert(source.get()).second) first.push_back(source);
+    return first;
+  }
   for (const auto& source : second)
     if (std::ranges::find(first, source) == first.end()) first.push_back(source);
   return first;

@@ -26,7 +26,7 @@ Value* as_one_formula(Graph& graph, const Value& result, const NodeSet& inlined)
     const auto boundary = [&](const Value& value, const Index& index, const Expr& guard) -> std::optional<Expr> {
       if ((&value != &result && !inlined.contains(value.producer)) || ++visits >= kMostVisits)
         return at(const_cast<Value*>(&value), index, guard);  // NOLINT(*-const-cast): the graph is ours to change.
-      if (seen.insert(value.producer).second) sources = merged(value.producer->sources, sources);
+      if (seen.insert(value.producer).second) std::ranges::copy(value.producer->sources, std::back_inserter(sources));
       return std::nullopt;
     };
     // Unlike the formula's own indices these have ranges, which settle most conditions.
@@ -35,7 +35,7 @@ Value* as_one_formula(Graph& graph, const Value& result, const NodeSet& inlined)
     for (size_t axis = 0; axis < i.size(); ++axis)
       if (!variables[axis].is_constant()) arguments[variables[axis]->name] = i[axis];
     const Expr element = ops::compose(result, variables, boundary);
-    graph.set_origin(std::move(sources));
+    graph.set_origin(merged({}, sources));
     return substitute(element, arguments);
   });
   return visits < kMostVisits ? fused : nullptr;

@@ -68,8 +68,8 @@ class Batcher {
     }
     if (are_same && std::ranges::all_of(operands, &Batch::is_shared)) return std::nullopt;
     Sources sources;
-    for (const Value* value : chains) sources = merged(std::move(sources), value->producer->sources);
-    graph_.set_origin(std::move(sources));
+    for (const Value* value : chains) std::ranges::copy(value->producer->sources, std::back_inserter(sources));
+    graph_.set_origin(merged({}, sources));
     Value* value = are_same ? batched(graph_, *first, operands, chains.size()) : sliding(chains, operands[0]);
     if (value == nullptr) return std::nullopt;
     return Merged{{value}, saves};

@@ -50,7 +50,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
     changed = true;
   }
   graph.set_origin({});
-  graph.tidy();
+  if (changed || graph.nodes().size() != nodes.size()) graph.tidy();
   return changed;
 }
 
