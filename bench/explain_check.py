@@ -44,8 +44,10 @@ class Explainer:
             self.files.path(f"{case.stem}.json").write_text(report)
             self.reports[case] = json.loads(report)
 
-    def flops_per_image(self, network: str) -> float:
-        return float(onnx.load(self.files.model(network)).metadata_props[0].value)
+    def flops_per_image(self, network: str) -> float | None:
+        """PyTorch's exports come without a count."""
+        metadata = onnx.load(self.files.model(network)).metadata_props
+        return next((float(entry.value) for entry in metadata if entry.key == "flops_per_image"), None)
 
 
 def followed(case: Case, advice: Report) -> Case:
@@ -55,17 +57,18 @@ def followed(case: Case, advice: Report) -> Case:
 
 
 def check_figures(explainer: Explainer) -> bool:
-    table = Table(("Measured", "  Floor", "      Bound", "Operations", "Sum of steps", "Most floor/time", "Verdict"))
+    table = Table(("Measured", "  Floor", "      Bound", "    GFLOP", "Sum of steps", "Most floor/time", "Verdict"))
     flops = {network: explainer.flops_per_image(network) for network in {case.network for case in explainer.reports}}
     passed = True
     for case, report in explainer.reports.items():
-        counted = report["flops"] / (flops[case.network] * case.batch)
+        expected = flops[case.network]
+        counts_right = expected is None or abs(report["flops"] / (expected * case.batch) - 1) <= 0.01
         summed = sum(step["measured_us"] for step in report["steps"]) / report["measured_us"]
         nearest = max(step["floor_us"] / step["measured_us"] for step in report["steps"])
-        holds = abs(counted - 1) <= 0.01 and abs(summed - 1) <= 0.1 and nearest <= 1
+        holds = counts_right and abs(summed - 1) <= 0.1 and nearest <= 1
         table.add(
             *(case, f"{report['measured_us']:.1f}", f"{report['floor_us']:.1f}", report["bound"]),
-            *(f"{counted:.4f}", f"{summed:.3f}", f"{nearest:.3f}", "ok" if holds else "FAILED"),
+            *(f"{report['flops'] / 1e9:.3f}", f"{summed:.3f}", f"{nearest:.3f}", "ok" if holds else "FAILED"),
         )
         passed &= holds
     return passed

@@ -52,19 +52,19 @@ def _records(kind: type[_Record], objects: list[dict[str, Any]]) -> tuple[_Recor
 
 
 class _Report:
-    _core: _core.Explanation | _core.Comparison
+    _report: _core.Explanation | _core.Comparison
 
     def to_json(self) -> str:
         """All of its figures, as `eaves explain --json` prints them."""
-        return self._core.json()
+        return self._report.json()
 
     def to_html(self) -> str:
         """One page, which needs no other file and no network."""
-        return self._core.html()
+        return self._report.html()
 
     def to_trace(self) -> str:
         """The timeline, in the JSON format that Perfetto opens."""
-        return self._core.trace()
+        return self._report.trace()
 
     def _repr_html_(self) -> str:
         """A notebook shows the page."""
@@ -75,10 +75,10 @@ class _Report:
 class Explanation(_Report):
     """From `Engine.explain`. Print it."""
 
-    _core: _core.Explanation
+    _report: _core.Explanation
 
     def __init__(self, core: _core.Explanation) -> None:
-        self._core = core
+        self._report = core
         figures = json.loads(core.json())
         self.verdict: tuple[str, ...] = tuple(figures["verdict"])
         self.flops: float = figures["flops"]
@@ -96,26 +96,26 @@ class Explanation(_Report):
 
     def to_text(self, *, full: bool = False) -> str:
         """With `full`, it lists every step and node."""
-        return self._core.text(full)
+        return self._report.text(full)
 
     def versus(self, other: Explanation) -> Comparison:
         """Says why one of the two is slower."""
-        return Comparison(_core.versus(self._core, other._core))
+        return Comparison(_core.versus(self._report, other._report))
 
 
 class Comparison(_Report):
     """From `Explanation.versus` or `sweep`. Print it."""
 
-    _core: _core.Comparison
+    _report: _core.Comparison
 
     def __init__(self, core: _core.Comparison) -> None:
-        self._core = core
+        self._report = core
         self.verdict: tuple[str, ...] = tuple(json.loads(core.json())["comparison"]["verdict"])
 
     def __repr__(self) -> str:
-        return self._core.text()
+        return self._report.text()
 
 
 def sweep(cases: Mapping[str, Explanation]) -> Comparison:
     """Says where the bound changes over settings of one model, given by titles such as "batch=8"."""
-    return Comparison(_core.sweep([(title, explanation._core) for title, explanation in cases.items()]))
+    return Comparison(_core.sweep([(title, explanation._report) for title, explanation in cases.items()]))

@@ -20,7 +20,8 @@ constexpr int kMethod = 1;
 std::string encode(const Limits& limits) {
   std::string lines = text("{} {} {} {} {} {}\n", limits.processors, limits.fp32_flops_per_s, limits.tf32_flops_per_s,
                            limits.fp16_flops_per_s, limits.launch_us, limits.transfer_bytes_per_s);
-  for (const auto& [name, bytes, bytes_per_s] : limits.memories) lines += text("\"{}\" {} {}\n", name, bytes, bytes_per_s);
+  for (const auto& [name, bytes, bytes_per_s] : limits.memories)
+    lines += text("\"{}\" {} {}\n", name, bytes, bytes_per_s);
   return lines;
 }
 
@@ -39,7 +40,8 @@ Limits measure_gpu(Device& device, const Reporter& reporter) {
     return cuda::measure_limits(device);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Resource) throw;
-    reporter.notice(text("the floors come from published figures, because the GPU's limits cannot be measured: {}", error.what()));
+    reporter.notice(
+        text("the floors come from published figures, because the GPU's limits cannot be measured: {}", error.what()));
     return cuda::published_limits(cuda::gpu_of(device));
   }
 }
@@ -60,7 +62,8 @@ Limits limits_of(const Machine& machine, const BuildOptions& options, const Repo
   reporter.progress("measuring", 0, 1);
   Limits limits = device.is_host() ? cpu::measure_limits(cpu::instruction_set_named(info.architecture))
                                    : measure_gpu(device, reporter);
-  if (const std::string lines = encode(limits); limits.is_measured) cache.write("limits", key, std::as_bytes(std::span(lines)));
+  if (const std::string lines = encode(limits); limits.is_measured)
+    cache.write("limits", key, std::as_bytes(std::span(lines)));
   return limits;
 }
 

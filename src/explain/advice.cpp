@@ -11,7 +11,7 @@ namespace eaves::explain {
 namespace {
 
 /// Shares of the request's time. A forecast of less is within its own error, and a measured part is not worth a line.
-constexpr double kLeastByPrecision = 0.15;
+constexpr double kLeastByPrecision = 0.18;
 constexpr double kLeastByBatch = 0.25;
 constexpr double kLeastMeasured = 0.04;
 
@@ -68,12 +68,13 @@ class Adviser {
           "Export the model with a free batch size, and run several samples at once. One leaves much of the GPU idle."};
     Command command = command_;
     command.set_batch(*batch * kFactor);
-    const auto samples = static_cast<double>(*batch);
-    return Advice{
-        "batch",
-        text("If throughput matters more than latency, run {} samples at once: each then costs about {} instead of {}.",
-             *batch * kFactor, duration((figures_.time_us - saves_us) / samples), duration(figures_.time_us / samples)),
-        command.line(), saves_us};
+    const std::string lead = text("If throughput matters more than latency, run {} samples at once", *batch * kFactor);
+    // A step that is far from its floor with many samples may just have a slow kernel, which more do not mend.
+    if (*batch > 1) return Advice{"batch", lead + ". This batch may still leave part of the GPU idle.", command.line()};
+    return Advice{"batch",
+                  text("{}: each then costs about {} instead of {}.", lead, duration(figures_.time_us - saves_us),
+                       duration(figures_.time_us)),
+                  command.line(), saves_us};
   }
 
   std::optional<Advice> on_cut() const {

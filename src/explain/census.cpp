@@ -20,11 +20,14 @@ const Census::Entry* Census::find(const std::string& name) const {
 
 void Census::survey(const Graph& graph, const Bindings& sizes) {
   std::unordered_set<const Node*> constant_nodes;
-  const auto is_constant = [&](const Value* value) { return value->constant || constant_nodes.contains(value->producer); };
+  const auto is_constant = [&](const Value* value) {
+    return value->constant || constant_nodes.contains(value->producer);
+  };
   for (const Node* node : graph.nodes()) {
     for (const Graph& region : node->regions) survey(region, sizes);
     for (const Value* input : node->inputs)
-      if (input->constant && is_float(input->dtype())) constants_[input->constant->data()] = input->constant->element_count();
+      if (input->constant && is_float(input->dtype()))
+        constants_[input->constant->data()] = input->constant->element_count();
     const bool is_fixed = std::ranges::all_of(node->inputs, is_constant);
     if (is_fixed) constant_nodes.insert(node);
 

@@ -12,11 +12,13 @@ struct Outcome {
   Fate fate;
   std::string reason;
   std::optional<size_t> step;
+  bool is_in_layer = false;
 };
 
-/// A node with parts in several steps has the fate that matters most.
-int weight_of(Fate fate) {
-  return fate == Fate::Host ? 4 : fate == Fate::Kernel ? 3 : fate == Fate::Fused ? 2 : fate == Fate::Folded ? 1 : 0;
+/// A node with parts in several steps has the fate that matters most. A layer outweighs the conversion of its input.
+auto weight_of(const Outcome& outcome) {
+  return std::tuple(outcome.fate == Fate::Host, outcome.is_in_layer, outcome.fate == Fate::Kernel,
+                    outcome.fate != Fate::Free);
 }
 
 std::string why_on_host(const Entry& entry, const Subject& subject) {
@@ -51,9 +53,10 @@ std::unordered_map<std::string, Outcome> outcomes_in_steps(const Subject& subjec
     for (size_t position = 0; position < names.size(); ++position) {
       const Census::Entry* source = census.find(names[position]);
       if (source == nullptr || source->is_constant || ledger.entries[place].kind == Entry::Kind::Transfer) continue;
-      const Outcome outcome = outcome_in(place, position, *source, ledger, subject);
+      Outcome outcome = outcome_in(place, position, *source, ledger, subject);
+      outcome.is_in_layer = ledger.entries[place].roles[position] == Role::Product && outcome.fate != Fate::Free;
       Outcome& kept = outcomes.try_emplace(names[position], outcome).first->second;
-      if (weight_of(outcome.fate) > weight_of(kept.fate)) kept = outcome;
+      if (weight_of(outcome) > weight_of(kept)) kept = outcome;
     }
   }
   return outcomes;

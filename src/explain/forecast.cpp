@@ -6,7 +6,7 @@ namespace eaves::explain {
 namespace {
 
 /// The part of a step's time that no amount of work changes, in launches.
-constexpr double kFixedLaunches = 2;
+constexpr double kFixedLaunches = 1.75;
 /// The share of its floor that the rest of a step's time reaches, given enough work. Both are fitted to the benchmark
 /// networks on an H100, which bench/explain_check.py tries.
 constexpr double kUsualEfficiency = 0.48;

@@ -66,7 +66,8 @@ class Lister {
       for (const int earlier : step.after) after.push_back(places[earlier]);
       std::erase_if(ends, [&](size_t end) { return std::ranges::count(after, end) > 0; });
       Places inner_ends;
-      for (const Plan& region : step.regions) std::ranges::copy(add_plan(region, after), std::back_inserter(inner_ends));
+      for (const Plan& region : step.regions)
+        std::ranges::copy(add_plan(region, after), std::back_inserter(inner_ends));
       places.push_back(add_step(step, inner_ends.empty() ? after : inner_ends));
       ends.push_back(places.back());
     }
@@ -108,7 +109,8 @@ class Lister {
   double count(const Expr& expr) const { return count_at(expr, sizes_); }
 
   std::string describe(const View& view) const {
-    return text("{} [{}]", to_string(view.dtype), join(view.shape, ", ", [&](const Expr& size) { return text("{:.0f}", count(size)); }));
+    return text("{} [{}]", to_string(view.dtype),
+                join(view.shape, ", ", [&](const Expr& size) { return text("{:.0f}", count(size)); }));
   }
 
   /// After the node that does most, and the operators of all that do anything.
@@ -116,13 +118,19 @@ class Lister {
     constexpr size_t kMostOperators = 4;
     std::vector<std::string> operators;
     int best_rank = -1;
+    bool serves_layer = false;
     step.name = step.tactic;
     for (size_t i = 0; i < step.source_nodes.size(); ++i) {
       const Census::Entry* source = census_.find(step.source_nodes[i]);
       const bool works = source != nullptr && !source->is_constant && entry.roles[i] != Role::Viewed;
-      const int rank = !works ? 0 : source->flops > 0 && entry.roles[i] == Role::Product ? 4 : source->loops ? 3 : source->only_moves ? 1 : 2;
+      const int rank = !works                                                 ? 0
+                       : source->flops > 0 && entry.roles[i] == Role::Product ? 4
+                       : source->loops                                        ? 3
+                       : source->only_moves                                   ? 1
+                                                                              : 2;
       if (rank > best_rank) step.name = step.source_nodes[i];
       best_rank = std::max(best_rank, rank);
+      serves_layer = serves_layer || (works && source->flops > 0);
       if (works && std::ranges::count(operators, source->op) == 0) operators.push_back(source->op);
     }
     if (operators.size() > kMostOperators) {
@@ -130,7 +138,9 @@ class Lister {
       operators.back() = "more";
     }
     const bool is_copy = operators.empty() || entry.kind == Entry::Kind::Transfer;
-    step.operators = is_copy ? "copy" : join(operators, " + ");
+    step.operators = is_copy                            ? "copy"
+                     : serves_layer && entry.flops == 0 ? "copy for " + operators.front()
+                                                        : join(operators, " + ");
   }
 
   /// Between two uses of a weight all the plan's others are read, unless several steps share it.
@@ -145,7 +155,8 @@ class Lister {
       Entry& entry = ledger_.entries[place];
       entry.work.rival_weight_bytes = entry.work.weight_bytes;
       const auto is_shared = [&](const View& input) {
-        return readers[input.buffer] > 1 && 2 * static_cast<double>(plan.buffers[input.buffer].bytes) > entry.work.weight_bytes;
+        return readers[input.buffer] > 1 &&
+               2 * static_cast<double>(plan.buffers[input.buffer].bytes) > entry.work.weight_bytes;
       };
       if (std::ranges::any_of(entry.step->inputs, is_shared)) continue;
       total += entry.work.weight_bytes;
@@ -160,9 +171,11 @@ class Lister {
     for (size_t i = 0; i < count; ++i) follows_product[i] = ledger_.entries[i].work.product_flops > 0;
     std::vector<bool> feeds_product = follows_product;
     for (size_t i = 0; i < count; ++i)
-      for (const size_t earlier : ledger_.steps[i].after) follows_product[i] = follows_product[i] || follows_product[earlier];
+      for (const size_t earlier : ledger_.steps[i].after)
+        follows_product[i] = follows_product[i] || follows_product[earlier];
     for (size_t i = count; i-- > 0;)
-      for (const size_t earlier : ledger_.steps[i].after) feeds_product[earlier] = feeds_product[earlier] || feeds_product[i];
+      for (const size_t earlier : ledger_.steps[i].after)
+        feeds_product[earlier] = feeds_product[earlier] || feeds_product[i];
 
     if (std::ranges::count(follows_product, true) == 0) return;
     for (size_t i = 0; i < count; ++i)

@@ -46,13 +46,15 @@ void make_up_floor(size_t needy, std::span<const Claim> claims, std::vector<doub
 
   std::vector<double> offers;
   for (size_t i = 0; i < claims.size(); ++i) {
-    const double overlap_us = std::min(run.end_us, claims[i].run.end_us) - std::max(run.launch_us, claims[i].run.start_us);
+    const double overlap_us =
+        std::min(run.end_us, claims[i].run.end_us) - std::max(run.launch_us, claims[i].run.start_us);
     offers.push_back(i == needy ? 0 : std::max(std::min(overlap_us, shares[i] - claims[i].floor_us), 0.0));
   }
   const double offered_us = std::accumulate(offers.begin(), offers.end(), 0.0);
   if (offered_us == 0) return;
   const double taken = std::min((due_us - shares[needy]) / offered_us, 1.0);
-  for (size_t i = 0; i < claims.size(); ++i) shares[i] = std::max(shares[i] - taken * offers[i], std::min(shares[i], claims[i].floor_us));
+  for (size_t i = 0; i < claims.size(); ++i)
+    shares[i] = std::max(shares[i] - taken * offers[i], std::min(shares[i], claims[i].floor_us));
   shares[needy] = taken < 1 ? due_us : shares[needy] + offered_us;
 }
 

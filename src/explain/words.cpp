@@ -29,7 +29,9 @@ std::string many(double value) {
   return scaled(value, std::array<std::string_view, 4>{"", "thousand", "million", "billion"});
 }
 
-std::string grouped(int64_t count) { return count < 1000 ? text("{}", count) : text("{},{:03}", grouped(count / 1000), count % 1000); }
+std::string grouped(int64_t count) {
+  return count < 1000 ? text("{}", count) : text("{},{:03}", grouped(count / 1000), count % 1000);
+}
 
 std::string counted(int64_t count, std::string_view noun) {
   return text("{} {}{}", grouped(count), noun, count == 1 ? "" : noun.ends_with("ch") ? "es" : "s");
@@ -66,10 +68,13 @@ std::string label_of(Precision precision) {
 }  // namespace explain
 
 std::string_view to_string(Bound bound) {
-  return std::array{"arithmetic", "memory", "launches", "parallelism", "host", "transfer"}.at(static_cast<size_t>(bound));
+  return std::array{"arithmetic", "memory", "launches", "parallelism", "host", "transfer"}.at(
+      static_cast<size_t>(bound));
 }
 
-std::string_view to_string(Phase phase) { return std::array{"before", "network", "after"}.at(static_cast<size_t>(phase)); }
+std::string_view to_string(Phase phase) {
+  return std::array{"before", "network", "after"}.at(static_cast<size_t>(phase));
+}
 
 std::string_view to_string(Fate fate) {
   return std::array{"kernel", "fused", "folded", "free", "dropped", "host", "input"}.at(static_cast<size_t>(fate));

@@ -63,10 +63,11 @@ double bytes_per_s(int64_t bytes) {
   const int64_t pieces = bytes / piece;
   const auto memory = allocate_zeroed(bytes, 64);
   std::memset(memory.get(), 1, bytes);
+  const int64_t in_burst = kBurst / piece;
   int64_t next = 0;
   const auto rate_of = [&](void (*touch)(std::byte*, int64_t)) {
-    return static_cast<double>(kBurst / piece * piece) * bursts_per_s([&] {
-             for (int64_t i = 0; i < kBurst / piece; ++i) touch(memory.get() + next++ % pieces * piece, piece);
+    return static_cast<double>(in_burst * piece) * bursts_per_s([&] {
+             for (int64_t i = 0; i < in_burst; ++i) touch(memory.get() + next++ % pieces * piece, piece);
            });
   };
   const auto read = [](std::byte* data, int64_t size) { data[0] = std::byte(std::memchr(data, 2, size) == nullptr); };

@@ -29,7 +29,7 @@ constexpr std::array<Generation, 12> kGenerations = {{{0, 384, 0, 16},
                                                       {89, 256, 1024, 32},
                                                       {90, 256, 4096, 64},
                                                       {100, 256, 8192, 64},
-{120, 256, 1024, 64}}};
+                                                      {120, 256, 1024, 64}}};
 
 constexpr int64_t kThreads = 256;
 constexpr int64_t kSums = 64;
@@ -72,12 +72,16 @@ class Prober {
  private:
   double read_bytes_per_s(int64_t bytes) {
     const int64_t rounds = 2 * bytes_ / bytes;
-    return 1e6 * static_cast<double>(rounds * bytes) / time_us("read", 8 * int64_t{gpu_.processors}, rounds, bytes / 16);
+    return 1e6 * static_cast<double>(rounds * bytes) /
+           time_us("read", 8 * int64_t{gpu_.processors}, rounds, bytes / 16);
   }
 
   double time_us(const char* kernel, int64_t blocks, int64_t rounds, int64_t vectors = 0, int count = 1) {
-    const Launch launch{.kernel = text("eaves_{}", kernel), .blocks = blocks, .threads = kThreads, .sizes = {rounds, vectors}};
-    std::vector<Step> steps(count, {.inputs = {{.buffer = 0}}, .outputs = {{.buffer = 1}}, .code = 0, .parameters = launch.to_attributes()});
+    const Launch launch{
+        .kernel = text("eaves_{}", kernel), .blocks = blocks, .threads = kThreads, .sizes = {rounds, vectors}};
+    std::vector<Step> steps(
+        count,
+        {.inputs = {{.buffer = 0}}, .outputs = {{.buffer = 1}}, .code = 0, .parameters = launch.to_attributes()});
     for (int i = 1; i < count; ++i) steps[i].after = {i - 1};
     const std::unique_ptr<Executable> executable = device_.prepare(steps, 0, steps.size(), modules_);
     const std::array buffers = {input_.get(), output_.get()};
@@ -112,8 +116,10 @@ std::string warpgroup_product() {
         2 * kSums, depth_and_types, join(sums, ", ", [](int i) { return text("%{}", i); }), kSums, kSums + 1,
         transposition, join(sums, ", ", [](int i) { return text(R"("+f"(sums[{}]))", i); }));
   };
-  return text("template <bool Tf32>\nDEVICE void warpgroup_product(float* sums, u32 a, u64 b) {{\n  if (Tf32) {}\n  else {}\n}}\n",
-              product("k8.f32.tf32.tf32", ""), product("k16.f32.f16.f16", ", 0"));
+  return text(
+      "template <bool Tf32>\nDEVICE void warpgroup_product(float* sums, u32 a, u64 b) {{\n  if (Tf32) {}\n  else "
+      "{}\n}}\n",
+      product("k8.f32.tf32.tf32", ""), product("k16.f32.f16.f16", ", 0"));
 }
 
 }  // namespace
@@ -124,7 +130,8 @@ Limits published_limits(const Gpu& gpu) {
   const auto is_named = [&](std::string_view word) { return gpu.name.find(word) != std::string::npos; };
   const double cycles_per_s = 1e6 * gpu.clock_mhz * gpu.processors;
   // A GeForce sums in FP32 at half the rate.
-  const double fp16 = generation.fp16_flops * cycles_per_s / (is_named("GeForce") || gpu.name.starts_with("RTX") ? 2 : 1);
+  const double fp16 =
+      generation.fp16_flops * cycles_per_s / (is_named("GeForce") || gpu.name.starts_with("RTX") ? 2 : 1);
   // The cache's bandwidth and the cost of a launch are not published. These are an H100's, the first by its cycles.
   constexpr double kCacheBytesInCycle = 32;
   return {.processors = gpu.processors,
@@ -155,8 +162,8 @@ Limits measure_limits(Device& device) {
 }
 
 std::string source_of_probes(const Gpu& gpu) {
-  return text("#include \"prelude.cuh\"\nconstexpr int kThreads = {}, kSums = {};\n{}#include \"limits.cuh\"\n", kThreads,
-              kSums, gpu.has_wgmma() ? warpgroup_product() : "");
+  return text("#include \"prelude.cuh\"\nconstexpr int kThreads = {}, kSums = {};\n{}#include \"limits.cuh\"\n",
+              kThreads, kSums, gpu.has_wgmma() ? warpgroup_product() : "");
 }
 
 }  // namespace eaves::cuda

@@ -9,8 +9,8 @@ function stepColumns(it) {
   const number = (title, key, format) => ({ title, key, cell: (step, index) => format(key(step, index)), style: "number" });
   return [
     number("#", (_, index) => index, String),
-    { title: "Node", key: (step) => step.name, cell: (step) => shortened(step.name, 30) },
-    { title: "Operators", key: (step) => step.operators, cell: (step) => shortened(step.operators, 40) },
+    { title: "Node", key: (step) => step.name, cell: (step) => shortened(step.name, 26) },
+    { title: "Operators", key: (step) => step.operators, cell: (step) => step.operators },
     number("Time", timeOf, duration),
     { title: "Floor in time", key: (step) => step.floor_us / timeOf(step) || 0, cell: meter },
     number("Floor", (step) => step.floor_us, duration),

@@ -23,7 +23,7 @@ const FATES = ["kernel", "fused", "folded", "free", "dropped", "host", "input"];
 function scaled(value, units) {
   let unit = 0;
   for (; value >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
-  return `${Number(value.toPrecision(3))} ${units[unit]}`;
+  return `${Number(value < 1 ? value.toFixed(2) : value.toPrecision(3))} ${units[unit]}`;
 }
 
 const duration = (us) => scaled(us, ["µs", "ms", "s"]);

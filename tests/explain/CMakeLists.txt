@@ -1,0 +1,1 @@
+eaves_test(explain USES eaves_explain eaves_cuda)
