@@ -111,6 +111,12 @@ class EAVES_API Context {
   std::unique_ptr<State> state_;
 };
 
+struct CompareOptions;
+struct Agreement;
+class Engine;
+/// See eaves/tools.h.
+EAVES_API Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options);
+
 /// A built network. Copies share it, and all functions are thread-safe.
 class EAVES_API Engine {
  public:
@@ -144,6 +150,8 @@ class EAVES_API Engine {
   std::vector<std::byte> serialize() const;
 
  private:
+  friend Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options);
+
   std::shared_ptr<State> state_;
 };
 
@@ -155,14 +163,14 @@ EAVES_API Engine build(std::vector<std::byte> bytes, const BuildOptions& options
 EAVES_API Engine load(const std::string& path, const LoadOptions& options = {});
 EAVES_API Engine load(std::vector<std::byte> bytes, const LoadOptions& options = {});
 
-/// What a file holds, read without building it.
+/// What it takes to prepare a request for a file. inspect(), in eaves/tools.h, tells much more, and takes longer.
 struct FileInfo {
   bool is_engine = false;
   /// A size that a model leaves free has the range 0 to 2^31 - 1, and the optimum 1.
   std::vector<TensorInfo> inputs;
 };
 
-EAVES_API FileInfo inspect(const std::string& path, const BuildOptions& options = {});
+EAVES_API FileInfo peek(const std::string& path, const BuildOptions& options = {});
 
 /// Such as "0.1.0".
 EAVES_API std::string_view version();

@@ -1,44 +1,14 @@
 // eaves._core: the C++ API in plain tuples and dicts, without the GIL wherever it works or waits.
 // The package around it gives users their classes.
-#include <nanobind/stl/array.h>
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
-
 #include <mutex>
 #include <span>
 #include <utility>
 
-#include "arrays.h"
 #include "explain.h"
+#include "plain.h"
 
 namespace eaves::python {
 namespace {
-
-using Triple = std::array<int64_t, 3>;
-using PlainProfile = std::pair<std::map<std::string, std::vector<Triple>>, std::map<std::string, Triple>>;
-using HostInputs = std::map<std::string, ConstHostArray>;
-
-SizeRange range_of(const Triple& range) { return {range[0], range[1], range[2]}; }
-Triple triple_of(const SizeRange& range) { return {range.min, range.opt, range.max}; }
-
-template <class Items, class Convert>
-auto each(const Items& items, const Convert& convert) {
-  std::vector<decltype(convert(items.front()))> converted;
-  for (const auto& item : items) converted.push_back(convert(item));
-  return converted;
-}
-
-Profile profile_of(const PlainProfile& plain) {
-  Profile profile;
-  for (const auto& [name, shape] : plain.first) profile.shapes[name] = each(shape, range_of);
-  for (const auto& [name, range] : plain.second) profile.dims[name] = range_of(range);
-  return profile;
-}
 
 PlainProfile plain_profile(const Profile& profile) {
   PlainProfile plain;
@@ -52,15 +22,6 @@ auto plain_tensor(const TensorInfo& info) {
                     info.has_rank, info.is_sequence, info.is_optional);
 }
 
-auto plain_step(const StepInfo& step) {
-  return std::tuple(step.device, step.tactic, step.candidate, step.source_nodes, step.flops, step.bytes, step.tuned_us);
-}
-
-/// Messages quote names from files, which need not be UTF-8.
-nb::object readable(std::string_view message) {
-  return nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "replace");
-}
-
 void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
@@ -70,30 +31,10 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
   }
 }
 
-void log_in_python(LogLevel level, std::string_view message) {
-  const nb::gil_scoped_acquire gil;
-  const nb::object logger = nb::module_::import_("logging").attr("getLogger")("eaves");
-  logger.attr(level == LogLevel::Debug ? "debug" : "warning")("%s", readable(message));
-}
-
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
-
 CommonOptions common_options(std::string device, std::string cache, int threads,
                              std::function<bool(std::string_view, int64_t, int64_t)> progress) {
   return {std::move(device), std::move(cache), threads, log_in_python,
           [report = std::move(progress)](const Progress& now) { return report(now.phase, now.done, now.total); }};
-}
-
-/// Calls `open` with the path, or with the bytes themselves.
-template <class Open>
-Engine open_source(const nb::bytes& source, bool is_path, const Open& open) {
-  const std::span bytes(static_cast<const std::byte*>(source.data()), source.size());
-  const std::string path = is_path ? std::string(source.c_str(), source.size()) : "";
-  return without_gil([&] { return is_path ? open(path) : open(std::vector(bytes.begin(), bytes.end())); });
 }
 
 Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& common, std::string_view precision,
@@ -208,12 +149,7 @@ void define_engine(nb::module_& module) {
              return std::tuple(to_string(options.precision), each(options.profiles, plain_profile), options.outputs,
                                options.effort, options.target);
            })
-      .def("plan",
-           [](const Engine& engine, size_t profile) {
-             const PlanInfo plan = engine.plan(profile);
-             return std::tuple(each(plan.steps, plain_step), plan.launches, plan.weight_bytes, plan.activation_bytes,
-                               plan.checked);
-           })
+      .def("plan", [](const Engine& engine, size_t profile) { return plain_plan(engine.plan(profile)); })
       .def("run",
            [](const Engine& engine, const HostInputs& inputs) {
              const NamedTensors tensors = borrow_tensors(inputs);
@@ -243,6 +179,7 @@ NB_MODULE(_core, module) {
   nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
   define_engine(module);
   define_explanations(module);
+  define_tools(module);
   nb::class_<ArrayContext>(module, "Context")
       .def(nb::init<const Engine&>())
       .def("output_shapes", &ArrayContext::output_shapes)

@@ -9,13 +9,16 @@ from ._build import build, load
 from ._engine import Context, Engine
 from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
+from ._reports import Agreement, Inspection, TensorComparison, TensorSummary
 from ._sizes import Profile, SizeRange
+from ._tools import compare, convert, extract, inspect
 from .errors import BadInputError, CancelledError, Error, InternalError, ResourceError, UnsupportedError, UsageError
 
 __version__ = _core.version()
 
 __all__ = [
     "Advice",
+    "Agreement",
     "BadInputError",
     "CancelledError",
     "Comparison",
@@ -25,6 +28,7 @@ __all__ = [
     "ExplainedNode",
     "ExplainedStep",
     "Explanation",
+    "Inspection",
     "InternalError",
     "Options",
     "PlanInfo",
@@ -32,10 +36,16 @@ __all__ = [
     "ResourceError",
     "SizeRange",
     "StepInfo",
+    "TensorComparison",
     "TensorInfo",
+    "TensorSummary",
     "UnsupportedError",
     "UsageError",
     "build",
+    "compare",
+    "convert",
+    "extract",
+    "inspect",
     "load",
     "sweep",
 ]

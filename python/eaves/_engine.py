@@ -10,7 +10,7 @@ from typing import Any
 from . import _core
 from ._arrays import exported, from_host_array, library_of, stream_handle, to_host_array
 from ._explain import Explanation
-from ._info import Options, PlanInfo, StepInfo, TensorInfo
+from ._info import Options, PlanInfo, TensorInfo, plan_of
 from ._sizes import SizeRange, from_plain
 from .errors import BadInputError, UsageError
 
@@ -102,8 +102,7 @@ class Engine:
         return Context(self)
 
     def plan(self, profile: int = 0) -> PlanInfo:
-        steps, launches, weight_bytes, activation_bytes, checked = self._core.plan(profile)
-        return PlanInfo(tuple(StepInfo(*step) for step in steps), launches, weight_bytes, activation_bytes, checked)
+        return plan_of(self._core.plan(profile))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replaces the file in one step: a failure leaves an existing one untouched."""

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ._sizes import Profile, SizeRange
+
+if TYPE_CHECKING:
+    from ._core import PlainPlan
 
 
 @dataclass(frozen=True)
@@ -62,3 +66,8 @@ class PlanInfo:
     """Held by each context."""
     checked: bool
     """False if it was built for a described target."""
+
+
+def plan_of(plain: PlainPlan) -> PlanInfo:
+    steps, launches, weight_bytes, activation_bytes, checked = plain
+    return PlanInfo(tuple(StepInfo(*step) for step in steps), launches, weight_bytes, activation_bytes, checked)

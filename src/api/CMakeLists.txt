@@ -1,6 +1,7 @@
 include(GNUInstallDirs)
 
 eaves_component(api USES eaves_explain eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cpu eaves_cuda)
+set_source_files_properties(extract.cpp inspect.cpp subject.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 # libeaves.so takes whole the components that define public names, and from the others what those need.
 add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_explain> $<TARGET_OBJECTS:eaves_base>)

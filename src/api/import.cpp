@@ -134,4 +134,10 @@ ImportedModel import_model(Model model, const BuildOptions& options, const Repor
   return {std::make_shared<const Network>(std::move(network)), std::move(profiles)};
 }
 
+void fix_sizes(Model& model, const Profile& profile) {
+  adopt_ranks(model.graph.inputs, {&profile, 1});
+  const Ranges ranges = resolve(profile, model.graph.inputs);
+  fix_sizes(model.graph.inputs, {&ranges, 1}, kAnySize);
+}
+
 }  // namespace eaves::api

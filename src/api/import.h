@@ -18,4 +18,7 @@ struct ImportedModel {
 ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter,
                            const std::map<std::string, SharedBytes>& files = {});
 
+/// Writes the sizes that have one value in `profile` into the declarations of the inputs.
+void fix_sizes(Model& model, const Profile& profile);
+
 }  // namespace eaves::api

@@ -1,4 +1,4 @@
-// eaves::load and eaves::inspect.
+// eaves::load and eaves::peek.
 #include "api/describe.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
@@ -85,7 +85,7 @@ Engine load(std::vector<std::byte> bytes, const LoadOptions& options) {
   return api::guarded(options.threads, [&] { return api::load_engine(api::Source(std::move(bytes)), options); });
 }
 
-FileInfo inspect(const std::string& path, const BuildOptions& options) {
+FileInfo peek(const std::string& path, const BuildOptions& options) {
   return api::guarded(0, [&]() -> FileInfo {
     const api::Source source(path);
     if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model(options))};

@@ -121,6 +121,10 @@ Model Source::read_model(const BuildOptions& options, std::map<std::string, Shar
   });
 }
 
+std::vector<model::Signature> Source::signatures() const {
+  return naming_the_file([&] { return tensorflow::signatures_of(content_.bytes); });
+}
+
 EngineContents Source::read_engine() const {
   return naming_the_file([&] {
     require(is_engine(), "the file is a model, not an engine; build it first");

@@ -23,6 +23,8 @@ class Source {
   /// `files` receives those that an ONNX model consists of.
   Model read_model(const BuildOptions& options, std::map<std::string, SharedBytes>* files = nullptr) const;
   EngineContents read_engine() const;
+  /// All of a SavedModel's; none for any other file.
+  std::vector<model::Signature> signatures() const;
 
  private:
   void recognise() const;

@@ -15,5 +15,5 @@ target_link_libraries(eaves_cli PRIVATE
 target_precompile_headers(eaves_cli REUSE_FROM eaves_headers)
 eaves_cold(eaves_cli)
 
-# These two hold the large header libraries, and nothing in them is hot.
-set_source_files_properties(arguments.cpp bench_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# These hold the large header libraries, and nothing in them is hot.
+set_source_files_properties(arguments.cpp bench_json.cpp tool_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

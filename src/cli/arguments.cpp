@@ -46,6 +46,11 @@ class Parser {
     declare_run(add_command(Command::Run, "run", "Run a model or an engine on arrays or pictures"));
     declare_bench(add_command(Command::Bench, "bench", "Time a model or an engine"));
     declare_explain(add_command(Command::Explain, "explain", "Say why a model or an engine takes the time it takes"));
+    declare_compare(add_command(Command::Compare, "compare", "Check an engine, and find the node where it goes wrong"));
+    declare_inspect(add_command(Command::Inspect, "inspect", "Say what a model or an engine holds, without building"));
+    declare_extract(
+        add_command(Command::Extract, "extract", "Cut a model at named tensors, and write the part as ONNX"));
+    declare_writing(add_command(Command::Convert, "convert", "Write a model of any format as standard ONNX"));
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
@@ -56,17 +61,22 @@ class Parser {
       return std::nullopt;
     } catch (const CLI::ParseError& error) {
       if (app_.get_subcommands().empty())
-        fail(ErrorKind::Usage, "'{}' is not a command; choose build, run, bench or explain, or see 'eaves --help'",
-             argv[1]);
+        fail(ErrorKind::Usage, "'{}' is not a command; choose {}, or see 'eaves --help'", argv[1], commands());
       fail(ErrorKind::Usage, "{}; see 'eaves {} --help'", error.what(), app_.get_subcommands()[0]->get_name());
     }
-    if (app_.get_subcommands().empty())
-      fail(ErrorKind::Usage, "name a command: build, run, bench or explain; see 'eaves --help'");
+    if (app_.get_subcommands().empty()) fail(ErrorKind::Usage, "name a command: {}; see 'eaves --help'", commands());
     interpret(*app_.get_subcommands()[0]);
     return arguments_;
   }
 
  private:
+  /// Such as "build, run or bench".
+  std::string commands() const {
+    std::string names =
+        join(app_.get_subcommands({}), ", ", [](const CLI::App* command) { return command->get_name(); });
+    return names.replace(names.rfind(','), 1, " or");
+  }
+
   CLI::App& add_command(Command which, const char* name, const char* summary) {
     CLI::App& command = *app_.add_subcommand(name, summary);
     command.callback([this, which] { arguments_.command = which; });
@@ -89,6 +99,12 @@ class Parser {
     return command.add_option(names, value, help)->type_name("N")->check(CLI::Range(least, most).description(""));
   }
 
+  void declare_signature(CLI::App& command) {
+    BuildOptions& build = arguments_.build;
+    add(command, "--signature", build.signature, "NAME", "A SavedModel's signature (default: serving_default)");
+    add(command, "--tag", build.tags, "TAG", "A tag of the SavedModel's graph (default: serve)");
+  }
+
   void declare_shared(CLI::App& command) {
     BuildOptions& build = arguments_.build;
     command.option_defaults()->group(kMachine);
@@ -104,8 +120,7 @@ class Parser {
     command.option_defaults()->group(kBuilding);
     add(command, "--precision", precision_, "PRECISION", "auto (the model's types, with TF32), fp32, tf32 or fp16");
     add(command, "--output", build.outputs, "TENSOR", "Return this tensor instead of the model's outputs");
-    add(command, "--signature", build.signature, "NAME", "A SavedModel's signature (default: serving_default)");
-    add(command, "--tag", build.tags, "TAG", "A tag of the SavedModel's graph (default: serve)");
+    declare_signature(command);
     add(command, "--effort", build.effort, 0, 3, "How long to tune, from 0 to 3 (default: 2)");
     add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
   }
@@ -169,6 +184,45 @@ class Parser {
       return i;
     }
     return argc;
+  }
+
+  void declare_compare(CLI::App& command) {
+    ToolArguments& tools = arguments_.tools;
+    add(command, "--against", tools.against, "OUTPUTS.npz", "Compare with these tensors instead of the reference");
+    command.add_option("--tolerance", tools.tolerance, "The largest error that passes (default: by precision)")
+        ->type_name("ERROR");
+    command.add_flag("--all", tools.all, "List every named tensor, not only the outputs");
+    command.add_flag("--json", arguments_.json, "Print one JSON object");
+    declare_requests(command);
+  }
+
+  /// The flags of the commands that read a model and build nothing.
+  void declare_reading(CLI::App& command) {
+    add(command, "--shape", shapes_, "NAME=SHAPE", "Fix an input's shape, as 1x3x224x224");
+    add(command, "--dim", dims_, "NAME=SIZE", "Fix a named dimension in every input");
+    declare_signature(command);
+  }
+
+  void declare_inspect(CLI::App& command) {
+    command.add_flag("--nodes", arguments_.tools.nodes, "List each node, with its tensors and their types");
+    command.add_flag("--json", arguments_.json, "Print one JSON object");
+    add(command, "--output", arguments_.build.outputs, "TENSOR", "Look only at what this tensor needs");
+    declare_reading(command);
+  }
+
+  void declare_writing(CLI::App& command) {
+    add(command, "-o", arguments_.destination, "FILE.onnx", "The file to write")->required();
+    command.add_flag("--external-data", arguments_.tools.external_data,
+                     "Put the weights in FILE.onnx.data (default: beyond 2 GiB)");
+    declare_reading(command);
+  }
+
+  void declare_extract(CLI::App& command) {
+    ToolArguments& tools = arguments_.tools;
+    add(command, "--from", tools.from, "TENSOR", "The part's inputs (default: the model's)")->allow_extra_args();
+    add(command, "--to", tools.to, "TENSOR", "The part's outputs (default: the model's)")->allow_extra_args();
+    add(command, "--dtype", tools.dtypes, "TENSOR=TYPE", "With --shape, the type of one that follows an unknown node");
+    declare_writing(command);
   }
 
   void interpret(const CLI::App& command) {

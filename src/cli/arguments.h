@@ -7,7 +7,7 @@
 
 namespace eaves::cli {
 
-enum class Command { Build, Run, Bench, Explain };
+enum class Command { Build, Run, Bench, Explain, Compare, Inspect, Extract, Convert };
 
 /// The flags of `explain` alone.
 struct ExplainArguments {
@@ -17,6 +17,16 @@ struct ExplainArguments {
   std::vector<std::string> versus;  ///< All the words after --versus.
   bool baseline = false;
   bool all = false;
+};
+
+/// The flags that only compare, inspect, extract and convert have.
+struct ToolArguments {
+  std::string against;
+  std::optional<double> tolerance;
+  bool all = false;
+  bool nodes = false;
+  std::vector<std::string> from, to, dtypes;
+  bool external_data = false;
 };
 
 /// A command line, parsed.
@@ -32,6 +42,7 @@ struct Arguments {
   int top = 0;  ///< 0 if no classes are to be printed.
   std::string labels;
   ExplainArguments explain;
+  ToolArguments tools;
   bool json = false;
   bool verbose = false;
 };

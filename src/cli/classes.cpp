@@ -66,7 +66,7 @@ std::vector<std::string> read_labels(const std::string& path) {
 }
 
 void print_best_classes(const Engine& engine, const NamedTensors& outputs, int count,
-                        const std::vector<std::string>& labels) {
+                        const std::vector<std::string>& lines) {
   std::vector<std::string> names;
   for (const TensorInfo& output : engine.outputs())
     if (class_count(outputs.at(output.name).shape()) > 1) names.push_back(output.name);
@@ -77,9 +77,12 @@ void print_best_classes(const Engine& engine, const NamedTensors& outputs, int c
 
   for (const std::string& name : names) {
     const size_t classes = class_count(outputs.at(name).shape());
+    // A blank line is a class without a name only if the count says so.
+    std::vector<std::string> labels = lines;
+    if (labels.size() != classes) std::erase(labels, "");
     require(labels.empty() || labels.size() == classes,
             "--labels has {} lines, but output '{}' has {} classes; give one line for each, in the network's order",
-            labels.size(), name, classes);
+            lines.size(), name, classes);
     const std::vector<double> scores = reals_of(outputs.at(name));
     for (size_t first = 0; first < scores.size(); first += classes) {
       if (names.size() > 1 || scores.size() > classes) print("{}, sample {}", name, first / classes);

@@ -6,6 +6,9 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "base/names.h"
+#include "cli/words.h"
+
 namespace eaves::cli {
 namespace {
 
@@ -41,11 +44,17 @@ bool is_terminal() {
   return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
+/// In characters of UTF-8.
+size_t width_of(std::string_view cell) {
+  return std::ranges::count_if(cell, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
 }  // namespace
 
 void write_line(std::FILE* stream, std::string_view line) {
   progress_bar.clear();
-  std::fwrite(line.data(), 1, line.size(), stream);
+  const std::string shown = join(split(line, '\n'), "\n", printable);
+  std::fwrite(shown.data(), 1, shown.size(), stream);
   std::fputc('\n', stream);
 }
 
@@ -65,16 +74,19 @@ void report_to_console(CommonOptions& options, bool verbose) {
   };
 }
 
-std::string format_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows) {
+std::string format_table(std::string_view alignment, std::vector<std::vector<std::string>> rows) {
   std::vector<size_t> widths(alignment.size());
-  for (const auto& row : rows)
-    for (size_t column = 0; column < row.size(); ++column)
-      widths[column] = std::max(widths[column], row[column].size());
+  for (auto& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column) {
+      row[column] = printable(row[column]);
+      widths[column] = std::max(widths[column], width_of(row[column]));
+    }
+  }
 
   return join(rows, "\n", [&](const std::vector<std::string>& row) {
     std::string line;
     for (size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths[column] - row[column].size(), ' ');
+      const std::string padding(widths[column] - width_of(row[column]), ' ');
       line += (alignment[column] == '>' ? padding + row[column] : row[column] + padding) + "  ";
     }
     return line.erase(line.find_last_not_of(' ') + 1);

@@ -8,7 +8,7 @@
 
 namespace eaves::cli {
 
-/// Writes a line, first clearing away the progress bar.
+/// Writes a line, first clearing away the progress bar. Control characters other than line feeds are spelt out.
 void write_line(std::FILE* stream, std::string_view line);
 
 template <class... Args>
@@ -22,6 +22,6 @@ void log_message(LogLevel level, std::string_view message);
 void report_to_console(CommonOptions& options, bool verbose);
 
 /// Rows of cells in aligned columns. `alignment` has '<' or '>' for each column.
-std::string format_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
+std::string format_table(std::string_view alignment, std::vector<std::vector<std::string>> rows);
 
 }  // namespace eaves::cli

@@ -1,7 +1,9 @@
 #include "cli/inputs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
+#include <set>
 
 #include "base/elements.h"
 #include "base/fail.h"
@@ -39,6 +41,38 @@ InputFile parse_input(const std::string& word, const std::vector<TensorInfo>& in
   std::error_code ignored;
   if (equals == std::string::npos || std::filesystem::exists(word, ignored)) return {std::nullopt, word};
   return {input_named(inputs, word.substr(0, equals), "-i"), word.substr(equals + 1)};
+}
+
+/// NumPy makes float64 unless it is told otherwise.
+Tensor narrowed(const Tensor& given, const TensorInfo& input, const std::string& path) {
+  if (given.dtype() != DType::Float64 || input.dtype != DType::Float32) return given;
+  const std::vector<double> values = reals_of(given);
+  for (const double value : values)
+    require(!std::isfinite(value) || std::isfinite(round_to(input.dtype, value)),
+            "input '{}' is float32, which cannot hold the {:g} in '{}'; check the data", input.name, value, path);
+  log_message(LogLevel::Notice,
+              text("'{}' holds float64, which is rounded to the float32 of input '{}'", path, input.name));
+  return tensor_of_reals(input.dtype, given.shape(), values);
+}
+
+/// An array that lacks one axis is a single sample, if the first axis is the only one that it can lack.
+Tensor with_batch_axis(const Tensor& given, const TensorInfo& input, const std::string& path) {
+  if (!input.has_rank || given.shape().size() + 1 != input.shape.size()) return given;
+  std::set<Dims> fitting;
+  for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+    Dims shape = given.shape();
+    shape.insert(shape.begin() + static_cast<ptrdiff_t>(axis), 1);
+    if (std::ranges::equal(input.shape, shape, holds)) {
+      fitting.insert(shape);
+    } else if (axis == 0) {
+      return given;
+    }
+  }
+  require(fitting.size() == 1, "'{}' has the shape {}, which for input '{}' could mean {}; add the missing axis", path,
+          to_string(given.shape()), input.name,
+          join(fitting, " or ", [](const Dims& shape) { return to_string(shape); }));
+  log_message(LogLevel::Notice, text("'{}' has no batch axis, so it is one sample of input '{}'", path, input.name));
+  return given.reshaped(*fitting.begin());
 }
 
 class InputReader {
@@ -87,8 +121,7 @@ class InputReader {
   }
 
   void add(const TensorInfo& input, Tensor tensor, const std::string& path) {
-    if (tensor.dtype() == kOpaqueByte && is_opaque_byte(input.dtype))
-      tensor = Tensor::borrow(input.dtype, tensor.shape(), tensor.data()).clone();
+    tensor = with_batch_axis(narrowed(as_type_meant(tensor, input.dtype), input, path), input, path);
     require(tensor.dtype() == input.dtype, "input '{}' is {}, but '{}' holds {}; convert it with astype('{}')",
             input.name, to_string(input.dtype), path, to_string(tensor.dtype()), to_string(input.dtype));
     require(!input.has_rank || std::ranges::equal(input.shape, tensor.shape(), holds),

@@ -16,6 +16,10 @@ void execute(Arguments arguments) {
     case Command::Run: run_command(arguments); break;
     case Command::Bench: bench_command(arguments); break;
     case Command::Explain: explain_command(arguments); break;
+    case Command::Compare: compare_command(arguments); break;
+    case Command::Inspect: inspect_command(arguments); break;
+    case Command::Extract: extract_command(arguments); break;
+    case Command::Convert: convert_command(arguments); break;
   }
   if (std::fflush(stdout) != 0) fail(ErrorKind::Resource, "cannot write the results: {}", std::strerror(errno));
 }

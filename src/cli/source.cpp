@@ -22,7 +22,7 @@ FileInfo inspect_source(const Arguments& arguments) {
   std::error_code ignored;
   require(!std::filesystem::is_fifo(path, ignored),
           "cannot read '{}': it is a pipe; save the model or engine to a file, and name that", path);
-  return inspect(path, arguments.build);
+  return peek(path, arguments.build);
 }
 
 Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspect_source(arguments)) {

@@ -11,6 +11,10 @@
 
 namespace eaves::model {
 
+/// Parts of an ONNX file that mean nothing to eaves, such as documentation, kept as they were so that they can be
+/// written back.
+using Verbatim = std::string;
+
 /// The declared size of an axis: a number, a name, or neither.
 struct Dimension {
   std::optional<int64_t> size;
@@ -20,6 +24,7 @@ struct Dimension {
 /// Stands for data of a kind that eaves cannot hold. It is an error only when something needs it.
 struct Opaque {
   std::string kind;  ///< Such as "string tensor" or "sequence".
+  Verbatim message;  ///< Of an initializer or an attribute.
 };
 
 /// What a file says about a tensor, which may be no more than its name.
@@ -29,6 +34,7 @@ struct Declaration {
   std::optional<std::vector<Dimension>> shape;  ///< Nothing if even the rank is unknown.
   std::optional<DType> item_type;               ///< Of a sequence of tensors, whose `type` is Opaque.
   bool is_optional = false;
+  Verbatim unread;  ///< With the type, unless it is a plain tensor's.
 };
 
 struct Initializer {
@@ -39,6 +45,7 @@ struct Initializer {
 /// Inside a function: the value of the caller's attribute of this name.
 struct AttributeReference {
   std::string name;
+  int64_t type = 0;  ///< The format's code.
 };
 
 struct Graph;
@@ -56,6 +63,7 @@ struct Node {
   std::vector<std::string> inputs;   ///< An empty name is an optional input left out.
   std::vector<std::string> outputs;  ///< Likewise.
   Attributes attributes;
+  Verbatim unread;
 };
 
 /// A subgraph may read the tensors of the graphs around it.
@@ -66,6 +74,7 @@ struct Graph {
   std::vector<Declaration> outputs;
   std::vector<Declaration> intermediates;
   std::vector<Initializer> initializers;
+  Verbatim unread;
 };
 
 /// The version of each domain's operators.
@@ -79,6 +88,15 @@ struct Function {
   Graph body;
   Attributes defaults;
   Opsets opsets;
+  Verbatim unread;
+};
+
+/// One of the ways to call a SavedModel.
+struct Signature {
+  std::string name;
+  std::vector<std::string> tags;  ///< Of its graph.
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
 };
 
 }  // namespace eaves::model
@@ -93,6 +111,9 @@ struct Model {
   model::Graph graph;
   std::vector<model::Function> functions;
   std::map<std::string, std::string> metadata;
+  int64_t format_version = 0;
+  std::vector<std::string> data_files;  ///< Beside its own, those that hold its weights.
+  model::Verbatim unread;
 };
 
 }  // namespace eaves

@@ -6,6 +6,8 @@
 #include <unordered_set>
 
 #include "base/fail.h"
+#include "base/names.h"
+#include "model/wiring.h"
 
 namespace eaves::model {
 namespace {
@@ -77,14 +79,6 @@ Dependencies dependencies_of(const Graph& graph) {
        join(path, " needs ", [](const Node* step) { return describe(*step); }));
 }
 
-Declaration declaration_of(const Graph& graph, const std::string& name) {
-  for (const auto* declarations : {&graph.outputs, &graph.intermediates, &graph.inputs}) {
-    const auto found = std::ranges::find(*declarations, name, &Declaration::name);
-    if (found != declarations->end()) return *found;
-  }
-  return {.name = name};
-}
-
 }  // namespace
 
 std::string display_name(const Node& node) {
@@ -93,8 +87,16 @@ std::string display_name(const Node& node) {
   return named != node.outputs.end() ? *named : node.op;
 }
 
+std::string qualified_op(const Node& node) { return node.domain.empty() ? node.op : node.domain + "." + node.op; }
+
 std::string describe(const Node& node) {
-  return text("node '{}' ({}{}{})", display_name(node), node.domain, node.domain.empty() ? "" : ".", node.op);
+  return printable(text("node '{}' ({})", display_name(node), qualified_op(node)));
+}
+
+void refuse_unknown_tensor(std::string_view name, const std::vector<std::string>& tensors) {
+  fail(ErrorKind::BadInput,
+       "the model has no tensor '{}'; the nearest names are {}, and `eaves inspect --nodes` lists all", printable(name),
+       nearest_names(name, tensors));
 }
 
 std::vector<std::string> tensors_read(const Node& node) {
@@ -138,8 +140,9 @@ Graph prune(const Graph& graph, const std::vector<std::string>& outputs) {
   Names needed;
   for (const std::string& name : outputs) {
     if (!producers.contains(name)) {
-      fail(ErrorKind::BadInput, "the model has no tensor '{}'; name a node's result, or one of the model's outputs: {}",
-           name, join(graph.outputs, ", ", [](const Declaration& output) { return text("'{}'", output.name); }));
+      std::vector<std::string> tensors;
+      for (const auto& [tensor, producer] : producers) tensors.emplace_back(tensor);
+      refuse_unknown_tensor(name, tensors);
     }
     if (needed.insert(name).second) pruned.outputs.push_back(declaration_of(graph, name));
   }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "passes/pass_list.h"
+#include "passes/simplify.h"
 
 namespace eaves {
 namespace {
@@ -81,6 +82,15 @@ void optimize(Graph& graph, Rewrites rewrites) {
     if (!run_round(graph, kPasses, rewrites) && !run_round(graph, kLatePasses, rewrites) &&
         !run_round(graph, kLastPasses, rewrites))
       return;
+}
+
+void simplify(Graph& graph) {
+  std::vector<Pass> plain(kPasses.begin(), kPasses.end());
+  std::erase_if(plain, [](const Pass& pass) {
+    return pass.run == passes::hoist_activations || pass.run == passes::merge_thin_convolutions;
+  });
+  for (int round = 0; round < kMostRounds; ++round)
+    if (!run_round(graph, plain, Rewrites::All)) return;
 }
 
 }  // namespace eaves

@@ -11,6 +11,12 @@ namespace eaves::cli {
 inline constexpr DType kOpaqueByte = DType::Float8E5M2;
 inline bool is_opaque_byte(DType dtype) { return bit_width(dtype) < (is_float(dtype) ? 16 : 8); }
 
+/// The tensor as `meant`, if that is one of those types and it was read as one.
+inline Tensor as_type_meant(const Tensor& tensor, DType meant) {
+  if (tensor.dtype() != kOpaqueByte || !is_opaque_byte(meant)) return tensor;
+  return Tensor::borrow(meant, tensor.shape(), tensor.data()).clone();
+}
+
 bool is_npy(Bytes bytes);
 
 /// Takes either byte order and either order of axes. `path` is for messages.

@@ -1,5 +1,6 @@
 #include "formats/onnx/element_types.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.h"
@@ -41,6 +42,8 @@ constexpr auto kNames = std::to_array<std::string_view>({"undefined",
 }  // namespace
 
 std::optional<DType> element_type(int64_t code) { return parse_dtype(element_type_name(code)); }
+
+int64_t element_type_code(DType dtype) { return std::ranges::find(kNames, to_string(dtype)) - kNames.begin(); }
 
 std::string element_type_name(int64_t code) {
   return code >= 0 && code < std::ssize(kNames) ? std::string(kNames[code]) : text("element type {}", code);

@@ -34,6 +34,9 @@ struct Choice {
 /// for a model from memory. Refusals do not name the file.
 Model read(const SharedBytes& file, const std::string& folder, const Choice& choice);
 
+/// Those of all the graphs in a SavedModel. Any other file has none.
+std::vector<model::Signature> signatures_of(std::span<const std::byte> bytes);
+
 /// `outputs` names the tensors to compute, and inputs that they do not need are dropped. Empty means the model's own.
 Graph lower(const Model& model, const std::vector<std::string>& outputs);
 

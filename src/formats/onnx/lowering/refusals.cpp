@@ -24,7 +24,7 @@ Definition definition_of(const model::Node& node, const model::Opsets& opsets, c
   });
   if (function != model.functions.end()) return &*function;
 
-  const std::span<const Operator> versions = versions_of(node.domain.empty() ? node.op : node.domain + "." + node.op);
+  const std::span<const Operator> versions = versions_of(model::qualified_op(node));
   if (versions.empty()) return std::string(why_missing(node));
   const auto opset = opsets.find(node.domain);
   require(opset != opsets.end(), "{} needs an opset for {}, but the model imports none", model::describe(node),
@@ -36,7 +36,7 @@ Definition definition_of(const model::Node& node, const model::Opsets& opsets, c
 }
 
 void Refusals::add(const model::Node& node, std::string_view reason) {
-  if (refused_.insert(&node).second) lines_.push_back(text("{}: {}", model::describe(node), reason));
+  if (refused_.insert(&node).second) nodes_.emplace_back(node, reason);
 }
 
 void Refusals::survey(const model::Node& node, const model::Opsets& opsets) {
@@ -57,11 +57,7 @@ void Refusals::survey(const model::Node& node, const model::Opsets& opsets) {
 }
 
 void Refusals::raise() const {
-  if (lines_.empty()) return;
-  fail(ErrorKind::Unsupported,
-       "the model has {} that eaves does not support; rewrite {}, or choose outputs that do not need {}:\n  {}",
-       lines_.size() == 1 ? "a node" : text("{} nodes", lines_.size()), lines_.size() == 1 ? "it" : "them",
-       lines_.size() == 1 ? "it" : "them", join(lines_, "\n  "));
+  if (!nodes_.empty()) throw formats::UnsupportedNodes(nodes_);
 }
 
 }  // namespace eaves::onnx

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "formats/common/refusal.h"
 #include "formats/onnx/lowering/operator.h"
 #include "model/model.h"
 
@@ -30,7 +31,7 @@ class Refusals {
   const Model* model_;
   std::set<const model::Node*> refused_;
   std::set<const model::Graph*> surveyed_;
-  std::vector<std::string> lines_;
+  std::vector<formats::RefusedNode> nodes_;
 };
 
 }  // namespace eaves::onnx

@@ -42,6 +42,12 @@ SharedBytes ExternalData::find(const Reference& reference, uint64_t size) {
   return {whole.bytes.subspan(offset, size), whole.owner};
 }
 
+std::vector<std::string> ExternalData::paths() const {
+  std::vector<std::string> paths;
+  for (const auto& [location, bytes] : files_) paths.push_back(folder_ + "/" + location);
+  return paths;
+}
+
 const SharedBytes& ExternalData::file(const std::string& location) {
   if (const auto mapped = files_.find(location); mapped != files_.end()) return mapped->second;
   require(!folder_.empty(),

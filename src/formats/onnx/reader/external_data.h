@@ -25,6 +25,9 @@ class ExternalData {
   /// The `size` bytes of a tensor.
   SharedBytes find(const Reference& reference, uint64_t size);
 
+  /// Of the files that find() has opened.
+  std::vector<std::string> paths() const;
+
  private:
   const SharedBytes& file(const std::string& location);
 

@@ -96,12 +96,19 @@ void read_type(Message message, model::Declaration& declaration) {
 
 model::Declaration read_declaration(Message message) {
   enum : uint8_t { kName = 1, kType = 2 };
+  enum : uint8_t { kTensor = 1 };
   model::Declaration declaration;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(kName): declaration.name = message.get_string(); break;
-      case delimited(kType): read_type(message.get_message(), declaration); break;
-      default: message.skip();
+      case delimited(kType): {
+        const Message type = Message(message).get_message();
+        read_type(type, declaration);
+        const bool is_plain = std::holds_alternative<DType>(declaration.type) && Message(type).next(kTensor);
+        is_plain ? message.skip() : keep(message, declaration.unread);
+        break;
+      }
+      default: keep(message, declaration.unread);
     }
   }
   return declaration;
@@ -170,13 +177,15 @@ model::Graph GraphReader::read_graph(Message message) {
       case delimited(kInitializer):
         graph.initializers.push_back(read_tensor(message.get_message(), owner_, external_));
         break;
-      case delimited(kSparse):
-        graph.initializers.push_back({read_sparse_name(message.get_message()), model::Opaque{"sparse tensor"}});
+      case delimited(kSparse): {
+        const std::string sparse = message.get_string();
+        graph.initializers.push_back({read_sparse_name(Message(sparse)), model::Opaque{"sparse tensor", sparse}});
         break;
+      }
       case delimited(kInput): graph.inputs.push_back(read_declaration(message.get_message())); break;
       case delimited(kOutput): graph.outputs.push_back(read_declaration(message.get_message())); break;
       case delimited(kValueInfo): graph.intermediates.push_back(read_declaration(message.get_message())); break;
-      default: message.skip();
+      default: keep(message, graph.unread);
     }
   }
   drop_initialized_inputs(graph);
@@ -206,7 +215,7 @@ model::Function GraphReader::read_function(Message message) {
       case delimited(kDomain): function.domain = canonical_domain(message.get_string()); break;
       case delimited(kDefault): function.defaults.insert(read_attribute(message.get_message())); break;
       case delimited(kOverload): function.overload = message.get_string(); break;
-      default: message.skip();
+      default: keep(message, function.unread);
     }
   }
   return function;
@@ -224,7 +233,7 @@ model::Node GraphReader::read_node(Message message) {
       case delimited(kAttribute): node.attributes.insert(read_attribute(message.get_message())); break;
       case delimited(kDomain): node.domain = canonical_domain(message.get_string()); break;
       case delimited(kOverload): node.overload = message.get_string(); break;
-      default: message.skip();
+      default: keep(message, node.unread);
     }
   }
   return node;
@@ -244,6 +253,7 @@ std::pair<std::string, model::Attribute> GraphReader::read_attribute(Message mes
     kType = 20,
     kReference = 21,
   };
+  const protozero::data_view whole = message.data();
   std::string name;
   std::string reference;
   int64_t type = 0;
@@ -268,8 +278,10 @@ std::pair<std::string, model::Attribute> GraphReader::read_attribute(Message mes
       default: message.skip();
     }
   }
-  if (!reference.empty()) return {std::move(name), model::AttributeReference{reference}};
-  return {std::move(name), value ? std::move(*value) : empty_attribute(type)};
+  if (!reference.empty()) return {std::move(name), model::AttributeReference{reference, type}};
+  if (!value) value = empty_attribute(type);
+  if (auto* opaque = std::get_if<model::Opaque>(&*value)) opaque->message = whole.to_string();
+  return {std::move(name), std::move(*value)};
 }
 
 model::Attribute GraphReader::read_tensor_attribute(Message message) {

@@ -15,6 +15,8 @@ class GraphReader {
   model::Graph read_graph(Message message);
   model::Function read_function(Message message);
 
+  std::vector<std::string> data_files() const { return external_.paths(); }
+
  private:
   model::Node read_node(Message message);
   std::pair<std::string, model::Attribute> read_attribute(Message message);

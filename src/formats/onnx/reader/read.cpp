@@ -34,8 +34,12 @@ Model read_model(Message message, GraphReader& reader) {
   bool has_graph = false;
   while (message.next()) {
     switch (message.tag_and_type()) {
-      case delimited(kProducerName): model.producer = message.get_string(); break;
-      case delimited(kProducerVersion): producer_version = message.get_string(); break;
+      case varint(kIrVersion): model.format_version = message.get_int64(); break;
+      case delimited(kProducerName):
+      case delimited(kProducerVersion):
+        (message.tag() == kProducerName ? model.producer : producer_version) = Message(message).get_string();
+        keep(message, model.unread);
+        break;
       case delimited(kGraph):
         model.graph = reader.read_graph(message.get_message());
         has_graph = true;
@@ -43,13 +47,14 @@ Model read_model(Message message, GraphReader& reader) {
       case delimited(kOpset): model.opsets.insert(read_opset(message.get_message())); break;
       case delimited(kMetadata): model.metadata.insert(read_entry(message.get_message())); break;
       case delimited(kFunction): model.functions.push_back(reader.read_function(message.get_message())); break;
-      default: message.skip();
+      default: keep(message, model.unread);
     }
   }
   // A cut that falls between two fields leaves a well-formed message.
   require(has_graph && !model.opsets.empty(), "the ONNX model is truncated: it has no {}; copy or export it again",
           has_graph ? "opset" : "graph");
   if (!producer_version.empty()) model.producer += " " + producer_version;
+  model.data_files = reader.data_files();
   return model;
 }
 

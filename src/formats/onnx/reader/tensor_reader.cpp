@@ -125,7 +125,8 @@ Tensor unpacked(StoredTensor stored, DType dtype, const std::shared_ptr<const vo
 model::Initializer read_tensor(Message message, const std::shared_ptr<const void>& owner, ExternalData& external) {
   const StoredTensor stored = parse(message);
   const std::optional<DType> dtype = element_type(stored.type);
-  if (!dtype) return {stored.name, model::Opaque{element_type_name(stored.type) + " tensor"}};
+  if (!dtype)
+    return {stored.name, model::Opaque{element_type_name(stored.type) + " tensor", message.data().to_string()}};
   try {
     if (bit_width(*dtype) < 8) return {stored.name, unpacked(stored, *dtype, owner, external)};
     return {stored.name, elements_of(stored, *dtype, owner, external)};

@@ -1,6 +1,7 @@
 // Protobuf's wire format, as the reader's files share it.
 #pragma once
 
+#include <protozero/buffer_string.hpp>
 #include <string>
 #include <utility>
 
@@ -9,6 +10,15 @@
 namespace eaves::onnx {
 
 using namespace formats;
+
+/// Skips the current field, and appends it to `kept`.
+inline void keep(Message& message, std::string& kept) {
+  const uint32_t key = message.tag_and_type();
+  const char* start = message.data().data();
+  message.skip();
+  protozero::add_varint_to_buffer(&kept, key);
+  kept.append(start, message.data().data());
+}
 
 /// A StringStringEntryProto.
 inline std::pair<std::string, std::string> read_entry(Message message) {

@@ -1,4 +1,6 @@
 #include "formats/common/lowering.h"
+#include "formats/common/refusal.h"
+#include "formats/tensorflow/lowering/branch_marks.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "formats/tensorflow/lowering/scope.h"
 #include "formats/tensorflow/tensorflow.h"
@@ -31,20 +33,14 @@ std::vector<Output> outputs_of(const model::Graph& graph, const Body& body, std:
       outputs.push_back({given, alias->inputs[0]});
       continue;
     }
-    require(body.find(Reference(name).node) != nullptr,
-            "the model has no tensor '{}'; name a node's result, or one of the model's outputs: {}", given,
-            join(graph.outputs, ", ", [](const model::Declaration& output) { return text("'{}'", output.name); }));
+    if (body.find(Reference(name).node) == nullptr) {
+      std::vector<std::string> tensors;
+      for (const model::Node& node : graph.nodes) tensors.push_back(model::display_name(node));
+      model::refuse_unknown_tensor(given, tensors);
+    }
     outputs.push_back({name, name, are_own});
   }
   return outputs;
-}
-
-/// Whether a control input is all that ties a node, such as a constant, to a branch and its predicate.
-bool marks_branch(const Body& body, std::string_view control) {
-  const model::Node* pivot = body.find(Reference(control).node);
-  if (pivot == nullptr || pivot->op != "Identity" || pivot->inputs.empty()) return false;
-  const model::Node* gate = body.find(Reference(pivot->inputs[0]).node);
-  return gate != nullptr && plain_op(*gate) == "Switch";
 }
 
 /// The nodes that the outputs may need, with those of the functions that they call.
@@ -73,16 +69,12 @@ Nodes reachable(Library& library, const Body& main, const std::vector<Output>& o
 
 /// Lists them all at once. It waits for lowering to meet one, since a branch that is never taken may hold any.
 void refuse_unknown_operators(const Library& library, const Nodes& nodes) {
-  std::vector<std::string> lines;
+  std::vector<RefusedNode> unknown;
   for (const model::Node* node : nodes)
     if (!is_structural(*node) && find_operator(node->op) == nullptr && library.find(node->op) == nullptr)
-      lines.push_back(model::describe(*node) + ": unknown operator");
-  if (lines.empty()) return;
-  std::ranges::sort(lines);
-  fail(ErrorKind::Unsupported,
-       "the model has {} that eaves does not support; rewrite {}, or choose outputs that do not need {}:\n  {}",
-       lines.size() == 1 ? "a node" : text("{} nodes", lines.size()), lines.size() == 1 ? "it" : "them",
-       lines.size() == 1 ? "it" : "them", join(lines, "\n  "));
+      unknown.emplace_back(*node, "unknown operator");
+  std::ranges::sort(unknown, {}, &RefusedNode::name);
+  if (!unknown.empty()) throw UnsupportedNodes(std::move(unknown));
 }
 
 Value* add_input(Graph& graph, const model::Declaration& input) {

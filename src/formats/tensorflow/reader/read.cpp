@@ -103,6 +103,14 @@ std::string saved_model_file(const std::string& folder) {
        folder);
 }
 
+std::vector<model::Signature> signatures_of(std::span<const std::byte> bytes) {
+  const std::string_view content = as_text(bytes);
+  if (kind_of_binary(content) == Kind::SavedModel) return read_signatures(Fields(content));
+  if (message_in_text(content) != "SavedModel") return {};
+  const std::string binary = to_binary(content, "SavedModel");
+  return read_signatures(Fields(binary));
+}
+
 Model read(const SharedBytes& file, const std::string& folder, const Choice& choice) {
   const std::string_view bytes = as_text(file.bytes);
   const std::string_view message = message_in_text(bytes);

@@ -29,6 +29,7 @@ void declare_input(model::Graph& graph, model::Node& node, const std::string& na
 void declare_placeholders(model::Graph& graph);
 
 Model read_saved_model(const Fields& saved, const Owner& owner, const std::string& folder, const Choice& choice);
+std::vector<model::Signature> read_signatures(const Fields& saved);
 
 /// The tensors of a checkpoint, which is the files PREFIX.index and PREFIX.data-*.
 class Checkpoint {

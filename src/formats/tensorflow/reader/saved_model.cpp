@@ -13,6 +13,9 @@ using Tags = std::set<std::string_view>;
 using Nodes = std::unordered_map<std::string_view, model::Node*>;
 
 enum : uint8_t { kInfo = 1, kGraphDef = 2, kSignatures = 5 };  // Of a MetaGraphDef.
+enum : uint8_t { kMetaGraph = 2, kTags = 4 };                  // Of a SavedModel, and of a MetaGraphDef's info.
+enum : uint8_t { kInputs = 1, kOutputs = 2 };                  // Of a SignatureDef.
+enum : uint8_t { kTensor = 1, kType = 2, kShape = 3 };         // Of a TensorInfo.
 
 Nodes nodes_by_name(model::Graph& graph) {
   Nodes nodes;
@@ -21,7 +24,6 @@ Nodes nodes_by_name(model::Graph& graph) {
 }
 
 Fields choose_graph(const Fields& saved, const std::vector<std::string>& given) {
-  enum : uint8_t { kMetaGraph = 2, kTags = 4 };
   const std::vector<std::string_view> graphs = saved.all(kMetaGraph);
   require(!graphs.empty(), "the SavedModel holds no graph; export it again");
   if (given.empty() && graphs.size() == 1) return Fields(graphs[0]);
@@ -36,9 +38,26 @@ Fields choose_graph(const Fields& saved, const std::vector<std::string>& given) 
        join(choices, ", or "));
 }
 
-Fields choose_signature(const Fields& graph, std::string_view given) {
+/// Without TensorFlow's own, which restore and initialise.
+auto signatures_in(const Fields& graph) {
   auto signatures = graph.map(kSignatures);
   std::erase_if(signatures, [](const auto& entry) { return entry.first.starts_with("__saved_model_"); });
+  return signatures;
+}
+
+std::vector<model::Declaration> declared_ports(const Fields& signature, uint32_t side) {
+  model::Graph ports;
+  for (const auto& [name, bytes] : signature.map(side)) {
+    const Fields port(bytes);
+    model::Node unused;
+    declare_input(ports, unused, std::string(name), port.integer(kType),
+                  port.has(kShape) ? read_shape(port.message(kShape)) : std::nullopt);
+  }
+  return ports.inputs;
+}
+
+Fields choose_signature(const Fields& graph, std::string_view given) {
+  auto signatures = signatures_in(graph);
   require(!signatures.empty(),
           "the SavedModel has no signature; write it with model.export(), or give tf.saved_model.save() `signatures`");
   if (given.empty() && signatures.size() == 1) return Fields(signatures.begin()->second);
@@ -49,8 +68,6 @@ Fields choose_signature(const Fields& graph, std::string_view given) {
 }
 
 void declare_signature(model::Graph& graph, const Fields& signature) {
-  enum : uint8_t { kInputs = 1, kOutputs = 2 };
-  enum : uint8_t { kTensor = 1, kType = 2, kShape = 3 };
   const Nodes nodes = nodes_by_name(graph);
   for (const auto& [name, bytes] : signature.map(kInputs)) {
     const Fields input(bytes);
@@ -141,6 +158,19 @@ Model read_saved_model(const Fields& saved, const Owner& owner, const std::strin
   restore_variables(model, folder);
   declare_signature(model.graph, signature);
   return model;
+}
+
+std::vector<model::Signature> read_signatures(const Fields& saved) {
+  std::vector<model::Signature> found;
+  for (const std::string_view graph : saved.all(kMetaGraph)) {
+    const std::vector<std::string_view> tags = Fields(graph).message(kInfo).all(kTags);
+    for (const auto& [name, bytes] : signatures_in(Fields(graph)))
+      found.push_back({std::string(name),
+                       {tags.begin(), tags.end()},
+                       declared_ports(Fields(bytes), kInputs),
+                       declared_ports(Fields(bytes), kOutputs)});
+  }
+  return found;
 }
 
 }  // namespace eaves::tensorflow
