@@ -11,7 +11,7 @@ import pytest
 from conftest import load_arrays, run_onnxruntime
 from graph_defs import Graph
 from test_control_flow import cond, while_loop
-from test_exports import EXPORTS, SHARED, assert_close, assert_same_detections
+from test_exports import EXPORTS, SHARED, assert_close
 from test_files import W, X, saved_model
 
 needs_exports = pytest.mark.skipif(not EXPORTS.exists(), reason=f"{EXPORTS} is absent")
@@ -31,6 +31,13 @@ def refusal(eaves, model, *options):
 
 def normal(*shape):
     return RANDOM.standard_normal(shape, np.float32)
+
+
+def assert_same_detections(actual, path):
+    expected = load_arrays(path)
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        assert_close(actual[name], expected[name])
 
 
 def network(folder):
