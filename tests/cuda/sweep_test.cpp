@@ -178,19 +178,21 @@ TEST_P(PooledConvolutions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, PooledConvolutions, testing::Range(0, 4));
 
-/// These and the next are in FP16. The last has more tiles than a GPU has processors.
+/// These and the next are in FP16. Case 6 has more tiles than a GPU has processors, and case 7 the least weights.
 using Bottlenecks = Sweep;
 TEST_P(Bottlenecks, MatchTheReference) {
   if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
   const int64_t side = GetParam() == 6 ? 200 : between(3, 30);
-  Value* x = input({GetParam() == 6 ? 1 : any_batch(5), between(5, 70), side, side + 1});
-  x = relu(conv(x, one_of({between(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));
+  Value* x = input({GetParam() == 6 ? 1 : any_batch(5), GetParam() == 7 ? 12 : between(5, 70), side, side + 1});
+  x = relu(GetParam() == 7
+               ? conv(x, 8, square_window(1))
+               : conv(x, one_of({between(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));
   x = conv(x, GetParam() == 4 ? 3 : between(130, 300), square_window(1));
   x = relu_of_sum(x, input(x->shape()));
   if (GetParam() % 2 == 0) graph.add_output("stored", then_pooled(x));
   check(any_ending(conv(x, between(1, 130), square_window(1))), "wgmma chain");
 }
-INSTANTIATE_TEST_SUITE_P(Seeded, Bottlenecks, testing::Values(0, 1, 3, 4, 6));
+INSTANTIATE_TEST_SUITE_P(Seeded, Bottlenecks, testing::Values(0, 1, 3, 4, 6, 7));
 
 using SeparableBlocks = Sweep;
 TEST_P(SeparableBlocks, MatchTheReference) {

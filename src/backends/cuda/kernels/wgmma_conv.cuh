@@ -251,9 +251,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
   extern __shared__ __align__(1024) char memory[];
   const KernelScope scope(args);
 
-  const u32 inputs = shared_address(memory), weights = inputs + InputRing::kBytes,
-            ending = weights + WeightRing::kBytes;
-  const u32 barriers = ending + Ending::kBytes, weight_barriers = barriers + 8 * InputRing::kBarriers;
+  // Swizzled operands start at multiples of 1024 bytes. Only the ring of weights may be shorter, so it comes last.
+  static_assert(InputRing::kBytes % 1024 == 0 && Ending::kBytes % 1024 == 0);
+  const u32 inputs = shared_address(memory), ending = inputs + InputRing::kBytes, weights = ending + Ending::kBytes;
+  const u32 barriers = weights + WeightRing::kBytes, weight_barriers = barriers + 8 * InputRing::kBarriers;
   const SharedMemory shared{
       {inputs, barriers}, {weights, weight_barriers}, {ending, weight_barriers + 8 * WeightRing::kBarriers}};
   const Schedule schedule(args);
