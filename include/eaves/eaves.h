@@ -71,6 +71,19 @@ class EAVES_API DeviceBuffer {
   size_t size_;
 };
 
+/// A queue of work on an engine's device, for callers without one of their own. Copies share it.
+class EAVES_API DeviceStream {
+ public:
+  /// What Context::enqueue takes: a cudaStream_t, or null on a CPU.
+  void* handle() const { return stream_.get(); }
+
+ private:
+  friend class Engine;
+  explicit DeviceStream(std::shared_ptr<void> stream) : stream_(std::move(stream)) {}
+
+  std::shared_ptr<void> stream_;
+};
+
 /// The activations and launch state of one request at a time. It keeps its engine alive, and serves one thread at a
 /// time. Once it has met a profile, requests within that profile allocate no device memory and compile nothing, unless
 /// a size that depends on data leaves the ranges met so far. Its work must have ended before it is destroyed.
@@ -144,6 +157,7 @@ class EAVES_API Engine {
 
   Context create_context() const;
   DeviceBuffer allocate(size_t bytes) const;
+  DeviceStream create_stream() const;
 
   /// Replaces the file in one step: a failure leaves an existing one untouched.
   void save(const std::string& path) const;

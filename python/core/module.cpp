@@ -41,7 +41,7 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
                     const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs, int effort,
                     const std::string& tactics_from, const std::string& target,
                     const std::map<std::string, std::string>& metadata, const std::string& signature,
-                    const std::vector<std::string>& tags) {
+                    const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels) {
   BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
   options.signature = signature;
   options.tags = tags;
@@ -49,6 +49,8 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
   options.tactics_from = tactics_from;
   options.target = target;
   options.metadata = metadata;
+  options.workspace = workspace.value_or(kDefaultWorkspace);
+  options.own_kernels = own_kernels;
   return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
 }
 
@@ -147,7 +149,7 @@ void define_engine(nb::module_& module) {
            [](const Engine& engine) {
              const BuildOptions& options = engine.options();
              return std::tuple(to_string(options.precision), each(options.profiles, plain_profile), options.outputs,
-                               options.effort, options.target);
+                               options.effort, options.target, options.workspace, options.own_kernels);
            })
       .def("plan", [](const Engine& engine, size_t profile) { return plain_plan(engine.plan(profile)); })
       .def("run",

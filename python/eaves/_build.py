@@ -56,6 +56,8 @@ def build(
     tags: Sequence[str] = (),
     effort: int = 2,
     tactics_from: Path | None = None,
+    workspace: int | None = None,
+    own_kernels: bool = False,
     target: str | None = None,
     metadata: Mapping[str, str] | None = None,
     cache: Path | None = None,
@@ -85,6 +87,8 @@ def build(
             dict(metadata or {}),
             signature or "",
             [tags] if isinstance(tags, str) else tags,
+            workspace,
+            own_kernels,
         ),
         content if is_path else b"",
     )

@@ -66,8 +66,10 @@ class Engine:
         self.device_name = core.device_name()
         self.metadata = core.metadata()
         """The model's own, and what `build` added."""
-        precision, profiles, outputs, effort, target = core.options()
-        self.options = Options(precision, tuple(map(from_plain, profiles)), tuple(outputs), effort, target or None)
+        precision, profiles, outputs, effort, target, workspace, own_kernels = core.options()
+        self.options = Options(
+            precision, tuple(map(from_plain, profiles)), tuple(outputs), effort, target or None, workspace, own_kernels
+        )
 
     def __repr__(self) -> str:
         inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (self.inputs, self.outputs))

@@ -40,6 +40,8 @@ class Options:
     outputs: tuple[str, ...]
     effort: int
     target: str | None
+    workspace: int
+    own_kernels: bool
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,9 @@ Recipe recipe_of(const BuildOptions& options, const Machine& machine) {
           .precision = options.precision,
           .effort = options.effort,
           .outputs = options.outputs,
-          .metadata = options.metadata};
+          .metadata = options.metadata,
+          .workspace = options.workspace,
+          .own_kernels = options.own_kernels};
 }
 
 std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<const Ranges> profiles, Machine machine,
@@ -69,6 +71,8 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
     fail(ErrorKind::Usage, "an engine's outputs are settled; to choose others, build from its model");
   options.outputs = recipe.outputs;
   if (options.precision == Precision::Auto) options.precision = recipe.precision;
+  if (options.workspace == kDefaultWorkspace) options.workspace = recipe.workspace;
+  options.own_kernels |= recipe.own_kernels;
   options.metadata.insert(recipe.metadata.begin(), recipe.metadata.end());
   if (options.profiles.empty())
     for (const Ranges& ranges : recipe.profiles) options.profiles.push_back(profile_of(*engine.network, ranges));
@@ -105,6 +109,7 @@ Engine build_from(Origin&& origin, const BuildOptions& options, Purpose purpose 
   return guarded(options.threads, [&] {
     if (options.effort < 0 || options.effort > 3)
       fail(ErrorKind::Usage, "the effort is {}; give one from 0 to 3", options.effort);
+    if (options.workspace < 0) fail(ErrorKind::Usage, "the workspace is {} bytes; give 0 or more", options.workspace);
     const Reporter reporter(options.log);
     Source source(std::forward<Origin>(origin));
     return source.is_engine() ? build_engine(source, options, purpose, reporter)

@@ -89,6 +89,11 @@ DeviceBuffer Engine::allocate(size_t bytes) const {
   });
 }
 
+DeviceStream Engine::create_stream() const {
+  return api::guarded(options().threads,
+                      [&] { return DeviceStream(state_->store->machine().first_device()->create_stream()); });
+}
+
 void Engine::save(const std::string& path) const {
   api::guarded(options().threads, [&] { engine_file::save(state_->snapshot(), path); });
 }

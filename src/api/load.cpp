@@ -17,6 +17,8 @@ BuildOptions options_of(const EngineContents& engine, const LoadOptions& common)
   options.effort = engine.recipe.effort;
   options.target = engine.recipe.target;
   options.metadata = engine.recipe.metadata;
+  options.workspace = engine.recipe.workspace;
+  options.own_kernels = engine.recipe.own_kernels;
   for (const Ranges& ranges : engine.recipe.profiles) options.profiles.push_back(profile_of(*engine.network, ranges));
   return options;
 }

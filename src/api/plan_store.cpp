@@ -148,6 +148,8 @@ PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bi
                       .effort = contents_.recipe.effort,
                       .cache_folder = workshop_->cache_folder,
                       .tactics_from = precedent_for(profile, stage, sizes),
+                      .workspace_bytes = contents_.recipe.workspace,
+                      .use_libraries = !contents_.recipe.own_kernels,
                       .is_baseline = contents_.recipe.is_baseline};
   for (const auto& [name, range] : profile) options.symbols.push_back({name, range.min, range.opt, range.max});
   return options;

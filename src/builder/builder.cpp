@@ -62,6 +62,11 @@ Tuner::Method method_for(const PlanOptions& options) {
   return options.effort == 0 || options.tactics_from != nullptr ? Tuner::Method::Check : Tuner::Method::TimeAndCheck;
 }
 
+/// Nothing but a timing chooses a foreign tactic, now or in the plan that is being repeated.
+bool tries_libraries(const PlanOptions& options) {
+  return options.use_libraries && (options.effort > 0 || options.tactics_from != nullptr);
+}
+
 /// Plans a graph and its regions, which share kernels and timings.
 class Planner {
  public:
@@ -85,9 +90,11 @@ class Planner {
     assign_storage(draft);
 
     std::vector<Site> sites;
-    for (int device = 0; device < std::ssize(backends_); ++device) sites.push_back(site_of(draft, device));
+    for (int device = 0; device < std::ssize(backends_); ++device)
+      sites.push_back(site_of(draft, device, options_.workspace_bytes));
     std::vector<Option> options;
-    for (size_t device = 0; device < sites.size(); ++device) gather_options(*backends_[device], sites[device], options);
+    for (size_t device = 0; device < sites.size(); ++device)
+      gather_options(*backends_[device], sites[device], tries_libraries(options_), options);
     if (options_.is_baseline) std::erase_if(options, joins_source_nodes);
     if (options_.check_every_candidate) audit(laboratory_, options, options_.checked_tactic, reporter_);
     if (options_.tactics_from != nullptr) keep_choices_of(*options_.tactics_from, region, sites, options);

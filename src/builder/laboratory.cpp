@@ -36,6 +36,8 @@ void Laboratory::generate(std::span<Trial> trials) {
     Trial& trial = trials[index];
     try {
       trial.kernel = trial.candidate->generate();
+      if (trial.kernel.workspace_bytes > trial.option->site->workspace_bytes)
+        trial.failure = text("it needs a --workspace of {}", describe_bytes(trial.kernel.workspace_bytes));
     } catch (const Error& error) {
       trial.failure = error.what();
     }

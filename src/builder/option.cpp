@@ -9,9 +9,12 @@
 
 namespace eaves::builder {
 
-Site site_of(const Draft& draft, int device) {
-  Site site{
-      .graph = &draft.graph, .optimal_sizes = draft.optimal_sizes, .views = draft.views, .multiply = draft.multiply};
+Site site_of(const Draft& draft, int device, int64_t workspace_bytes) {
+  Site site{.graph = &draft.graph,
+            .optimal_sizes = draft.optimal_sizes,
+            .views = draft.views,
+            .multiply = draft.multiply,
+            .workspace_bytes = workspace_bytes};
   const std::vector<Node*> nodes = draft.graph.nodes();
   for (int place = 0; place < std::ssize(nodes); ++place) {
     const Node& node = *nodes[place];
@@ -21,11 +24,12 @@ Site site_of(const Draft& draft, int device) {
   return site;
 }
 
-void gather_options(const Backend& backend, const Site& site, std::vector<Option>& options) {
+void gather_options(const Backend& backend, const Site& site, bool with_foreign, std::vector<Option>& options) {
   std::set<std::pair<const Tactic*, std::vector<const Node*>>> seen;
   for (const Node* anchor : site.graph->nodes()) {
     if (!site.is_open(anchor)) continue;
     for (const std::unique_ptr<Tactic>& tactic : backend.tactics()) {
+      if (tactic->is_foreign() && !with_foreign) continue;
       for (Match& match : tactic->match(*anchor, site)) {
         if (!seen.emplace(tactic.get(), match.nodes).second) continue;
         std::vector<Candidate> candidates = tactic->candidates(match, site);

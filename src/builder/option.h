@@ -14,10 +14,10 @@ struct Option {
 };
 
 /// What the tactics of one device may know.
-Site site_of(const Draft& draft, int device);
+Site site_of(const Draft& draft, int device, int64_t workspace_bytes);
 
 /// All that a back end's tactics offer, appended to `options`. They refer to the site.
-void gather_options(const Backend& backend, const Site& site, std::vector<Option>& options);
+void gather_options(const Backend& backend, const Site& site, bool with_foreign, std::vector<Option>& options);
 
 /// Whether its candidates are to be checked, and timed.
 bool is_tuned(const Option& option);

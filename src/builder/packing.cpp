@@ -23,4 +23,6 @@ View view_of(int buffer, const Tensor& tensor) {
   return {.buffer = buffer, .dtype = tensor.dtype(), .shape = shape, .strides = row_major_strides(shape)};
 }
 
+View workspace_view(int buffer, int64_t bytes) { return View::of(buffer, DType::UInt8, {bytes}, Layout::row_major(1)); }
+
 }  // namespace eaves::builder

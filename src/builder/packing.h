@@ -22,4 +22,7 @@ class PackedConstants {
 /// The whole of a buffer that holds `tensor`.
 View view_of(int buffer, const Tensor& tensor);
 
+/// The whole of a buffer that is a kernel's workspace.
+View workspace_view(int buffer, int64_t bytes);
+
 }  // namespace eaves::builder

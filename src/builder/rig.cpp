@@ -1,4 +1,5 @@
-// A trial's buffers are the match's variable inputs, then its outputs, then the packed constants.
+// A trial's buffers are the match's variable inputs, then its outputs, then the packed constants, and last the
+// workspace.
 #include "builder/rig.h"
 
 #include <algorithm>
@@ -37,7 +38,10 @@ Rig::Rig(Workbench& bench, CodeStore& code, const Option& option, std::span<cons
       constants_(kernels) {
   int64_t bytes = 0;
   for (const Bindings& each : sizes) bytes = std::max(bytes, setups_.emplace_back(set_up(each)).bytes);
-  scratch_ = bench_.scratch(bytes);
+  int64_t workspace_bytes = 0;
+  for (const Kernel* kernel : kernels) workspace_bytes = std::max(workspace_bytes, kernel->workspace_bytes);
+  scratch_ = bench_.scratch(bytes + workspace_bytes);
+  workspace_ = {scratch_ + bytes, static_cast<size_t>(workspace_bytes)};
   upload_constants();
 }
 
@@ -105,6 +109,11 @@ Rig::Chain Rig::prepare(const Kernel& kernel, int length) const {
     }
   }
 
+  if (kernel.workspace_bytes > 0) {
+    const size_t buffer = inputs_.size() + step.outputs.size() + constant_addresses_.size();
+    step.outputs.push_back(workspace_view(static_cast<int>(buffer), kernel.workspace_bytes));
+  }
+
   chain.steps.assign(length, step);
   for (int link = 1; link < length; ++link) chain.steps[link].after = {link - 1};
   chain.executable = bench_.device().prepare(chain.steps, 0, length, chain.modules);
@@ -120,6 +129,8 @@ std::vector<std::byte*> Rig::fill(const Setup& setup) const {
     bench_.device().fill(buffers[inputs.size() + i] - kGuardBytes, kPoison, guarded_bytes(setup.outputs[i]),
                          bench_.stream());
   buffers.insert(buffers.end(), constant_addresses_.begin(), constant_addresses_.end());
+  if (!workspace_.empty()) bench_.device().fill(workspace_.data(), kPoison, std::ssize(workspace_), bench_.stream());
+  buffers.push_back(workspace_.data());
   return buffers;
 }
 

@@ -53,6 +53,7 @@ class Rig {
   std::vector<std::byte*> constant_addresses_;
   std::vector<Setup> setups_;
   std::byte* scratch_ = nullptr;
+  std::span<std::byte> workspace_;
 };
 
 }  // namespace eaves::builder

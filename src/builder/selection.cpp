@@ -14,6 +14,9 @@ namespace {
 
 constexpr double kRuledOut = std::numeric_limits<double>::infinity();
 
+/// A library must win by this much, since an engine that calls it loads more slowly, and only where it is installed.
+constexpr double kForeignHandicap = 1.05;
+
 struct Effort {
   int width;        ///< The candidates to time for each option.
   int budget;       ///< The kernels that a small network may use up in exploring. The first cover is never cut short.
@@ -53,9 +56,10 @@ class Selection {
     Cover best = first_cover();
     const int first_cost = kernels_spent_;
     const int budget = std::max(effort_.budget, first_cost + first_cost / 3);
-    for (int round = 0; round < rounds && explore(best, budget - kernels_spent_); ++round) {
-      const std::optional<Cover> cover = solve([&](int option) { return measured_us(option); });
-      if (cover && total_us(*cover) < total_us(best)) best = *cover;
+    for (int round = 0; round < rounds && explore(best, budget - kernels_spent_); ++round) improve(best);
+    if (try_foreign_options()) {
+      explore(best, budget);  // What a library cannot fuse needs kernels of its own.
+      improve(best);
     }
 
     std::vector<Winner> winners;
@@ -69,9 +73,15 @@ class Selection {
     std::optional<Winner> winner;
   };
 
-  double estimated_us(int option) const { return options_[option].candidates.front().estimated_us; }
+  bool awaits_timing(int option) const {
+    return options_[option].tactic->is_foreign() && tuner_.times(options_[option]);
+  }
+  double estimated_us(int option) const {
+    return awaits_timing(option) ? kRuledOut : options_[option].candidates.front().estimated_us;
+  }
   double measured_us(int option) const {
-    return entries_[option].winner ? entries_[option].winner->time_us : kRuledOut;
+    if (!entries_[option].winner) return kRuledOut;
+    return entries_[option].winner->time_us * (options_[option].tactic->is_foreign() ? kForeignHandicap : 1);
   }
 
   double total_us(const Cover& cover) const {
@@ -108,6 +118,20 @@ class Selection {
       try_options(untried(*cover), effort_.width);
       if (total_us(*cover) < kRuledOut) return *cover;
     }
+  }
+
+  void improve(Cover& best) {
+    const std::optional<Cover> cover = solve([&](int option) { return measured_us(option); });
+    if (cover && total_us(*cover) < total_us(best)) best = *cover;
+  }
+
+  /// Returns false if there are none.
+  bool try_foreign_options() {
+    std::vector<int> foreign;
+    for (int option = 0; option < std::ssize(options_); ++option)
+      if (awaits_timing(option)) foreign.push_back(option);
+    try_options(foreign, effort_.width);
+    return !foreign.empty();
   }
 
   /// Tries the options that might improve on `best`. Returns false if there are none, or no kernels to spare.

@@ -36,7 +36,7 @@ class Assembler {
       if (draft_.stepless.contains(node))
         pass_through(*node);
       else if (draft_.is_compute(*node))
-        append(compute_step(*ending_at.at(node), region), ending_at.at(node)->option->match);
+        append_compute(*ending_at.at(node), region);
       else
         append(runtime_step(*node, plan_regions), match_of(*node));
     }
@@ -99,6 +99,15 @@ class Assembler {
     }
     plan_.checked = plan_.checked && option.backend->device() != nullptr;
     return step;
+  }
+
+  void append_compute(const Winner& winner, std::string_view region) {
+    append(compute_step(winner, region), winner.option->match);
+    const int64_t bytes = winner.kernel.workspace_bytes;
+    if (bytes == 0) return;
+    Step& step = plan_.steps.back();
+    step.outputs.push_back(workspace_view(static_cast<int>(plan_.buffers.size()), bytes));
+    plan_.buffers.push_back({.device = step.device, .bytes = bytes});
   }
 
   Step runtime_step(const Node& node, const RegionPlanner& plan_regions) {

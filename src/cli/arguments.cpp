@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "cli/sizes.h"
+#include "cli/words.h"
 #include "eaves/eaves.h"
 
 namespace eaves::cli {
@@ -33,6 +34,16 @@ std::map<std::string, std::string> parse_metadata(const Words& pairs) {
     metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
   }
   return metadata;
+}
+
+/// A count of bytes, with K, M or G for powers of 1024.
+int64_t parse_bytes(std::string_view flag, std::string_view word) {
+  const size_t unit = word.empty() ? std::string_view::npos : std::string_view("KMGkmg").find(word.back());
+  const size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit % 3 + 1);
+  const auto count = parse_number<int64_t>(word.substr(0, word.size() - (shift > 0 ? 1 : 0)));
+  if (!count || *count < 0 || *count > std::numeric_limits<int64_t>::max() >> shift)
+    fail(ErrorKind::Usage, "{} {}: write a whole number of bytes, or one with K, M or G, such as 512M", flag, word);
+  return *count << shift;
 }
 
 /// Declares the commands and their flags, and gathers their values.
@@ -123,6 +134,8 @@ class Parser {
     declare_signature(command);
     add(command, "--effort", build.effort, 0, 3, "How long to tune, from 0 to 3 (default: 2)");
     add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
+    add(command, "--workspace", workspace_, "BYTES", "The most scratch memory for one step (default: 256M)");
+    command.add_flag("--own-kernels", build.own_kernels, "Leave out cuDNN and cuBLASLt");
   }
 
   /// The flags of the commands that run something.
@@ -230,6 +243,7 @@ class Parser {
       fail(ErrorKind::Usage, "'{0}' follows no option; if it is an input, write -i {0}", further_inputs_[0]);
     arguments_.inputs.insert(arguments_.inputs.end(), further_inputs_.begin(), further_inputs_.end());
     arguments_.build.precision = parse_precision(precision_);
+    if (!workspace_.empty()) arguments_.build.workspace = parse_bytes("--workspace", workspace_);
     arguments_.build.profiles = profiles_of(command);
     arguments_.build.metadata = parse_metadata(metadata_);
     for (const CLI::Option* flag : command.parse_order())
@@ -262,7 +276,7 @@ class Parser {
   CLI::App app_{"eaves builds a trained network into an engine, and runs it.", "eaves"};
   Arguments arguments_;
   Words further_inputs_, shapes_, dims_, metadata_;
-  std::string precision_ = "auto", resize_ = "stretch", replan_, mean_, deviation_;
+  std::string precision_ = "auto", resize_ = "stretch", replan_, workspace_, mean_, deviation_;
 };
 
 }  // namespace

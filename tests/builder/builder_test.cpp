@@ -122,6 +122,37 @@ TEST_F(Tuning, DropsCandidatesThatAreWrongOrDoNotCompile) {
   EXPECT_ERROR(build(g), Internal, "2 of 3 candidates failed");
 }
 
+TEST_F(Tuning, DropsACandidateThatDoesNotLaunch) {
+  fake->single = {{"stuck", 1, 1, Flaw::DoesNotLaunch}, {"right"}};
+  EXPECT_EQ(plan_for({g.relu(x)}).steps[0].candidate, "right");
+  EXPECT_THAT(messages, ElementsAre(HasSubstr("too many threads")));
+}
+
+TEST_F(Tuning, ASmallWorkspaceGivesASlowerPlan) {
+  fake->single = {{.name = "greedy", .estimated_us = 1, .actual_us = 1, .workspace_bytes = 1 << 20}, {"frugal"}};
+  const Plan roomy = plan_for({g.conv(g.conv(x, 8), 8)});
+  EXPECT_EQ(roomy.steps[1].candidate, "greedy");
+  EXPECT_LT(roomy.arena_bytes[0], 2 << 20) << "steps take turns in one workspace";
+  options.workspace_bytes = 0;
+  const Plan tight = plan_for({});
+  EXPECT_EQ(tight.steps[1].candidate, "frugal");
+  EXPECT_LT(tight.arena_bytes[0], 1 << 20);
+}
+
+TEST_F(Tuning, ChoosesALibraryOnlyByTheClockAndWhereAllowed) {
+  fake->foreign = {{.name = "library", .estimated_us = 1, .actual_us = 5}};
+  EXPECT_EQ(plan_for({g.relu(x)}).steps[0].tactic, "single");
+  options.use_libraries = true;
+  const Plan timed = plan_for({});
+  EXPECT_EQ(timed.steps[0].tactic, "foreign");
+  fake->foreign[0].actual_us = 9.9;
+  EXPECT_EQ(build(g).steps[0].tactic, "single");
+  options.effort = 0;
+  EXPECT_EQ(build(g).steps[0].tactic, "single");
+  options.tactics_from = &timed;
+  EXPECT_EQ(build(g).steps[0].tactic, "foreign");
+}
+
 TEST_F(Tuning, FallsBackFromAWrongFusionButNotFromNothing) {
   fake->fused[0].flaw = Flaw::WrongCorner;
   EXPECT_EQ(steps_of(plan_for({g.relu(g.conv(x, 8))})), "elementwise, conv, elementwise");

@@ -19,6 +19,8 @@ void copy_element(DType to_type, void* to, int64_t to_index, DType from_type, co
 }
 
 void run(const Step& step, const Frame& frame) {
+  if (step.outputs.size() > step.graph->outputs().size())
+    std::memset(frame.buffers[step.outputs.back().buffer], 0x7f, step.outputs.back().shape[0].value());
   std::vector<Tensor> inputs;
   for (const View& view : step.inputs) {
     const Footprint footprint = Footprint::of(view, frame.sizes);
@@ -43,6 +45,7 @@ struct FakeExecutable final : Executable {
 
   void enqueue(const Frame& frame, Stream /*stream*/) override {
     for (const Step& step : steps) {
+      if (step.parameters.get<int64_t>("launches") == 0) fail(ErrorKind::Internal, "too many threads");
       if (clock_us >= 0)
         clock_us +=
             step.parameters.get<double>("us") + (step.tactic.empty() ? 0 : step.parameters.get<double>("crowded_us"));
@@ -97,19 +100,22 @@ Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
                 .parameters = {{"us", fake.actual_us},
                                {"crowded_us", fake.crowded_us},
                                {"wrong", int64_t{fake.flaw == FakeKernel::Flaw::WrongCorner}},
-                               {"multiply", static_cast<int64_t>(multiply)}}};
+                               {"launches", int64_t{fake.flaw != FakeKernel::Flaw::DoesNotLaunch}},
+                               {"multiply", static_cast<int64_t>(multiply)}},
+                .workspace_bytes = fake.workspace_bytes};
   for (const Value* input : builder::variable_inputs(match)) kernel.inputs.emplace_back(input);
   return kernel;
 }
 
 class FakeTactic final : public Tactic {
  public:
-  FakeTactic(bool fuses, const std::vector<FakeKernel>& kernels) : fuses_(fuses), kernels_(kernels) {}
+  FakeTactic(std::string_view name, const std::vector<FakeKernel>& kernels) : name_(name), kernels_(kernels) {}
 
-  std::string_view name() const override { return fuses_ ? "fused" : "single"; }
+  std::string_view name() const override { return name_; }
+  bool is_foreign() const override { return name_ == "foreign"; }
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (!fuses_) return {Match::of({&anchor}, site)};
+    if (name_ != "fused") return {Match::of({&anchor}, site)};
     const std::vector<Node*>& users = anchor.output()->users;
     if (!anchor.has(Trait::Contraction) || users.size() != 1 || !users[0]->has(Trait::Elementwise) ||
         !site.is_open(users[0]))
@@ -126,15 +132,16 @@ class FakeTactic final : public Tactic {
   }
 
  private:
-  bool fuses_;
+  std::string_view name_;
   const std::vector<FakeKernel>& kernels_;
 };
 
 }  // namespace
 
 FakeBackend::FakeBackend() : device_(std::make_shared<FakeDevice>()) {
-  tactics_.push_back(std::make_unique<FakeTactic>(false, single));
-  tactics_.push_back(std::make_unique<FakeTactic>(true, fused));
+  tactics_.push_back(std::make_unique<FakeTactic>("single", single));
+  tactics_.push_back(std::make_unique<FakeTactic>("fused", fused));
+  tactics_.push_back(std::make_unique<FakeTactic>("foreign", foreign));
 }
 
 int FakeBackend::timings() const { return static_cast<const FakeDevice&>(*device_).timings; }

@@ -9,13 +9,14 @@
 namespace eaves {
 
 struct FakeKernel {
-  enum class Flaw { None, WrongCorner, DoesNotCompile };
+  enum class Flaw { None, WrongCorner, DoesNotCompile, DoesNotLaunch };
 
   std::string name;
   double estimated_us = 10;
   double actual_us = 10;
   Flaw flaw = Flaw::None;
   double crowded_us = 0;  ///< What it takes besides among the steps of a network.
+  int64_t workspace_bytes = 0;
 };
 
 class FakeBackend final : public Backend {
@@ -26,6 +27,8 @@ class FakeBackend final : public Backend {
   std::vector<FakeKernel> single{{"plain"}};
   /// The candidates for a contraction and an elementwise node behind it.
   std::vector<FakeKernel> fused{{"plain"}};
+  /// A library's candidates for any node alone.
+  std::vector<FakeKernel> foreign;
   std::vector<const Primitive*> refused;
 
   mutable std::atomic<int> compilations = 0;

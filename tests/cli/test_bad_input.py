@@ -138,6 +138,7 @@ def test_option_that_does_not_fit_the_model(eaves, options, words):
         ("bench model.onnx --precision fp12", "fp16"),
         ("bench model.onnx --device abacus", "reference"),
         ("bench model.onnx --effort 4", "0 to 3"),
+        ("bench model.onnx --workspace 1.5X", "such as 512M"),
         ("bench model.onnx --shape 1x4", "NAME=1x3x224x224"),
         ("bench model.onnx --shape x=1x-4", "NAME=1x3x224x224"),
         ("bench model.onnx --shape x=1x4,2x4", "MIN,OPT,MAX"),

@@ -79,7 +79,8 @@ Offset<schema::Recipe> write_recipe(FlatWriter& flat, const Recipe& recipe) {
   const auto profiles = flat.list(recipe.profiles, [&](const Ranges& ranges) {
     return schema::CreateProfile(flat, flat.list(ranges, write_range));
   });
-  return schema::CreateRecipe(flat, backend, target, precision, recipe.effort, outputs, metadata, profiles);
+  return schema::CreateRecipe(flat, backend, target, precision, recipe.effort, outputs, metadata, profiles,
+                              recipe.workspace, recipe.own_kernels);
 }
 
 Precision read_precision(std::string_view name) {
@@ -104,7 +105,9 @@ Recipe read_recipe(const schema::Recipe& stored) {
           .effort = stored.effort(),
           .outputs = read_strings(stored.outputs()),
           .metadata = read_metadata(stored.metadata()),
-          .profiles = read_list(stored.profiles(), read_profile)};
+          .profiles = read_list(stored.profiles(), read_profile),
+          .workspace = stored.workspace(),
+          .own_kernels = stored.own_kernels()};
 }
 
 /// The pieces are valid while `container` lives.
