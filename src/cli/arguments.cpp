@@ -167,6 +167,9 @@ class Parser {
   }
 
   void declare_bench(CLI::App& command) {
+    add(command, "--mixed", arguments_.mixed, 2, 100'000,
+        "Cycle through N requests, their sizes drawn from the ranges");
+    add(command, "--streams", arguments_.streams, 1, 256, "Send requests on N streams at once (default: 1)");
     command.add_flag("--json", arguments_.json, "Print one JSON object");
     declare_requests(command);
   }
@@ -247,7 +250,7 @@ class Parser {
     arguments_.build.profiles = profiles_of(command);
     arguments_.build.metadata = parse_metadata(metadata_);
     for (const CLI::Option* flag : command.parse_order())
-      if (flag->get_group() == kBuilding || flag->check_lname("profile"))
+      if (flag->get_group() == kBuilding || (flag->check_lname("profile") && arguments_.mixed == 0))
         arguments_.build_flags.push_back(flag->get_name());
     if (!replan_.empty())
       arguments_.replan = choose<Replan>(

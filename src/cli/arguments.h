@@ -43,6 +43,8 @@ struct Arguments {
   std::string labels;
   ExplainArguments explain;
   ToolArguments tools;
+  int mixed = 0;  ///< How many requests of random sizes to time; 0 for one of the chosen sizes.
+  int streams = 1;
   bool json = false;
   bool verbose = false;
 };

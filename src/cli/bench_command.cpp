@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cli/bench_mix.h"
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -28,7 +29,7 @@ std::vector<std::string> latency_row(const char* title, const Latencies& latenci
   std::vector<std::string> row = {title};
   for (const double time : {latencies.min, latencies.median, latencies.p90, latencies.p99, latencies.max})
     row.push_back(text("{:.1f}", time));
-  row.insert(row.end(), {text("{:.1f}", 1e6 / latencies.mean), text("{}", latencies.runs)});
+  row.insert(row.end(), {text("{:.1f}", latencies.requests_per_s), text("{}", latencies.runs)});
   return row;
 }
 
@@ -38,6 +39,10 @@ void print_report(const BenchReport& report) {
   for (const BenchReport::Input& input : report.inputs)
     facts.push_back({"input", text("{}: {} {}{}", input.name, to_string(input.dtype), to_string(input.shape),
                                    input.generated ? " (generated)" : "")});
+  if (!report.mixed.empty())
+    facts.push_back({"mixed", text("{} requests up to those sizes; {:.1f} us each, back to back, when first met",
+                                   report.mixed.size(), report.timings.first_pass_us)});
+  if (report.streams > 1) facts.push_back({"streams", text("{}", report.streams)});
   facts.push_back({"plan", describe(report.plan)});
   if (report.first_load_s)
     facts.push_back({"load", text("{:.3f} s at first{}", *report.first_load_s,
@@ -73,13 +78,18 @@ void bench_command(const Arguments& arguments) {
     report.build_s = open_seconds;
   }
 
-  const std::vector<std::string> generated = generate_missing(inputs, engine, source.chosen_sizes());
+  if (arguments.mixed > 0) report.mixed = draw_shapes(engine, arguments.build.profiles, inputs, arguments.mixed);
+  const std::vector<std::string> generated =
+      generate_missing(inputs, engine, arguments.mixed > 0 ? room_for(engine, report.mixed) : source.chosen_sizes());
+  std::vector<Dims> shapes;
   for (const TensorInfo& input : engine.inputs())
     report.inputs.push_back({.name = input.name,
                              .dtype = input.dtype,
-                             .shape = inputs.at(input.name).shape(),
+                             .shape = shapes.emplace_back(inputs.at(input.name).shape()),
                              .generated = std::ranges::count(generated, input.name) > 0});
-  report.timings = time_engine(engine, inputs);
+  report.streams = arguments.streams;
+  report.timings = time_engine(
+      engine, {arguments.mixed > 0 ? report.mixed : std::vector<std::vector<Dims>>{shapes}, inputs, arguments.streams});
   report.plan = engine.plan(profile_serving(engine, inputs));
 
   if (arguments.verbose) log_steps(report.plan);

@@ -17,7 +17,7 @@ Json json_of(const Latencies& latencies) {
           {"p90_us", rounded(latencies.p90)},
           {"p99_us", rounded(latencies.p99)},
           {"max_us", rounded(latencies.max)},
-          {"requests_per_s", rounded(1e6 / latencies.mean)}};
+          {"requests_per_s", rounded(latencies.requests_per_s)}};
 }
 
 }  // namespace
@@ -27,6 +27,7 @@ std::string to_json(const BenchReport& report) {
                {"device_name", report.device_name},
                {"precision", to_string(report.precision)},
                {"inputs", Json::array()},
+               {"streams", report.streams},
                {"median_us", rounded(report.timings.on_device.median)},
                {"back_to_back_us", rounded(report.timings.back_to_back_us)},
                {"back_to_back_rounds", report.timings.rounds},
@@ -37,6 +38,8 @@ std::string to_json(const BenchReport& report) {
                {"weight_bytes", report.plan.weight_bytes},
                {"activation_bytes", report.plan.activation_bytes},
                {"build_s", rounded(report.build_s)}};
+  if (!report.mixed.empty())
+    json["mixed"] = {{"first_pass_us", rounded(report.timings.first_pass_us)}, {"shapes", report.mixed}};
   if (report.first_load_s) json["first_load_s"] = rounded(*report.first_load_s);
   if (report.load_s) json["load_s"] = rounded(*report.load_s);
   for (const BenchReport::Input& input : report.inputs)

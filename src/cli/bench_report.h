@@ -11,13 +11,15 @@ struct BenchReport {
   struct Input {
     std::string name;
     DType dtype;
-    Dims shape;
+    Dims shape;  ///< The most along each axis, if requests differ.
     bool generated;
   };
 
   std::string device, device_name;
   Precision precision = Precision::Auto;
   std::vector<Input> inputs;
+  std::vector<std::vector<Dims>> mixed;  ///< As Traffic::shapes, or empty without --mixed.
+  int streams = 1;
   PlanInfo plan;
   Timings timings;
   double build_s = 0;                  ///< 0 if an engine was only loaded.

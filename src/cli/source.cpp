@@ -30,7 +30,7 @@ Source::Source(const Arguments& arguments) : arguments_(arguments), file_(inspec
   if (is_engine() && !arguments.build_flags.empty())
     fail(ErrorKind::Usage, "{} is for building, and '{}' is an engine already; drop the flag, or give the model",
          arguments.build_flags[0], arguments.source);
-  if (is_engine() && !is_one_size(chosen_sizes_))
+  if (is_engine() && arguments.mixed == 0 && !is_one_size(chosen_sizes_))
     fail(ErrorKind::Usage, "with an engine, --shape and --dim pick the one size to run; give that, not MIN,OPT,MAX");
   if (!is_engine() && arguments.replan)
     fail(ErrorKind::Usage, "--replan is for engines, and '{}' is a model; drop the flag", arguments.source);

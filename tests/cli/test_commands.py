@@ -141,6 +141,24 @@ def test_bench_of_an_engine_picks_the_size(eaves, options, batch):
     assert {"load_s", "first_load_s"} <= set(report)
 
 
+def test_bench_draws_mixed_sizes_from_the_ranges(eaves):
+    report = eaves.bench(SUM, "--dim", "N=1,2,8", "--mixed", "60", "--streams", "2")
+    requests = report["mixed"]["shapes"]
+    assert len(requests) == 60
+    assert all(a == b for a, b in requests)
+    assert {a[0] for a, _ in requests} == set(range(1, 9))
+    assert report["mixed"]["first_pass_us"] > 0
+    assert report["streams"] == 2
+    assert report["on_device"]["runs"] % 60 == 0
+
+
+def test_mixed_requests_take_turns_among_profiles(eaves):
+    engine = eaves.build(SUM, "--dim", "N=1,2,8")
+    report = eaves.bench(engine, "--mixed", "4", "--dim", "N=7", "--profile", "--dim", "N=3")
+    assert [a[0] for a, _ in report["mixed"]["shapes"]] == [7, 3, 7, 3]
+    assert "--dim N=1,8,32" in eaves.command("bench", engine, "--mixed", "4", "--dim", "N=7", status=2).stderr
+
+
 def test_bench_for_people(eaves):
     said = eaves.command("bench", RELU).stdout
     assert "x: float32 [1, 4] (generated)" in said
