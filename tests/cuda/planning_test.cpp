@@ -3,6 +3,8 @@
 
 #include "backends/cuda/cache_hints.h"
 #include "backends/cuda/kernel_files.h"
+#include "backends/cuda/launch.h"
+#include "backends/cuda/toolkit.h"
 #include "cuda/sketch.h"
 #include "eaves/error.h"
 #include "ops/movement.h"
@@ -79,7 +81,22 @@ TEST_F(Planning, TrueFloat32StaysOffTheTensorCores) {
 
 TEST_F(Planning, OlderGpusUseTheirOwnTensorCores) {
   Value* x = conv(ops::pool(graph, stem(32), square_window(3, 2), {}), 64, square_window(3));
-  EXPECT_THAT(tactics(x, Precision::Fp16, "sm_75"), ElementsAre("map", "mma product", "window", "mma product"));
+  EXPECT_THAT(tactics(x, Precision::Fp16, "sm_75"), ElementsAre("thin input", "window", "mma layer"));
+  EXPECT_LE(cuda::Launch::from(plan_.steps.back().parameters).shared_bytes, 64 << 10);
+}
+
+TEST_F(Planning, AmpereMultipliesInTf32) {
+  Value* x = conv(conv(stem(32), 64, square_window(3, 2)), 24, square_window(1));
+  EXPECT_THAT(tactics(x, Precision::Tf32, "rtx3090"), ElementsAre("thin input", "mma layer", "mma layer"));
+}
+
+TEST_F(Planning, AGpuPosesOnlyAsAnOlderOne) {
+  const cuda::Gpu posing = cuda::Gpu::described("h100").posing_as(cuda::Gpu::described("sm_75"));
+  EXPECT_EQ(posing.info().architecture, "sm_90 as sm_75");
+  EXPECT_EQ(posing.shared_bytes, 64 << 10);
+  EXPECT_FALSE(posing.has_wgmma() || posing.has_dependent_launch() || posing.has_async_copies());
+  EXPECT_NO_THROW(cuda::compile_kernel("static_assert(__CUDA_ARCH__ == 750, \"\");", posing));
+  EXPECT_THROW(cuda::Gpu::described("t4").posing_as(cuda::Gpu::described("a100")), Error);
 }
 
 TEST_F(Planning, MaskedAttentionIsOneKernelThroughItsReshapes) {

@@ -1,8 +1,9 @@
 // Every candidate of every tactic, against the reference at every element, with the bytes around the result poisoned.
-// With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU.
+// With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU; with EAVES_TEST_SAMPLE too, one a family.
 #include <gtest/gtest.h>
 
 #include "base/elements.h"
+#include "cuda/sampling_backend.h"
 #include "cuda/sketch.h"
 #include "ops/movement.h"
 #include "ops/ordering.h"
@@ -21,6 +22,7 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
       GTEST_SKIP() << *problem;
     else
       backend_ = cuda::backend_for(cuda::open_device());
+    if (std::getenv("EAVES_TEST_SAMPLE") != nullptr) backend_ = std::make_shared<SamplingBackend>(backend_);
     std::seed_seq seed{GetParam()};
     random.seed(seed);
   }

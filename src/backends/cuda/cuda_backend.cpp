@@ -15,11 +15,12 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(Gpu gpu, std::shared_ptr<Device> device)
-      : gpu_(std::move(gpu)), info_{"cuda", text("sm_{}", gpu_.architecture), gpu_.name}, device_(std::move(device)) {
+      : gpu_(std::move(gpu)), info_(gpu_.info()), device_(std::move(device)) {
     for (const auto make : {map_tactic,
                             reduce_tactic,
                             tiled_product_tactic,
                             mma_product_tactic,
+                            mma_layer_tactic,
                             normalize_tactic,
                             attention_tactic,
                             window_tactic,

@@ -18,18 +18,32 @@ Gpu query_gpu(CUdevice device) {
   std::array<char, 256> name{};
   check(driver().device_name(name.data(), name.size() - 1, device), "query the GPU");
   const double transfers_per_us = 2e-3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  int version = 0;
+  check(driver().version(&version), "query the driver");
   return {
       .name = name.data(),
       .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .shared_bytes = std::max(attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+                               attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)),
       .clock_mhz = 1e-3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
       .memory_bytes_per_us =
           std::max(1e4, transfers_per_us * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8),
       .cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
       .ordinal = device,
+      .driver_major = version / 1000,
   };
+}
+
+Gpu as_asked_for(const Gpu& gpu) {
+  const char* older = std::getenv("EAVES_CUDA_ARCH");
+  if (older == nullptr || *older == '\0') return gpu;
+  try {
+    return gpu.posing_as(Gpu::described(older));
+  } catch (const Error& error) {
+    fail(error.kind(), "EAVES_CUDA_ARCH: {}", error.what());
+  }
 }
 
 CUdeviceptr device_address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -40,7 +54,7 @@ CUresult free_host_memory(std::byte* memory) { return driver().free_host(memory)
 class CudaDevice final : public Device {
  public:
   CudaDevice(CUcontext context, CUdevice device)
-      : context_(context), gpu_(query_gpu(device)), info_{"cuda", text("sm_{}", gpu_.architecture), gpu_.name} {}
+      : context_(context), gpu_(as_asked_for(query_gpu(device))), info_(gpu_.info()) {}
 
   const Gpu& gpu() const { return gpu_; }
   const DeviceInfo& info() const override { return info_; }

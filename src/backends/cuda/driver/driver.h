@@ -11,6 +11,7 @@ namespace eaves::cuda {
 // (member, symbol). The symbols are the oldest that serve, so that old drivers do.
 #define EAVES_DRIVER_FUNCTIONS(X)                     \
   X(init, cuInit)                                     \
+  X(version, cuDriverGetVersion)                      \
   X(error_name, cuGetErrorName)                       \
   X(error_string, cuGetErrorString)                   \
   X(device_count, cuDeviceGetCount)                   \

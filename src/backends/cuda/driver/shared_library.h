@@ -2,7 +2,23 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+#include <span>
+#include <string>
+#include <vector>
+
 namespace eaves::cuda {
+
+/// Where to look for a library of the toolkit, in order: under CUDA_HOME, by the loader's own rules, and in the usual
+/// folder.
+inline std::vector<std::string> library_paths(std::span<const char* const> names) {
+  std::vector<std::string> folders = {"", "/usr/local/cuda/lib64/"};
+  if (const char* home = std::getenv("CUDA_HOME")) folders.insert(folders.begin(), std::string(home) + "/lib64/");
+  std::vector<std::string> paths;
+  for (const std::string& folder : folders)
+    for (const char* name : names) paths.push_back(folder + name);
+  return paths;
+}
 
 /// Sets `function` from a library that dlopen returned. Returns whether the library has it.
 template <class Function>

@@ -5,9 +5,10 @@
 // patch with four channels to a pixel. One tap is then a quarter of the product's depth, and a single shared-memory
 // load gives a thread its whole share of an operand row.
 //
-// Generated: the geometry, kTf32, read_input(), and EAVES_ENDING, the file that says where tiles lie and what becomes
+// Generated: the geometry, Element, read_input(), and EAVES_ENDING, the file that says where tiles lie and what becomes
 // of their sums.
 
+#include "mma.cuh"
 #include "sums.cuh"
 
 constexpr int kTaps = kFilterY * kFilterX, kSteps = ceil_div(kTaps, 4), kWarps = kThreads / 32;
@@ -23,7 +24,7 @@ DEVICE Quad pack_quad(const float* values) {
   Quad quad;
   EAVES_LANES(sizeof(Quad) / 4) {
     if (kTf32)
-      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(quad.words[lane]) : "f"(values[lane]));
+      quad.words[lane] = __float_as_uint(round_to_tf32(values[lane]));
     else
       quad.words[lane] = pack_halves(values[2 * lane], values[2 * lane + 1]);
   }
@@ -33,21 +34,11 @@ DEVICE Quad pack_quad(const float* values) {
 /// Adds the product of 16 pixels and 8 filters over four taps. The order within the depth is free, since both
 /// operands share it.
 DEVICE void multiply(float* sums, const Quad& upper, const Quad& lower, const Quad& filter) {
-#define EAVES_MMA(shape, type)                                                                      \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                                       \
-      ".f32 "                                                                                       \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                             \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                  \
-      : "r"(upper.words[i]), "r"(lower.words[i]), "r"(upper.words[i + 1]), "r"(lower.words[i + 1]), \
-        "r"(filter.words[i]), "r"(filter.words[i + 1]))
   EAVES_UNROLL
   for (int i = 0; i < sizeof(Quad) / 4; i += 2) {
-    if (kTf32)
-      EAVES_MMA("m16n8k8", "tf32");
-    else
-      EAVES_MMA("m16n8k16", "f16");
+    const Fragment pixels = {{upper.words[i], lower.words[i], upper.words[i + 1], lower.words[i + 1]}};
+    multiply(sums, pixels, {{filter.words[i], 0, filter.words[i + 1], 0}}, 0);
   }
-#undef EAVES_MMA
 }
 
 using Accumulators = Sums<kTileN, kRun>;
@@ -132,8 +123,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Ar
   constexpr int kTilesN = ceil_div(kChannels, kTileN), kWeightVectors = kWeightQuads * sizeof(Quad) / 16;
   const int tile_n = blockIdx.x % kTilesN;
   for (int i = threadIdx.x; i < kWeightVectors; i += kThreads)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(u32(__cvta_generic_to_shared(memory + i))),
-                 "l"(args.weights + 16 * (tile_n * kWeightVectors + i)));
+    copy_async(memory + i, args.weights + 16 * (tile_n * kWeightVectors + i));
+  commit_copies();
   wait_for_earlier_kernels();
 
   const Tiles places(args);
@@ -141,7 +132,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_thin_input(const Ar
             stride = gridDim.x / kTilesN;
   PatchShare share;
   if (blockIdx.x / kTilesN < tiles) share.read(args, places[blockIdx.x / kTilesN]);
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  wait_for_copies<0>();
   for (int tile = blockIdx.x / kTilesN; tile < tiles; tile += stride) {
     share.write(patch);
     __syncthreads();

@@ -12,6 +12,7 @@ std::unique_ptr<Tactic> reduce_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> tiled_product_tactic(const Gpu& gpu);
 
 std::unique_ptr<Tactic> mma_product_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> mma_layer_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> normalize_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> attention_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> window_tactic(const Gpu& gpu);

@@ -81,11 +81,9 @@ Kernel generate(const Problem& problem, const std::optional<Pooling>& pooling, c
   const int64_t tiles_n = ceil_div(layer.out_channels, tiling.tile_n);
   KernelWriter writer(problem.match, *problem.site);
   layer.declare_geometry(writer);
-  writer.constants({{"kTileY", tiling.tile_y},
-                    {"kTileX", tiling.tile_x},
-                    {"kTileN", tiling.tile_n},
-                    {"kRun", tiling.run},
-                    {"kTf32", problem.multiply == Multiply::Tf32}});
+  writer.constants(
+      {{"kTileY", tiling.tile_y}, {"kTileX", tiling.tile_x}, {"kTileN", tiling.tile_n}, {"kRun", tiling.run}});
+  writer.declare(problem.multiply == Multiply::Fp16 ? "using Element = Half;" : "using Element = float;");
   add_weights(
       writer, layer, DType::UInt8,
       text("quads of {} bytes, tiles of {}, runs of {}", operand_bytes(problem.multiply), tiling.tile_n, tiling.run),
@@ -216,9 +214,8 @@ class ThinInputPoolTactic final : public GpuTactic {
 }  // namespace
 
 bool has_thin_input(const Layer& layer, Multiply multiply, const Gpu& gpu) {
-  return gpu.architecture >= 80 && multiply != Multiply::Exact && layer.node->is(ops::kConv) &&
-         layer.input->rank() == 4 && layer.in_channels <= kQuad && layer.taps() <= kMostTaps &&
-         fits(kSmallest, layer, multiply, gpu);
+  return gpu.has_mma(multiply) && layer.node->is(ops::kConv) && layer.input->rank() == 4 &&
+         layer.in_channels <= kQuad && layer.taps() <= kMostTaps && fits(kSmallest, layer, multiply, gpu);
 }
 
 std::unique_ptr<Tactic> thin_input_tactic(const Gpu& gpu) { return std::make_unique<ThinInputTactic>(gpu); }
