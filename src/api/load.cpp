@@ -24,6 +24,9 @@ BuildOptions options_of(const EngineContents& engine, const LoadOptions& common)
 }
 
 std::string why_none_fits(const EngineContents& engine, const Machine& machine) {
+  for (const MachinePlans& plans : engine.cache)
+    if (const std::optional<std::string> library = machine.missing_library(plans))
+      return text("the engine's plan calls {}, which this machine lacks", *library);
   const std::string stored = engine.cache.empty()
                                  ? "its plans are from another release of eaves"
                                  : "it has plans for " + join(engine.cache, " and ", [](const MachinePlans& plans) {

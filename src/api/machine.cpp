@@ -78,10 +78,19 @@ Machine Machine::of(const std::shared_ptr<Backend>& backend) {
   return {backend->info().backend, backend->device(), backend};
 }
 
-bool Machine::fits(const MachinePlans& plans) const {
+bool Machine::fits(const MachinePlans& plans) const { return shares_code_with(plans) && !missing_library(plans); }
+
+bool Machine::shares_code_with(const MachinePlans& plans) const {
   return plans.machine().backend == info().backend && plans.machine().architecture == info().architecture &&
          (info().backend == "cpu" ||
           std::ranges::none_of(plans.entries, [](const PlanEntry& entry) { return needs_other_cpu(*entry.plan); }));
+}
+
+std::optional<std::string> Machine::missing_library(const MachinePlans& plans) const {
+  if (info().backend != "cuda" || !shares_code_with(plans)) return std::nullopt;
+  for (const PlanEntry& entry : plans.entries)
+    if (auto missing = cuda::missing_library(*entry.plan, first_.get())) return missing;
+  return std::nullopt;
 }
 
 bool Machine::supersedes(const MachinePlans& plans) const {

@@ -36,6 +36,8 @@ class Machine {
 
   /// Whether the plans run here.
   bool fits(const MachinePlans& plans) const;
+  /// What keeps plans for this kind of GPU from running here, if anything does.
+  std::optional<std::string> missing_library(const MachinePlans& plans) const;
   /// Whether new plans for this machine replace these: they are for the same device, or were only estimated for it.
   bool supersedes(const MachinePlans& plans) const;
   /// Of those that fit, the ones tuned on this very model of device, or else tuned at all. Null if none fit.
@@ -50,6 +52,8 @@ class Machine {
  private:
   Machine(std::string name, std::shared_ptr<Device> first, std::shared_ptr<Backend> backend)
       : name_(std::move(name)), first_(std::move(first)), backend_(std::move(backend)) {}
+
+  bool shares_code_with(const MachinePlans& plans) const;
 
   std::string name_;
   std::shared_ptr<Device> first_;

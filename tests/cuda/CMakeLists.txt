@@ -1,1 +1,1 @@
-eaves_test(cuda USES eaves_builder eaves_cuda)
+eaves_test(cuda USES eaves_builder eaves_cuda eaves_runtime)

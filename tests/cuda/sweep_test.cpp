@@ -2,6 +2,7 @@
 // With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU; with EAVES_TEST_SAMPLE too, one a family.
 #include <gtest/gtest.h>
 
+#include "backends/cuda/toolkit.h"
 #include "base/elements.h"
 #include "cuda/sampling_backend.h"
 #include "cuda/sketch.h"
@@ -68,11 +69,21 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
 
   int architecture() const { return std::stoi(backend_->info().architecture.substr(3)); }
 
-  void check(Value* result, const char* tactic = "") {
+  /// Whether the GPU has what the tactic needs: its library, or else tensor cores for this precision.
+  bool can_use(std::string_view tactic, Precision precision) const {
+    const std::shared_ptr<Device> device = backend_->device();
+    if (is_library(tactic)) return device != nullptr && cuda::library_of(*device, tactic) != nullptr;
+    const cuda::Gpu gpu = device != nullptr ? cuda::gpu_of(*device) : cuda::Gpu::described(backend_->info().architecture);
+    return gpu.has_mma(precision == Precision::Fp16 ? Multiply::Fp16 : Multiply::Tf32);
+  }
+  static bool is_library(std::string_view tactic) { return tactic == cuda::kCudnn || tactic == cuda::kCublasLt; }
+
+  void check(Value* result, std::string_view tactic = "") {
     constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
     SCOPED_TRACE(to_string(graph));
     const PlanOptions options{
-        .precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true, .checked_tactic = tactic};
+        .precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true, .checked_tactic = std::string(tactic), .use_libraries = is_library(tactic)};
+    if (!tactic.empty() && !can_use(tactic, options.precision)) GTEST_SKIP() << tactic << " cannot be used here";
     EXPECT_NO_THROW(plan(result, backend_, options));
   }
 
@@ -157,6 +168,36 @@ TEST_P(Products, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 7, 11, 15, 23));
+
+/// On Hopper, these run with EAVES_CUDA_ARCH=sm_80 or sm_75.
+using MmaLayers = Sweep;
+TEST_P(MmaLayers, MatchTheReference) {
+  if (has_wgmma()) GTEST_SKIP() << "Hopper has wgmma";
+  const auto ending = [&](Value* x) { return then_pooled(relu_of_sum(x, input(x->shape()))); };
+  switch (GetParam()) {
+    case 0: return check(ending(conv(input({2, 64, 97, 101}), 128, square_window(3))), "mma layer");
+    case 1: return check(relu(dense(input({any_batch(3), 19, 1003}), 70)), "mma layer");
+    case 2: return check(ending(conv(input({3, 21, 40, 41}), 48, square_window(1))), "mma layer");
+    default: {
+      const ops::Window window = any_window(5);
+      const int64_t groups = GetParam() % 4 == 3 ? 3 : 1;
+      Value* x = any_image(groups * between(5, 150 / groups), window);
+      return check(any_ending(conv(x, groups * between(5, 200 / groups), window, groups)), "mma layer");
+    }
+  }
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, MmaLayers, testing::Range(0, 10));
+
+using LibraryLayers = Sweep;
+TEST_P(LibraryLayers, MatchTheReference) {
+  const bool is_pointwise = GetParam() % 2 == 0;
+  const ops::Window window = is_pointwise ? square_window(1) : square_window(3, one_of({1, 2}));
+  Value* x = conv(input({2, 8 * between(1, 6), 13, 11}), 8 * between(1, 9), window);
+  const Shape& shape = x->shape();
+  if (GetParam() < 4) x = relu_of_sum(x, then_pooled(input({2, shape[1], shape[2], 2 * shape[3]})));
+  check(then_pooled(x), is_pointwise ? cuda::kCublasLt : cuda::kCudnn);
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, LibraryLayers, testing::Range(0, 6));
 
 using Siblings = Sweep;
 TEST_P(Siblings, MatchTheReference) {

@@ -19,6 +19,7 @@ std::vector<Prefetch> weights_of(std::span<const Step> steps) {
   std::vector<Prefetch> weights(steps.size());
   std::set<int> seen;
   for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].code < 0) continue;  // A library's.
     const int64_t slot = Launch::from(steps[i].parameters).weights;
     if (slot < 0 || !seen.insert(steps[i].inputs[slot].buffer).second) continue;
     const View& view = steps[i].inputs[slot];

@@ -39,6 +39,8 @@ class CudaBackend final : public Backend {
                             top_k_tactic,
                             suppress_overlaps_tactic})
       tactics_.push_back(make(gpu_));
+    if (device_ == nullptr) return;
+    for (const auto make : {cudnn_tactic, cublas_lt_tactic}) tactics_.push_back(make(gpu_, *device_));
   }
 
   const DeviceInfo& info() const override { return info_; }

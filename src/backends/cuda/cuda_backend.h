@@ -15,6 +15,10 @@ std::shared_ptr<Device> open_device(std::optional<int> ordinal = std::nullopt);
 /// Which GPU a device that open_device() returned is, as in "cuda:1".
 int ordinal_of(const Device& device);
 
+/// A library that the plan calls and that the device, which may be null, lacks in that version. Nothing if there is
+/// none.
+std::optional<std::string> missing_library(const Plan& plan, Device* device);
+
 /// Plans for a device that open_device() returned.
 std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device);
 

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "backends/cuda/gpu.h"
-#include "plan/device.h"
+#include "backends/cuda/library.h"
 
 namespace eaves::cuda {
 
 /// Of a device that open_device() returned.
 const Gpu& gpu_of(const Device& device);
+
+/// Null where it is not installed.
+std::shared_ptr<Library> library_of(Device& device, std::string_view name);
 
 /// NVRTC's version and our options for it.
 std::string describe_compiler(const Gpu& gpu);

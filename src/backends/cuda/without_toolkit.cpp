@@ -18,6 +18,7 @@ constexpr const char* kReason = "this eaves was built without CUDA's headers";
 std::optional<std::string> why_unavailable() { return kReason; }
 std::shared_ptr<Device> open_device(std::optional<int> /*ordinal*/) { refuse(); }
 const Gpu& gpu_of(const Device& /*device*/) { refuse(); }
+std::shared_ptr<Library> library_of(Device& /*device*/, std::string_view /*name*/) { refuse(); }
 std::string describe_compiler(const Gpu& /*gpu*/) { refuse(); }
 Tensor compile_kernel(const std::string& /*source*/, const Gpu& /*gpu*/) { refuse(); }
 

@@ -54,9 +54,10 @@ CUresult free_host_memory(std::byte* memory) { return driver().free_host(memory)
 class CudaDevice final : public Device {
  public:
   CudaDevice(CUcontext context, CUdevice device)
-      : context_(context), gpu_(as_asked_for(query_gpu(device))), info_(gpu_.info()) {}
+      : context_(context), gpu_(as_asked_for(query_gpu(device))), info_(gpu_.info()), libraries_(context) {}
 
   const Gpu& gpu() const { return gpu_; }
+  Libraries& libraries() { return libraries_; }
   const DeviceInfo& info() const override { return info_; }
   bool is_host() const override { return false; }
 
@@ -129,7 +130,8 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Executable> prepare(std::span<const Step> steps, size_t first, size_t count,
                                       std::span<const std::shared_ptr<const Module>> modules) override {
-    return make_graph_executable(context_, gpu_, steps.subspan(first, count), first, modules, take_status_word());
+    return make_graph_executable(context_, gpu_, steps.subspan(first, count), first, modules, take_status_word(),
+                                 libraries_);
   }
 
  private:
@@ -151,6 +153,7 @@ class CudaDevice final : public Device {
   CUcontext context_;
   Gpu gpu_;
   DeviceInfo info_;
+  Libraries libraries_;
   std::mutex status_mutex_;
   Memory status_page_;
   int64_t status_words_taken_ = 0;
@@ -179,6 +182,10 @@ std::shared_ptr<Device> open_device(std::optional<int> ordinal) {
   // The primary context is kept until the process ends, as CUDA's own runtime keeps it: a new one takes 0.3 s.
   if (context == nullptr || device != wanted) check(driver().retain_primary_context(&context, wanted), "open the GPU");
   return std::make_shared<CudaDevice>(context, wanted);
+}
+
+std::shared_ptr<Library> library_of(Device& device, std::string_view name) {
+  return dynamic_cast<CudaDevice&>(device).libraries().find(name);
 }
 
 const Gpu& gpu_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).gpu(); }

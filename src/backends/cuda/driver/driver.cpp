@@ -1,7 +1,6 @@
 #include "backends/cuda/driver/driver.h"
 
 #include "backends/cuda/cuda_backend.h"
-#include "backends/cuda/driver/shared_library.h"
 #include "base/fail.h"
 
 namespace eaves::cuda {
@@ -30,6 +29,7 @@ Driver load_driver() {
   need("cuGraphInstantiate", api.instantiate_graph);
   need("cuGraphAddKernelNode", api.add_kernel_node);
   need("cuGraphExecKernelNodeSetParams", api.update_kernel_node);
+  find_symbol(library, "cuGraphExecChildGraphNodeSetParams", api.update_child_graph);
   find_symbol(library, "cuGraphAddDependencies_v2", api.add_typed_edges);
   find_symbol(library, "cuTensorMapEncodeTiled", api.encode_tiled);
   find_symbol(library, "cuTensorMapEncodeIm2col", api.encode_im2col);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <string>
 
+#include "backends/cuda/driver/shared_library.h"
+
 namespace eaves::cuda {
 
 // (member, symbol). The symbols are the oldest that serve, so that old drivers do.
@@ -41,15 +43,16 @@ namespace eaves::cuda {
   X(module_function, cuModuleGetFunction)             \
   X(set_function_attribute, cuFuncSetAttribute)       \
   X(create_graph, cuGraphCreate)                      \
+  X(add_child_graph, cuGraphAddChildGraphNode)        \
+  X(begin_capture, cuStreamBeginCapture_v2)           \
+  X(end_capture, cuStreamEndCapture)                  \
   X(destroy_graph, cuGraphDestroy)                    \
   X(launch_graph, cuGraphLaunch)                      \
   X(destroy_graph_instance, cuGraphExecDestroy)
 
 /// Functions whose signature the header has since changed are declared here as the symbol has them.
 struct Driver {
-#define EAVES_DECLARE(member, symbol) decltype(&::symbol) member = nullptr;  // NOLINT(bugprone-macro-parentheses)
-  EAVES_DRIVER_FUNCTIONS(EAVES_DECLARE)
-#undef EAVES_DECLARE
+  EAVES_DRIVER_FUNCTIONS(EAVES_DECLARE_FUNCTION)
   CUresult (*elapsed_time)(float*, CUevent, CUevent) = nullptr;
   CUresult (*instantiate_graph)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t) = nullptr;
   /// These read only the first version of the structure, which the later one extends.
@@ -57,6 +60,8 @@ struct Driver {
                               const CUDA_KERNEL_NODE_PARAMS*) = nullptr;
   CUresult (*update_kernel_node)(CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*) = nullptr;
 
+  /// Null before CUDA 11.1.
+  decltype(&::cuGraphExecChildGraphNodeSetParams) update_child_graph = nullptr;
   /// Null before CUDA 12.3.
   CUresult (*add_typed_edges)(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
                               size_t) = nullptr;
@@ -86,9 +91,9 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-/// Owns one of the driver's handles, and releases it within its context.
-template <class Object>
-std::shared_ptr<Object> owned(Object* handle, CUresult (*release)(Object*), CUcontext context) {
+/// Owns a handle of the driver's or a library's, and releases it within its context.
+template <class Object, class Status>
+std::shared_ptr<Object> owned(Object* handle, Status (*release)(Object*), CUcontext context) {
   return {handle, [=](Object* object) {
             const ContextScope scope(context);
             release(object);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backends/cuda/driver/captured_call.h"
 #include "backends/cuda/driver/kernel_call.h"
 #include "backends/cuda/driver/stamps.h"
 #include "base/fail.h"
@@ -15,7 +16,8 @@ namespace {
 class GraphExecutable final : public Executable {
  public:
   GraphExecutable(CUcontext context, const Gpu& gpu, std::span<const Step> steps, size_t first,
-                  std::span<const std::shared_ptr<const Module>> modules, std::shared_ptr<uint32_t> status)
+                  std::span<const std::shared_ptr<const Module>> modules, std::shared_ptr<uint32_t> status,
+                  Libraries& libraries)
       : context_(context),
         overlaps_(gpu.has_dependent_launch() && driver().add_typed_edges != nullptr),
         steps_(steps),
@@ -23,9 +25,15 @@ class GraphExecutable final : public Executable {
         status_(std::move(status)) {
     const ContextScope scope(context_);
     calls_.reserve(steps.size());
-    for (const Step& step : steps) calls_.emplace_back(step, modules[step.code], status_.get());
+    for (const Step& step : steps) {
+      if (std::optional<LibraryCall> call = LibraryCall::from(step.parameters))
+        calls_.emplace_back(std::in_place_type<CapturedCall>, context, step, std::move(*call), libraries);
+      else
+        calls_.emplace_back(std::in_place_type<KernelCall>, step, modules[step.code], status_.get());
+    }
     const std::vector<CacheHints> hints = plan_cache_hints(steps, gpu);
-    for (size_t i = 0; i < steps.size(); ++i) calls_[i].set_hints(hints[i]);
+    for (size_t i = 0; i < steps.size(); ++i)
+      if (KernelCall* kernel = kernel_of(i)) kernel->set_hints(hints[i]);
   }
 
   void enqueue(const Frame& frame, Stream stream) override {
@@ -48,7 +56,8 @@ class GraphExecutable final : public Executable {
 
   void start_tracing() override {
     stamps_.emplace(context_, calls_.size());
-    for (size_t i = 0; i < calls_.size(); ++i) calls_[i].stamp_at(stamps_->address_of(i));
+    for (size_t i = 0; i < calls_.size(); ++i)
+      if (KernelCall* kernel = kernel_of(i)) kernel->stamp_at(stamps_->address_of(i));
   }
 
   std::vector<Span> spans(Stream stream) override { return stamps_.value().read(static_cast<CUstream>(stream)); }
@@ -56,42 +65,60 @@ class GraphExecutable final : public Executable {
  private:
   using Instance = std::shared_ptr<CUgraphExec_st>;
 
+  /// Null for a library's step.
+  KernelCall* kernel_of(size_t step) { return std::get_if<KernelCall>(&calls_[step]); }
+
   Instance instantiate(const Frame& frame) {
     CUgraph graph = nullptr;
     check(driver().create_graph(&graph, 0), "create a graph");
     graph_ = owned(graph, driver().destroy_graph, context_);
     nodes_.clear();
     for (size_t i = 0; i < calls_.size(); ++i) {
-      calls_[i].bind(frame);
-      add_node(calls_[i], steps_[i]);
+      std::visit([&](auto& call) { call.bind(frame); }, calls_[i]);
+      add_node(i);
     }
     CUgraphExec instance = nullptr;
     check(driver().instantiate_graph(&instance, graph, nullptr, nullptr, 0), "instantiate a graph");
     return owned(instance, driver().destroy_graph_instance, context_);
   }
 
-  void add_node(KernelCall& call, const Step& step) {
-    const ProfilerRange range(step);  // Profilers carry it over to each run of the node.
-    std::vector<CUgraphNode> parents;
-    for (const int earlier : step.after)
-      if (earlier >= first_) parents.push_back(nodes_[earlier - first_]);
-    const CUDA_KERNEL_NODE_PARAMS parameters = call.node_parameters();
-    CUgraphNode node = nullptr;
-    check(driver().add_kernel_node(&node, graph_.get(), parents.data(), overlaps_ ? 0 : parents.size(), &parameters),
+  void add_node(size_t step) {
+    const ProfilerRange range(steps_[step]);  // Profilers carry it over to each run of the node.
+    KernelCall* const kernel = kernel_of(step);
+    std::vector<CUgraphNode> awaited;
+    std::vector<CUgraphNode> overlapped;  // Only our own kernels know how to start early.
+    for (const int earlier : steps_[step].after) {
+      if (earlier < first_) continue;
+      const bool overlaps = overlaps_ && kernel != nullptr && kernel_of(earlier - first_) != nullptr;
+      (overlaps ? overlapped : awaited).push_back(nodes_[earlier - first_]);
+    }
+
+    CUgraphNode& node = nodes_.emplace_back();
+    if (kernel == nullptr)
+      return check(driver().add_child_graph(&node, graph_.get(), awaited.data(), awaited.size(),
+                                            std::get<CapturedCall>(calls_[step]).graph()),
+                   "add a library's call to a graph");
+    const CUDA_KERNEL_NODE_PARAMS parameters = kernel->node_parameters();
+    check(driver().add_kernel_node(&node, graph_.get(), awaited.data(), awaited.size(), &parameters),
           "add a kernel to a graph");
-    nodes_.push_back(node);
-    if (!overlaps_) return;
     const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    for (CUgraphNode parent : parents)
+    for (CUgraphNode parent : overlapped)
       check(driver().add_typed_edges(graph_.get(), &parent, &node, &early, 1), "order a graph's kernels");
   }
 
   Instance patched(Instance instance, const Frame& frame, bool resized) {
     for (size_t i = 0; i < calls_.size(); ++i) {
-      if (!(resized || calls_[i].has_moved(frame.buffers, buffers_)) || !calls_[i].bind(frame)) continue;
-      const CUDA_KERNEL_NODE_PARAMS parameters = calls_[i].node_parameters();
-      check(driver().update_kernel_node(instance.get(), nodes_[i], &parameters), "update a graph");
+      if (KernelCall* kernel = kernel_of(i)) {
+        if (!(resized || kernel->has_moved(frame.buffers, buffers_)) || !kernel->bind(frame)) continue;
+        const CUDA_KERNEL_NODE_PARAMS parameters = kernel->node_parameters();
+        check(driver().update_kernel_node(instance.get(), nodes_[i], &parameters), "update a graph");
+      } else if (auto& captured = std::get<CapturedCall>(calls_[i]); captured.bind(frame)) {
+        // For other addresses a library may launch other kernels, which no patch can express.
+        const auto update = driver().update_child_graph;
+        if (update == nullptr || update(instance.get(), nodes_[i], captured.graph()) != CUDA_SUCCESS)
+          return instantiate(frame);
+      }
     }
     return instance;
   }
@@ -101,7 +128,7 @@ class GraphExecutable final : public Executable {
   std::span<const Step> steps_;
   int first_;
   std::shared_ptr<uint32_t> status_;
-  std::vector<KernelCall> calls_;
+  std::vector<std::variant<KernelCall, CapturedCall>> calls_;
   std::optional<Stamps> stamps_;
 
   std::shared_ptr<CUgraph_st> graph_;
@@ -115,8 +142,8 @@ class GraphExecutable final : public Executable {
 
 std::unique_ptr<Executable> make_graph_executable(CUcontext context, const Gpu& gpu, std::span<const Step> steps,
                                                   size_t first, std::span<const std::shared_ptr<const Module>> modules,
-                                                  std::shared_ptr<uint32_t> status) {
-  return std::make_unique<GraphExecutable>(context, gpu, steps, first, modules, std::move(status));
+                                                  std::shared_ptr<uint32_t> status, Libraries& libraries) {
+  return std::make_unique<GraphExecutable>(context, gpu, steps, first, modules, std::move(status), libraries);
 }
 
 }  // namespace eaves::cuda

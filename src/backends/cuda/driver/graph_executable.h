@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/driver/driver.h"
+#include "backends/cuda/driver/libraries.h"
 #include "backends/cuda/gpu.h"
 #include "plan/device.h"
 
@@ -16,6 +16,6 @@ struct CudaModule final : Module {
 /// `status`, which is pinned host memory.
 std::unique_ptr<Executable> make_graph_executable(CUcontext context, const Gpu& gpu, std::span<const Step> steps,
                                                   size_t first, std::span<const std::shared_ptr<const Module>> modules,
-                                                  std::shared_ptr<uint32_t> status);
+                                                  std::shared_ptr<uint32_t> status, Libraries& libraries);
 
 }  // namespace eaves::cuda

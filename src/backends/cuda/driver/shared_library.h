@@ -20,6 +20,13 @@ inline std::vector<std::string> library_paths(std::span<const char* const> names
   return paths;
 }
 
+/// Null if there is none of these names. It stays loaded.
+inline void* open_first(std::span<const char* const> names) {
+  for (const std::string& path : library_paths(names))
+    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  return nullptr;
+}
+
 /// Sets `function` from a library that dlopen returned. Returns whether the library has it.
 template <class Function>
 bool find_symbol(void* library, const char* name, Function*& function) {
@@ -28,3 +35,8 @@ bool find_symbol(void* library, const char* name, Function*& function) {
 }
 
 }  // namespace eaves::cuda
+
+// For lists of (member, symbol). The second makes a chain of conditions, which fills in `api` from `library`.
+#define EAVES_DECLARE_FUNCTION(member, symbol) \
+  decltype(&::symbol) member = nullptr;  // NOLINT(bugprone-macro-parentheses)
+#define EAVES_FIND_FUNCTION(member, symbol) find_symbol(library, #symbol, api.member)&&

@@ -36,6 +36,10 @@ std::unique_ptr<Tactic> scatter_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> top_k_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> suppress_overlaps_tactic(const Gpu& gpu);
 
+// These call a library, where the device has it.
+std::unique_ptr<Tactic> cudnn_tactic(const Gpu& gpu, Device& device);
+std::unique_ptr<Tactic> cublas_lt_tactic(const Gpu& gpu, Device& device);
+
 /// Whether the thin-input kernel takes a layer, which then needs no particular layout.
 bool has_thin_input(const Layer& layer, Multiply multiply, const Gpu& gpu);
 

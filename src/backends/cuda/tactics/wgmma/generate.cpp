@@ -16,22 +16,6 @@ Expr pixel_offset(const Job& job, const Index& pixel) {
   return dot(index, job.site->view(layer.input).strides) * operand_bytes(job.multiply);
 }
 
-/// The bytes from each pixel of the input to the next, if they are evenly spaced throughout.
-std::optional<Expr> even_pitch(const Job& job) {
-  const Layer& layer = job.layer;
-  if (layer.rows() == 1) return round_up(layer.in_channels * operand_bytes(job.multiply), 16);
-  const View& view = job.site->view(layer.input);
-  const Dims order = layer.layout_for(*layer.input).order;
-  std::optional<Expr> pitch;
-  Expr pixels = 1;
-  for (auto axis = order.rbegin() + 1; axis != order.rend(); pixels = pixels * view.shape[*axis++]) {
-    if (view.shape[*axis] == 1) continue;
-    if (!pitch) pitch = view.strides[*axis];
-    if (view.strides[*axis] != *pitch * pixels) return std::nullopt;
-  }
-  return pitch.value() * operand_bytes(job.multiply);
-}
-
 /// How far the first and the last window's corners lie past the image's, which the copy engine keeps in a byte each.
 Dims first_corner(const Layer& layer) { return {-layer.x.pad_before.value(), -layer.y.pad_before.value()}; }
 Dims last_corner(const Layer& layer) {
@@ -43,7 +27,7 @@ TensorMap tensor_map(const Job& job, const Tiling& tiling, int64_t slot) {
   const int64_t chunk_channels = tiling.row_bytes / operand_bytes(job.multiply);
   const int64_t pixels = 64 * tiling.tile_subtiles();
   if (tiling.feed == Feed::Matrix)
-    return {slot, {layer.in_channels, layer.rows()}, {even_pitch(job).value()}, {chunk_channels, pixels}};
+    return {slot, {layer.in_channels, layer.rows()}, {even_pitch(job, *layer.input).value()}, {chunk_channels, pixels}};
 
   TensorMap map{slot, {layer.in_channels, layer.x.in, layer.y.in, layer.images}};
   // An axis of size 1 may have any stride in a view, but not here.
@@ -113,17 +97,14 @@ void declare_tiling(KernelWriter& writer, const Job& job, const Tiling& tiling) 
 
 std::vector<Feed> feeds_for(const Job& job) {
   const Layer& layer = job.layer;
-  const View& view = job.site->view(layer.input);
   const auto both = [&](const auto& holds) { return holds(layer.y) && holds(layer.x); };
   const auto is_padded_plainly = [](const Layer::Axis& axis) {
     return axis.pad_before.constant() >= 0 && axis.pad_after.constant() >= 0;
   };
-  if (view.dtype != (job.multiply == Multiply::Fp16 ? DType::Float16 : DType::Float32) ||
-      !view.conforms_to(layer.layout_for(*layer.input)) || !both(is_padded_plainly))
-    return {};
+  if (!is_input_ready(job) || !both(is_padded_plainly)) return {};
   const bool is_pointwise = both([](const Layer::Axis& axis) { return axis.is_pointwise(); });
   // A pool needs subtiles that are square.
-  if (job.ending != Job::Ending::Pool && is_pointwise && even_pitch(job)) return {Feed::Matrix};
+  if (job.ending != Job::Ending::Pool && is_pointwise && even_pitch(job, *layer.input)) return {Feed::Matrix};
   if (layer.node->is(ops::kMatMul)) return {};
 
   std::vector<Feed> feeds;

@@ -18,25 +18,6 @@ constexpr int64_t kOtherRegisters = 32;
 /// What the system keeps of a processor's shared memory for each block.
 constexpr int64_t kReservedBytes = 1024;
 
-int64_t input_span(const Job& job, int64_t tile_n) {
-  const Layer& layer = job.layer;
-  int64_t span = 0;
-  for (int64_t first = 0; first < layer.out_channels; first += tile_n) {
-    const int64_t last_group = (std::min(first + tile_n, layer.out_channels) - 1) / (layer.out_channels / layer.groups);
-    span = std::max(span, (last_group + 1) * (layer.in_channels / layer.groups) - first_input_channel(job, first));
-  }
-  return span;
-}
-
-/// A thin layer leaves the tensor cores idle while it waits for memory. In TF32 it spends that time on a second product
-/// that undoes the rounding of its weights: such layers come early in a network, where errors grow the most.
-int64_t weight_parts(const Job& job, Feed feed) {
-  constexpr int64_t kIdleBelow = 64;  // Products for each element that is read or written.
-  const Layer& layer = job.layer;
-  const bool is_thin = layer.in_channels * layer.out_channels < kIdleBelow * (layer.in_channels + layer.out_channels);
-  return job.multiply == Multiply::Tf32 && feed == Feed::Matrix && is_thin ? 2 : 1;
-}
-
 /// Widths that leave few columns idle, and are the narrowest that make their number of tiles.
 std::vector<int64_t> tile_widths(int64_t channels) {
   std::vector<int64_t> widths;
@@ -201,12 +182,6 @@ Expr subtiles_of(const Layer& layer, Feed feed) {
   return layer.images * ceil_div(layer.y.out, 8) * ceil_div(layer.x.out, 8);
 }
 
-int64_t first_input_channel(const Job& job, int64_t first_out) {
-  const Layer& layer = job.layer;
-  const int64_t multiple = 16 / operand_bytes(job.multiply);
-  return first_out / (layer.out_channels / layer.groups) * (layer.in_channels / layer.groups) / multiple * multiple;
-}
-
 int64_t run_for(int64_t columns, const Value& result, const Site& site) {
   return std::min(columns / 4, 16 / std::clamp<int64_t>(element_bytes(result, site), 2, 4));
 }
@@ -220,7 +195,7 @@ std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
       for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}}) {
         const Tiling tiling{
             .feed = feed,
-            .parts = weight_parts(job, feed),
+            .parts = feed == Feed::Matrix ? weight_parts(job) : 1,
             .row_bytes = row_bytes,
             .warpgroups = warpgroups,
             .subtiles = each,

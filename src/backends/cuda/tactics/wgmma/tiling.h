@@ -1,6 +1,7 @@
 // The ways in which kernels/wgmma_conv.cuh can cut up a layer. That file explains the terms.
 #pragma once
 
+#include "backends/cuda/tactics/operands.h"
 #include "backends/cuda/tactics/wgmma/job.h"
 
 namespace eaves::cuda::wgmma {
@@ -58,9 +59,6 @@ struct Geometry {
 
 /// How many subtiles of 64 pixels cover the result.
 Expr subtiles_of(const Layer& layer, Feed feed);
-
-/// The first input channel that the filters from `first_out` on read, rounded down to what the copy engine can address.
-int64_t first_input_channel(const Job& job, int64_t first_out);
 
 /// How many adjacent channels of `result` a thread holds, in a tile of this width.
 int64_t run_for(int64_t columns, const Value& result, const Site& site);

@@ -1,7 +1,5 @@
 #include "backends/cuda/tactics/wgmma/weights.h"
 
-#include <bit>
-
 #include "backends/cuda/tactics/filters.h"
 #include "base/math.h"
 #include "base/parallel.h"
@@ -42,14 +40,6 @@ class JoinedFilters {
  private:
   std::map<int64_t, Filters> parts_;
 };
-
-/// One of two TF32 numbers that add up to a weight. Both have its sign, so that an infinite input stays infinite.
-float part_of(float weight, int64_t part) {
-  constexpr uint32_t kTf32Bits = 0xffffe000;
-  const auto leading = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & kTf32Bits);
-  if (part == 0) return leading;
-  return weight == leading ? weight * 0x1p-30F : weight - leading;
-}
 
 /// Copies the row of one column into a block of such rows.
 void store_swizzled(const std::byte* row, int64_t row_bytes, int64_t column, std::byte* block) {
