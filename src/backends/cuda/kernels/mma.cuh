@@ -3,6 +3,14 @@
 // Generated: Element, which is Half, or float for TF32.
 #pragma once
 
+#if __CUDACC_VER_MAJOR__ < 11
+DEVICE u64 __cvta_generic_to_shared(const void* pointer) {
+  u64 address;
+  asm("cvta.to.shared.u64 %0, %1;" : "=l"(address) : "l"(pointer));
+  return address;
+}
+#endif
+
 constexpr bool kTf32 = sizeof(Element) == 4;
 constexpr int kVector = 16 / sizeof(Element), kSliceK = 2 * kVector;
 
