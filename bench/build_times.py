@@ -24,7 +24,14 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(dir=files.folder) as scratch:
         engine = Path(scratch, "network.engine")
-        options = ["--precision", "fp16", "--cache", Path(scratch, "cache"), *option("--effort", arguments.effort)]
+        options = [
+            "--precision",
+            "fp16",
+            "--own-kernels",
+            "--cache",
+            Path(scratch, "cache"),
+            *option("--effort", arguments.effort),
+        ]
         for title in ("cold build", "build from the cache"):
             print(f"{title}: {eaves.build(files.model(arguments.network), '-o', engine, *options):.2f} s", flush=True)
         report = eaves.bench(engine)

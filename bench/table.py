@@ -110,6 +110,7 @@ class Benchmark:
         return self.eaves.build(
             self.files.model(case.network),
             *("-o", self.engine(case), "--precision", case.precision, "--dim", f"N={case.batch}"),
+            *([] if self.arguments.libraries else ["--own-kernels"]),
             *option("--effort", effort),
             *option("--cache", self.arguments.cache),
             log=self.arguments.logs and self.arguments.logs / f"{case.stem}.log",
@@ -183,6 +184,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", nargs="+", type=words, default=[], metavar="NETWORK[:BATCH[:PRECISION]]")
     parser.add_argument("--check", action="store_true", help="compare each engine with ONNX Runtime, and with itself")
     parser.add_argument("--precisions", type=words, default=[], help="check these too, at batch 1: fp32,tf32,fp16")
+    parser.add_argument("--libraries", action="store_true", help="let cuDNN and cuBLASLt compete too")
     parser.add_argument("--logs", type=Path, help="a folder for each build's --verbose output")
     parser.add_argument("--cache", help="eaves's cache folder, or none (default: its own)")
     arguments = parser.parse_args()

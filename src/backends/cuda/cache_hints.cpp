@@ -70,7 +70,8 @@ std::vector<CacheHints> plan_cache_hints(std::span<const Step> steps, const Gpu&
   for (size_t i = 0; i < steps.size(); ++i) {
     traffic += steps[i].bytes;
     const std::optional<size_t> producer = main_producer(steps, i);
-    if (producer && steps[*producer].bytes > window && Launch::from(steps[i].parameters).can_reverse != 0)
+    if (producer && steps[*producer].bytes > window && steps[i].code >= 0 &&
+        Launch::from(steps[i].parameters).can_reverse != 0)
       hints[i].backwards = !hints[*producer].backwards;
   }
   if (traffic > window && gpu.has_dependent_launch()) plan_prefetches(steps, gpu, window, hints);
