@@ -2,6 +2,7 @@
 // With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU; with EAVES_TEST_SAMPLE too, one a family.
 #include <gtest/gtest.h>
 
+#include "backends/cuda/limits.h"
 #include "backends/cuda/toolkit.h"
 #include "base/elements.h"
 #include "cuda/sampling_backend.h"
@@ -69,20 +70,26 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
 
   int architecture() const { return std::stoi(backend_->info().architecture.substr(3)); }
 
+  cuda::Gpu gpu() const {
+    return backend_->device() ? cuda::gpu_of(*backend_->device()) : cuda::Gpu::described(backend_->info().architecture);
+  }
+  void compile(const std::string& source) const { backend_->compile(source); }
+
   /// Whether the GPU has what the tactic needs: its library, or else tensor cores for this precision.
   bool can_use(std::string_view tactic, Precision precision) const {
     const std::shared_ptr<Device> device = backend_->device();
     if (is_library(tactic)) return device != nullptr && cuda::library_of(*device, tactic) != nullptr;
-    const cuda::Gpu gpu = device != nullptr ? cuda::gpu_of(*device) : cuda::Gpu::described(backend_->info().architecture);
-    return gpu.has_mma(precision == Precision::Fp16 ? Multiply::Fp16 : Multiply::Tf32);
+    return gpu().has_mma(precision == Precision::Fp16 ? Multiply::Fp16 : Multiply::Tf32);
   }
   static bool is_library(std::string_view tactic) { return tactic == cuda::kCudnn || tactic == cuda::kCublasLt; }
 
   void check(Value* result, std::string_view tactic = "") {
     constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
     SCOPED_TRACE(to_string(graph));
-    const PlanOptions options{
-        .precision = kPrecisions.at(GetParam() % 3), .check_every_candidate = true, .checked_tactic = std::string(tactic), .use_libraries = is_library(tactic)};
+    const PlanOptions options{.precision = kPrecisions.at(GetParam() % 3),
+                              .check_every_candidate = true,
+                              .checked_tactic = std::string(tactic),
+                              .use_libraries = is_library(tactic)};
     if (!tactic.empty() && !can_use(tactic, options.precision)) GTEST_SKIP() << tactic << " cannot be used here";
     EXPECT_NO_THROW(plan(result, backend_, options));
   }
@@ -303,6 +310,10 @@ TEST_P(Suppression, MatchesTheReference) {
                                scalar(DType::Float32, GetParam() == 2 ? 0.8 : 0.4), scalar(DType::Float32, -0.7)));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Suppression, testing::Range(0, 3));
+
+using Probes = Sweep;
+TEST_P(Probes, Compile) { EXPECT_NO_THROW(compile(cuda::source_of_probes(gpu()))); }
+INSTANTIATE_TEST_SUITE_P(Seeded, Probes, testing::Values(0));
 
 using Recurrences = Sweep;
 TEST_P(Recurrences, MatchTheReference) { check(gated_recurrence(between(1, 20), any_batch(9), between(1, 300))); }
