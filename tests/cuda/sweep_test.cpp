@@ -68,7 +68,7 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     }
   }
 
-  int architecture() const { return std::stoi(backend_->info().architecture.substr(3)); }
+  int architecture() const { return gpu().architecture; }
 
   cuda::Gpu gpu() const {
     return backend_->device() ? cuda::gpu_of(*backend_->device()) : cuda::Gpu::described(backend_->info().architecture);
@@ -179,7 +179,7 @@ INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 
 /// On Hopper, these run with EAVES_CUDA_ARCH=sm_80 or sm_75.
 using MmaLayers = Sweep;
 TEST_P(MmaLayers, MatchTheReference) {
-  if (has_wgmma()) GTEST_SKIP() << "Hopper has wgmma";
+  if (gpu().has_wgmma()) GTEST_SKIP() << "Hopper has wgmma";
   const auto ending = [&](Value* x) { return then_pooled(relu_of_sum(x, input(x->shape()))); };
   switch (GetParam()) {
     case 0: return check(ending(conv(input({2, 64, 97, 101}), 128, square_window(3))), "mma layer");

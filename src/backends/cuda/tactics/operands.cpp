@@ -58,4 +58,15 @@ float part_of(float weight, int64_t part) {
   return weight == leading ? weight * 0x1p-30F : weight - leading;
 }
 
+double product_cycles(const Gpu& gpu) {
+  switch (gpu.native_architecture()) {
+    case 75: return 4;
+    case 80:
+    case 87: return 2;
+    case 90:
+    case 100: return 1.55;
+    default: return 8;
+  }
+}
+
 }  // namespace eaves::cuda

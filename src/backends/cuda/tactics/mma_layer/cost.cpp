@@ -25,18 +25,6 @@ double overlapped(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(sum));
 }
 
-/// What a processor takes for one product of 16 rows, 8 columns and a slice, with float32 sums.
-double product_cycles(const Gpu& gpu) {
-  switch (gpu.native_architecture()) {
-    case 75: return 4;
-    case 80:
-    case 87: return 2;
-    case 90:
-    case 100: return 1.55;
-    default: return 8;
-  }
-}
-
 /// One block's step, when `together` blocks share a processor and `busy` processors share the cache.
 double step_cycles(const Problem& problem, const Tiling& tiling, double together, double busy, const Gpu& gpu) {
   const double warp_turns = real(tiling.warps() * tiling.turns());

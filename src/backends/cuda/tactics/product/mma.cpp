@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cuda/tactics/filters.h"
+#include "backends/cuda/tactics/operands.h"
 #include "backends/cuda/tactics/product/product.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/tactics/workload.h"
@@ -52,13 +53,15 @@ class MmaProductTactic final : public GpuTactic {
     const std::optional<Product> product = Product::of(match, writer, multiply);
     if (!product) return {};
     const double transfer_us = gpu().transfer_us(Workload::of(match, site).bytes());
+    // Fitted on an H100. Slower tensor cores cost more than their share, since staging does not overlap them.
+    const double each_product = 1.28 + 1.5 * (product_cycles(gpu()) - 1.55);
     std::vector<Candidate> candidates;
     for (const Tiling& tiling : kTilings) {
       const Product::Tile tile = tiling.tile(multiply);
       // Cycles of one processor: to stage and to multiply a step, and to finish a tile.
       const auto area = static_cast<double>(tile.rows * tile.columns);
-      const double step =
-          static_cast<double>(tiling.depth_bytes) * (static_cast<double>(tile.rows + tile.columns) + area / 80) / 40;
+      const double step = static_cast<double>(tiling.depth_bytes) *
+                          (static_cast<double>(tile.rows + tile.columns) / 40 + area / 4096 * each_product);
       const double finish = area / 12;
       const double steps = optimal(ceil_div(product->depth(), tile.depth), site);
       const double waves = std::ceil(optimal(product->blocks(tile), site) / gpu().processors);
