@@ -39,7 +39,13 @@ struct Ending {
       EAVES_UNROLL
       for (int tap = 1; tap < kPoolY * kPoolX; ++tap) {
         const auto next = load<8>(corner[tap / kPoolX * kTileX + tap % kPoolX] + 8 * group);
+#if __CUDA_ARCH__ >= 800
         EAVES_LANES(4) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(largest.words[lane]) : "r"(next.words[lane]));
+#else
+        float larger[8];
+        EAVES_LANES(8) larger[lane] = maximum(element(largest, lane), element(next, lane));
+        pack(largest, larger);
+#endif
       }
       float totals[8];
       EAVES_LANES(8) totals[lane] = element(largest, lane);
