@@ -134,7 +134,7 @@ TEST_F(Planning, AnInvertedResidualIsOneKernelFromTuringOn) {
   Value* x = ops::pool(graph, stem(24), square_window(3, 2), {});
   Value* y = relu(conv(relu(conv(x, 144, square_window(1))), 144, square_window(3), 144));
   EXPECT_EQ(tactics(relu_of_sum(conv(y, 24, square_window(1)), x), Precision::Fp16, "sm_75").back(), "separable");
-  EXPECT_EQ(plan_.steps.end()[-2].tactic, "window");
+  EXPECT_EQ(plan_.steps.end()[-2].tactic, "thin input pool");
 }
 
 TEST_F(Planning, LayersPrefetchTheWeightsOfThoseAfterThem) {
