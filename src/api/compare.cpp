@@ -55,8 +55,7 @@ void measure(const Tensor& actual, const Tensor& expected, TensorComparison& res
 
 /// What the engine's arithmetic, or the narrowest type in the model, lets one hope for.
 double default_tolerance(const PlanStore& store, Precision asked) {
-  const Precision precision =
-      store.machine().info().backend == "cuda" ? asked : Precision::Fp32;
+  const Precision precision = store.machine().info().backend == "cuda" ? asked : Precision::Fp32;
   double tolerance = precision == Precision::Fp32                                   ? 1e-4
                      : precision == Precision::Auto || precision == Precision::Tf32 ? 2e-3
                                                                                     : 1e-2;
@@ -88,7 +87,11 @@ NamedTensors run_repeatably(PlanStore& store, const NamedTensors& inputs) {
 class Comparer {
  public:
   Comparer(PlanStore& store, const BuildOptions& built_with, const NamedTensors& inputs, const CompareOptions& options)
-      : store_(store), built_with_(built_with), graph_(store.network().graph), inputs_(inputs), options_(options),
+      : store_(store),
+        built_with_(built_with),
+        graph_(store.network().graph),
+        inputs_(inputs),
+        options_(options),
         outputs_(run_repeatably(store, inputs)),
         tolerance_(options.tolerance.value_or(default_tolerance(store, built_with.precision))) {
     const Signature signature(graph_);
@@ -196,11 +199,10 @@ class Comparer {
     common.log = [&log = options_.log](LogLevel /*level*/, std::string_view message) {
       if (log) log(LogLevel::Debug, message);
     };
-    const Recipe recipe{.backend = store_.machine().info().backend,
-                        .precision = built_with_.precision,
-                        .effort = built_with_.effort};
-    PlanStore store({std::make_shared<const Network>(Network{.graph = tapped(graph_, taps)}), recipe},
-                    store_.machine(), common);
+    const Recipe recipe{
+        .backend = store_.machine().info().backend, .precision = built_with_.precision, .effort = built_with_.effort};
+    PlanStore store({std::make_shared<const Network>(Network{.graph = tapped(graph_, taps)}), recipe}, store_.machine(),
+                    common);
     const std::vector<Ranges> profiles = store_.profiles();
     const auto serving = std::ranges::find_if(profiles, [&](const Ranges& ranges) { return holds(ranges, sizes_); });
     store.declare(serving != profiles.end() ? *serving : Ranges());
@@ -269,7 +271,8 @@ Agreement compare(const Engine& engine, const NamedTensors& inputs, const Compar
     if (options.all && !options.expected.empty())
       fail(ErrorKind::Usage, "--all compares with the reference, and saved tensors are all compared anyway; drop one");
     const Engine::State& state = *engine.state_;
-    if (!state.store->network().is_deferred()) return api::Comparer(*state.store, state.options, inputs, options).compare();
+    if (!state.store->network().is_deferred())
+      return api::Comparer(*state.store, state.options, inputs, options).compare();
     engine.run(inputs);  // It finds the graph for this request.
     const std::shared_ptr<const api::Variant> variant = state.variants->latest();
     return api::Comparer(*variant->store, state.options, inputs, options).compare();

@@ -23,7 +23,9 @@ class Dispatcher {
 
  private:
   struct Met {
-    explicit Met(std::shared_ptr<const Variant> graph) : variant(std::move(graph)), runner(*variant->store) { runner.take_any_room(); }
+    explicit Met(std::shared_ptr<const Variant> graph) : variant(std::move(graph)), runner(*variant->store) {
+      runner.take_any_room();
+    }
 
     std::shared_ptr<const Variant> variant;
     Runner runner;

@@ -90,6 +90,28 @@ TEST(Sharing, DoesNotHideAFloorThatIsWrong) {
   EXPECT_THAT(share_time(std::vector<Claim>{{{0, 0, 10}, 1}, {{9, 10, 12}, 5}}, 1), are({9, 3}));
 }
 
+TEST(PublishedLimits, AreThoseOfTheDataSheets) {
+  struct Sheet {
+    const char* target;
+    double fp32_teraflops, fp16_teraflops, gigabytes_per_s;
+  };
+  for (const Sheet& sheet : std::vector<Sheet>{{"t4", 8.1, 65, 320},
+                                               {"k80", 4.37, 0, 240},
+                                               {"a100", 19.5, 312, 2039},
+                                               {"l4", 30.3, 121, 300},
+                                               {"rtx4090", 82.6, 165, 1008},
+                                               {"tx2", 0.665, 0, 59.7},
+                                               {"xavier", 1.41, 11.3, 136.5},
+                                               {"orin", 5.3, 42.5, 204.8}}) {
+    SCOPED_TRACE(sheet.target);
+    const Limits limits = cuda::published_limits(cuda::Gpu::described(sheet.target));
+    EXPECT_FALSE(limits.is_measured);
+    EXPECT_NEAR(limits.fp32_flops_per_s / 1e12, sheet.fp32_teraflops, 0.03 * sheet.fp32_teraflops);
+    EXPECT_NEAR(limits.fp16_flops_per_s / 1e12, sheet.fp16_teraflops, 0.03 * sheet.fp16_teraflops);
+    EXPECT_NEAR(limits.memories.back().bytes_per_s / 1e9, sheet.gigabytes_per_s, 0.03 * sheet.gigabytes_per_s);
+  }
+}
+
 TEST(Probes, CompileForEachKindOfTensorCore) {
   for (const char* target : {"sm_75", "sm_80", "sm_90"}) {
     const cuda::Gpu gpu = cuda::Gpu::described(target);

@@ -163,7 +163,7 @@ def test_the_zoo_detector(eaves):
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("target", ["sm_75", "sm_87"])
+@pytest.mark.parametrize("target", ["t4", "k80", "a100", "l4", "rtx4090", "tx2", "xavier", "orin"])
 def test_a_target_gives_estimates_and_says_so(eaves, target):
     report = explain(eaves, CLASSIFIER, "--target", target)
     assert report["measured_us"] is None

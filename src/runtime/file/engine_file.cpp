@@ -41,7 +41,8 @@ Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, 
     const auto op = flat.string(node.op);
     return schema::CreateOutlineNode(flat, name, op, flat.CreateVector(node.inputs), node.is_needed);
   });
-  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline, files);
+  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline,
+                               files);
 }
 
 Outline read_outline(const List<schema::OutlineNode>* stored) {
