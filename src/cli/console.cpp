@@ -44,11 +44,6 @@ bool is_terminal() {
   return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
-/// In characters of UTF-8.
-size_t width_of(std::string_view cell) {
-  return std::ranges::count_if(cell, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
 }  // namespace
 
 void write_line(std::FILE* stream, std::string_view line) {
@@ -72,25 +67,6 @@ void report_to_console(CommonOptions& options, bool verbose) {
     progress_bar.show(progress);
     return true;
   };
-}
-
-std::string format_table(std::string_view alignment, std::vector<std::vector<std::string>> rows) {
-  std::vector<size_t> widths(alignment.size());
-  for (auto& row : rows) {
-    for (size_t column = 0; column < row.size(); ++column) {
-      row[column] = printable(row[column]);
-      widths[column] = std::max(widths[column], width_of(row[column]));
-    }
-  }
-
-  return join(rows, "\n", [&](const std::vector<std::string>& row) {
-    std::string line;
-    for (size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths[column] - width_of(row[column]), ' ');
-      line += (alignment[column] == '>' ? padding + row[column] : row[column] + padding) + "  ";
-    }
-    return line.erase(line.find_last_not_of(' ') + 1);
-  });
 }
 
 }  // namespace eaves::cli

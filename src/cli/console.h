@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "base/table.h"
 #include "base/text.h"
 #include "eaves/options.h"
 
@@ -20,8 +21,5 @@ void log_message(LogLevel level, std::string_view message);
 
 /// Gives the options a log, with debug messages if `verbose`, and a progress bar if standard error is a terminal.
 void report_to_console(CommonOptions& options, bool verbose);
-
-/// Rows of cells in aligned columns. `alignment` has '<' or '>' for each column.
-std::string format_table(std::string_view alignment, std::vector<std::vector<std::string>> rows);
 
 }  // namespace eaves::cli

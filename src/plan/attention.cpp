@@ -84,8 +84,11 @@ bool holds_for_whole_rows(const Expr& condition, std::string_view column) {
 
 bool is_share_or_zero(const Expr& weight, std::string_view column) {
   if (weight.op() != Op::Select) return combines_arguments(weight, Op::Div);
-  return holds_for_whole_rows(weight.operand(0), column) && weight.operand(1).is_constant() &&
-         weight.operand(1)->real == 0 && is_share_or_zero(bare(weight.operand(2)), column);
+  const auto keeps = [&](int share, int zero) {
+    return weight.operand(zero).is_constant() && weight.operand(zero)->real == 0 &&
+           is_share_or_zero(bare(weight.operand(share)), column);
+  };
+  return holds_for_whole_rows(weight.operand(0), column) && (keeps(1, 2) || keeps(2, 1));
 }
 
 /// Returns false unless the nodes between the products hold one softmax, and nothing else that loops.

@@ -43,12 +43,25 @@ class GatherElements(OpRun):
         return (np.take_along_axis(data, indices, axis),)
 
 
+class Pad(OpRun):
+    """Before onnx 1.24, the evaluator's own fails on negative pads, which crop."""
+
+    def _run(self, data, pads, constant_value=None, axes=None, mode="constant"):
+        assert axes is None
+        ends = np.reshape(pads, (2, -1)).T
+        kept = tuple(
+            slice(max(-first, 0), size + min(last, 0)) for size, (first, last) in zip(data.shape, ends, strict=True)
+        )
+        filling = {"constant_values": constant_value} if mode == "constant" and constant_value is not None else {}
+        return (np.pad(data[kept], np.maximum(ends, 0), mode, **filling),)
+
+
 def run_in_float64(path, inputs):
     model = onnx.load(path)
     widen(model.graph)
     wide = {name: array.astype(np.float64) if array.dtype == np.float32 else array for name, array in inputs.items()}
     with np.errstate(all="ignore"):
-        results = ReferenceEvaluator(model, new_ops=[ConvTranspose, GatherElements]).run(None, wide)
+        results = ReferenceEvaluator(model, new_ops=[ConvTranspose, GatherElements, Pad]).run(None, wide)
     return {
         output.name: result.astype(np.float32) if result.dtype == np.float64 else result
         for output, result in zip(model.graph.output, results, strict=True)

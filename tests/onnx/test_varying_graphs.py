@@ -162,6 +162,12 @@ def test_free_sizes_may_broadcast_either_way(eaves, sizes):
     assert DEFERRED not in check(eaves, model, [request], "--dim", "a=0,3,5", "--dim", "b=0,3,5")
 
 
+def test_free_sizes_may_broadcast_in_an_einsum(eaves):
+    model = parse('g (float[a,2] x, float[b,2] y) => (float[c] z) { z = Einsum<equation = "ij,ij->i">(x, y) }')
+    requests = [{"x": normal(a, 2), "y": normal(b, 2)} for a, b in [(1, 4), (4, 1), (3, 3)]]
+    check(eaves, model, requests, "--dim", "a=1,3,5", "--dim", "b=1,3,5")
+
+
 def test_axes_of_one_name_may_differ(eaves):
     model = parse("g (float[n] x, float[n] past) => (float[m] y) { y = Concat<axis = 0>(past, x) }")
     requests = [{"x": normal(3), "past": normal(n)} for n in (0, 3)]

@@ -2,13 +2,11 @@
 
 import io
 import shutil
-import subprocess
 import zipfile
 
 import numpy as np
 import pytest
 
-from conftest import BINARY
 from graph_defs import Graph, Raw, entries, field, meta_graph, save_model, uff_file, uff_node
 
 pytestmark = pytest.mark.fp32
@@ -203,7 +201,5 @@ def test_damage_never_crashes(eaves, kind):
         for position in random.integers(len(content), size=trial % 4) if content else []:
             content[position] ^= 1 << random.integers(8)
         path.write_bytes(content)
-        # The message may quote a name that is no longer text.
-        command = [BINARY, "build", path, "-o", eaves.folder / "damaged.engine", "--device", "reference"]
-        done = subprocess.run(command, capture_output=True, timeout=60)
+        done = eaves.command("build", path, "-o", "damaged.engine", "--device", "reference", status=None)
         assert done.returncode in (0, 1, 2), done.stderr

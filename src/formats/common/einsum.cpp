@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "formats/common/idioms.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
@@ -87,7 +88,7 @@ class Contraction {
       Expr& known = sizes_.try_emplace(labels[axis], size).first->second;
       require(size == 1 || known == 1 || !differ(size, known), "its equation gives one letter the sizes {} and {}",
               to_string(known), to_string(size));
-      if (known == 1) known = size;
+      known = ops::broadcast_shapes({known}, {size})[0];
     }
     terms_.push_back({input, labels});
   }
