@@ -103,6 +103,17 @@ TEST_F(Planning, MaskedAttentionIsOneKernelThroughItsReshapes) {
   EXPECT_THAT(tactics(attention({2, 12, 128, 64}, 197, 64, true), Precision::Tf32), ElementsAre("attention"));
 }
 
+TEST_F(Planning, AttentionMayZeroWholeRowsButNotSingleWeights) {
+  const auto attend = [&](const auto& filter) {
+    const Shape heads{2, 32, 16};
+    Value* weights = ops::softmax(graph, ops::matmul(graph, input(heads), input(heads), nullptr, true), 2);
+    return ops::matmul(graph, ops::map(graph, filter, weights), input(heads));
+  };
+  graph.add_output("rows", attend([](const Expr& w) { return select(equal(w, w), w, 0); }));
+  Value* single = attend([](const Expr& w) { return select(less(w, 0.01), 0, w); });
+  EXPECT_THAT(tactics(single, Precision::Tf32), ElementsAre("attention", testing::_, "normalize", testing::_));
+}
+
 TEST_F(Planning, AttentionWhoseWeightsAreReadElsewhereStaysApart) {
   Value* result = attention({2, 12, 128, 64}, 128, 64, false);
   graph.add_output("weights", result->producer->inputs[0]);
