@@ -97,9 +97,10 @@ INSTANTIATE_TEST_SUITE_P(On, Execution, testing::Values("reference", "simulated"
 
 TEST_P(Execution, APlanWithHostStepsAndALoopSavesLoadsAndRuns) {
   const Engine engine = saved_and_loaded(loop_network());
+  const std::string host = GetParam() == "reference" ? "reference" : "cpu";
   EXPECT_THAT(engine.plan().steps,
               AllOf(Contains(Field(&StepInfo::tactic, "loop")), Contains(Field(&StepInfo::tactic, "if")),
-                    Contains(Field(&StepInfo::device, GetParam())), Contains(Field(&StepInfo::device, "reference"))));
+                    Contains(Field(&StepInfo::device, GetParam())), Contains(Field(&StepInfo::device, host))));
   for (const int64_t trips : {3, 0, 1, 2, 100, -1}) expect_loops(engine, 1 + (trips + 4) % 8, trips, trips % 2 == 0);
 }
 
