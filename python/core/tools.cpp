@@ -1,7 +1,6 @@
 // inspect, compare, extract and convert. Results are tuples, with the fields of the package's classes in their order.
 #include "eaves/tools.h"
 
-
 #include "plain.h"
 
 namespace eaves::python {

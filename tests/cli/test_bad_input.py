@@ -133,7 +133,7 @@ def test_option_that_does_not_fit_the_model(eaves, options, words):
         ("run model.onnx -i x.npy --top 0", "--top"),
         ("build model.onnx -o model.onnx", "overwrite"),
         ("build model.onnx -o e --metadata key", "KEY=VALUE"),
-        ("build model.onnx -o e --target h100", "sm_90"),
+        ("build model.onnx -o e --target h900", "sm_90"),
         ("bench model.onnx --fast", "eaves bench --help"),
         ("bench model.onnx --precision fp12", "fp16"),
         ("bench model.onnx --device abacus", "reference"),
