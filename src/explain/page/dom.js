@@ -3,10 +3,13 @@
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value !== undefined) element.setAttribute(name, value);
+    if (typeof value === "function")
+      element.addEventListener(name, value);
+    else if (value !== undefined)
+      element.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child !== null && child !== false) element.append(child);
+  for (const child of children.flat(2))
+    if (child !== null && child !== false) element.append(child);
   return element;
 }
 
@@ -15,17 +18,18 @@ const html = (tag, attributes = {}, ...children) => filled(document.createElemen
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const note = (...children) => html("p", { class: "note" }, ...children);
-const tag = (tone, label = tone) => html("span", { class: `tag ${tone}` }, label);
+const note = (...children) => html("p", {class: "note"}, ...children);
+const tag = (tone, label = tone) => html("span", {class: `tag ${tone}`}, label);
 
 function card(title, subtitle, controls, ...body) {
   const heading = html("div", {}, html("h2", {}, title), subtitle && note(subtitle));
-  return html("section", { class: "card" }, html("header", {}, heading, html("div", { class: "row" }, controls)), ...body);
+  return html("section", {class: "card"}, html("header", {}, heading, html("div", {class: "row"}, controls)), ...body);
 }
 
 /** From pairs of a term and its value. Those without a value are left out. */
 function facts(pairs) {
-  return html("dl", {}, pairs.filter(([, value]) => value).map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]));
+  return html(
+    "dl", {}, pairs.filter(([, value]) => value).map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]));
 }
 
 /** The listeners that show `content()` beside the pointer. */
@@ -61,7 +65,8 @@ class Focus {
   /** Keeps the class "selected" on those elements within `root` whose data-step is the chosen one. */
   mark(root) {
     this.listen((step) => {
-      for (const element of root.querySelectorAll("[data-step]")) element.classList.toggle("selected", element.dataset.step === `${step}`);
+      for (const element of root.querySelectorAll("[data-step]"))
+        element.classList.toggle("selected", element.dataset.step === `${step}`);
     });
   }
 }

@@ -17,7 +17,11 @@ const MEANINGS = {
   host: "The host computes or decides.",
   transfer: "It copies to or from the host.",
 };
-const PHASES = { before: "before the network", network: "the network", after: "after the network" };
+const PHASES = {
+  before: "before the network",
+  network: "the network",
+  after: "after the network"
+};
 const FATES = ["kernel", "fused", "folded", "free", "dropped", "host", "input"];
 
 function scaled(value, units) {
@@ -28,7 +32,8 @@ function scaled(value, units) {
 
 const duration = (us) => scaled(us, ["µs", "ms", "s"]);
 const amount = (value, unit) => scaled(value, ["", "k", "M", "G", "T", "P"]) + unit;
-const percent = (part, whole) => `${(whole > 0 ? (100 * part) / whole : 0).toFixed(part > 0 && part < 0.0095 * whole ? 1 : 0)}%`;
+const percent = (part, whole) =>
+  `${(whole > 0 ? (100 * part) / whole : 0).toFixed(part > 0 && part < 0.0095 * whole ? 1 : 0)}%`;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const timeOf = (thing) => thing.measured_us ?? thing.estimated_us;
 
@@ -43,7 +48,12 @@ function stepFacts(step, explanation) {
     ["Time", `${duration(time)}, ${percent(time, timeOf(explanation))} of the request`],
     ["Runs", step.runs.length !== 1 && `${step.runs.length} times`],
     ["Bound by", tag(step.bound, BOUNDS[step.bound])],
-    ["Floor", step.floor_us && `${duration(step.arithmetic_us)} for ${amount(step.own_flops || step.flops, "FLOP")}; ${duration(step.memory_us)} for ${amount(step.bytes, "B")} (${step.memory})`],
+    [
+      "Floor",
+      step.floor_us &&
+        `${duration(step.arithmetic_us)} for ${amount(step.own_flops || step.flops, "FLOP")}; ${
+          duration(step.memory_us)} for ${amount(step.bytes, "B")} (${step.memory})`
+    ],
     ["Tactic", [step.tactic, step.candidate].filter(Boolean).join(": ")],
     ["Not fused", step.unfused && `with ${shortened(explanation.steps[step.after.at(-1)].name, 48)}: ${step.unfused}`],
   ]);
@@ -51,5 +61,9 @@ function stepFacts(step, explanation) {
 
 /** The attributes of anything that stands for a step. */
 function stepTarget(index, explanation, focus) {
-  return { "data-step": index, click: () => focus.choose(index), ...tooltip(() => stepFacts(explanation.steps[index], explanation)) };
+  return {
+    "data-step": index,
+    click: () => focus.choose(index),
+    ...tooltip(() => stepFacts(explanation.steps[index], explanation))
+  };
 }
