@@ -1,27 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "eaves/callbacks.h"
+#include "eaves/precision.h"
 #include "eaves/tensor.h"
 
 namespace eaves {
-
-/// The arithmetic that an engine may use. Its inputs and outputs always keep the model's types.
-enum class Precision {
-  Auto,  ///< The model's own types, with TF32 allowed.
-  Fp32,  ///< The model's own types, exactly.
-  Tf32,  ///< Convolutions and matrix products may round float32 operands to 10 bits of mantissa.
-  Fp16,  ///< Tensors are stored as float16 where that is safe; sums stay float32.
-};
-
-EAVES_API std::string_view to_string(Precision precision);
-/// Throws an error that lists the choices.
-EAVES_API Precision parse_precision(std::string_view name);
 
 /// The values that a size may take, and the one to tune for.
 struct SizeRange {
@@ -39,19 +27,6 @@ struct Profile {
   std::map<std::string, std::vector<SizeRange>> shapes;  ///< By input, a range for each axis.
   std::map<std::string, SizeRange> dims;                 ///< By named dimension, in every input that has it.
 };
-
-enum class LogLevel { Debug, Notice, Warning };
-
-/// May be called from any thread, but from one at a time.
-using LogCallback = std::function<void(LogLevel level, std::string_view message)>;
-
-struct Progress {
-  std::string_view phase;  ///< Such as "compiling".
-  int64_t done, total;
-};
-
-/// Returns false to cancel the build. May be called from any thread, but from one at a time.
-using ProgressCallback = std::function<bool(const Progress&)>;
 
 /// What building and loading share: this machine, and how to report.
 struct CommonOptions {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "eaves/options.h"
+#include "eaves/callbacks.h"
 
 namespace eaves {
 

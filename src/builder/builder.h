@@ -1,6 +1,9 @@
 #pragma once
 
+#include <limits>
+
 #include "base/reporter.h"
+#include "eaves/precision.h"
 #include "plan/backend.h"
 
 namespace eaves {
@@ -19,7 +22,7 @@ struct PlanOptions {
   bool check_every_candidate = false;
   /// Narrows that to one tactic, and to the longest of its matches that hold the same layers. It must have some.
   std::string checked_tactic;
-  int64_t workspace_bytes = kDefaultWorkspace;
+  int64_t workspace_bytes = std::numeric_limits<int64_t>::max();
   /// Whether foreign tactics may compete.
   bool use_libraries = false;
   /// For comparison: fuses nothing, and has each source node's kernel launched by itself, as frameworks do.

@@ -12,6 +12,9 @@ enum class Multiply {
   Exact,  ///< In the node's own type.
   Tf32,
   Fp16,
+  Bf16,
+  Int8,  ///< These two are exact too: the operands have 8 bits, and the result is wide.
+  Fp8,
 };
 
 /// The builder's decisions about an optimised graph, within which tactics work.

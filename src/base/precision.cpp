@@ -1,4 +1,4 @@
-#include "eaves/options.h"
+#include "eaves/precision.h"
 
 #include <array>
 
@@ -8,7 +8,8 @@ namespace eaves {
 namespace {
 
 /// In the order of Precision.
-constexpr auto kPrecisionNames = std::to_array<std::string_view>({"auto", "fp32", "tf32", "fp16"});
+constexpr auto kPrecisionNames =
+    std::to_array<std::string_view>({"auto", "fp32", "tf32", "fp16", "bf16", "int8", "fp8"});
 
 }  // namespace
 
