@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "eaves/error.h"
 #include "eaves/options.h"
@@ -28,6 +29,7 @@ struct TensorInfo {
   bool is_sequence = false;
   /// It may be left out. To give an optional sequence without items, add any tensor named "NAME[]".
   bool is_optional = false;
+  std::string format;  ///< Of an input that takes video frames, such as "uint8:nhwc:bgr"; otherwise empty.
 };
 
 /// One step of a plan.
@@ -50,11 +52,16 @@ struct PlanInfo {
   bool checked = true;           ///< False if it was built for a described target.
 };
 
-/// A caller's dense, row-major array on the engine's device, aligned to 16 bytes.
+/// A caller's row-major array. One that is dense and on the engine's device is used in place, and must be aligned to 16
+/// bytes. Any other is copied, in stream order.
 struct TensorView {
   void* data = nullptr;
   DType dtype = DType::Float32;
   Dims shape;
+  /// Of an input with gaps, such as a frame with pitched rows. Empty if it is dense.
+  Dims byte_strides;
+  /// Whether it is in host memory. Only pinned memory crosses the bus while other work runs.
+  bool on_host = false;
 };
 
 /// Memory on an engine's device, for callers without an allocator of their own. Copies share it.
@@ -97,9 +104,13 @@ class EAVES_API Context {
   /// a shape whose rank depends on data is {kSizeFromData}.
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
 
+  /// Keeps the activations of later requests in the caller's device memory, aligned to 256 bytes; null returns to its
+  /// own. Nothing stays there between requests, so contexts whose requests do not overlap may share one arena.
+  void use_arena(void* memory, size_t bytes);
+
   /// Starts a request on the caller's buffers, given in the engine's order, and does not wait. Addresses and shapes
   /// may change from call to call. `stream` is a cudaStream_t; null is the default stream. Requests on one context
-  /// must be ordered: use one stream, or wait() in between.
+  /// must be ordered: use one stream, or wait() in between. A stream that is being captured records the request.
   ///
   /// An output whose shape depends on data goes to the start of any buffer that has room for it or, if its `data` is
   /// null, to memory of the context's that lasts until the next request. The rest of the buffer may be overwritten.
@@ -135,6 +146,8 @@ class EAVES_API Engine {
  public:
   struct State;
   explicit Engine(std::shared_ptr<State> state);
+  /// Opaque outside the library.
+  const std::shared_ptr<State>& state() const { return state_; }
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
@@ -156,8 +169,15 @@ class EAVES_API Engine {
   Explanation explain(const NamedTensors& inputs, const ExplainOptions& options) const;
 
   Context create_context() const;
+  /// The device memory that a context needs for the activations of one profile, or of any.
+  size_t arena_bytes(std::optional<size_t> profile = std::nullopt) const;
   DeviceBuffer allocate(size_t bytes) const;
+  /// Host memory that the device transfers at the full speed of its link, and while it computes.
+  std::shared_ptr<void> allocate_pinned(size_t bytes) const;
   DeviceStream create_stream() const;
+
+  /// The same engine on another device, such as "cuda:1", as if it were saved and loaded there.
+  [[nodiscard]] Engine to(const std::string& device) const;
 
   /// Replaces the file in one step: a failure leaves an existing one untouched.
   void save(const std::string& path) const;

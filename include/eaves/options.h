@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "eaves/callbacks.h"
+#include "eaves/pictures.h"
 #include "eaves/precision.h"
 #include "eaves/tensor.h"
 
@@ -53,6 +54,10 @@ struct BuildOptions : CommonOptions {
   /// A SavedModel's signature, and the tags of its graph. Empty means the only one, or else the one for serving.
   std::string signature;
   std::vector<std::string> tags;
+  /// Inputs that are to take video frames of any size, such as {"image", "uint8:nhwc:bgr"}: the engine prepares them
+  /// as `pictures` says. A profile's shape for such an input is that of its frames.
+  std::map<std::string, std::string> input_formats;
+  PictureOptions pictures;
   /// How long to tune, from 0 (trust the cost model) to 3.
   int effort = 2;
   /// The path of an engine whose choices to repeat bit for bit.

@@ -145,7 +145,10 @@ class Parser {
     declare_shared(command);
     add(command, "--replan", replan_, "WHEN", "Plan an engine anew: auto (if no stored plan fits), never or always")
         ->group(kMachine);
+    declare_pictures(command);
+  }
 
+  void declare_pictures(CLI::App& command) {
     command.option_defaults()->group(kPictures);
     add(command, "--resize", resize_, "HOW", "stretch (the default), crop or letterbox");
     add(command, "--mean", mean_, "R,G,B", "A float input is (pixel / 255 - mean) / std (default: 0)");
@@ -157,6 +160,7 @@ class Parser {
     declare_shared(command);
     add(command, "--target", arguments_.build.target, "GPU", "Plan for a GPU that need not be here, such as sm_90");
     add(command, "--metadata", metadata_, "KEY=VALUE", "Store this in the engine");
+    declare_pictures(command);
   }
 
   void declare_run(CLI::App& command) {
@@ -255,10 +259,10 @@ class Parser {
     if (!replan_.empty())
       arguments_.replan = choose<Replan>(
           "--replan", replan_, {{"auto", Replan::Auto}, {"never", Replan::Never}, {"always", Replan::Always}});
-    arguments_.pictures.fit = choose<Fit>(
+    arguments_.build.pictures.fit = choose<Fit>(
         "--resize", resize_, {{"stretch", Fit::Stretch}, {"crop", Fit::Crop}, {"letterbox", Fit::Letterbox}});
-    if (!mean_.empty()) arguments_.pictures.mean = parse_mean(mean_);
-    if (!deviation_.empty()) arguments_.pictures.deviation = parse_deviation(deviation_);
+    if (!mean_.empty()) arguments_.build.pictures.mean = parse_mean(mean_);
+    if (!deviation_.empty()) arguments_.build.pictures.deviation = parse_deviation(deviation_);
     if (!arguments_.labels.empty() && arguments_.top == 0) arguments_.top = 5;
   }
 

@@ -38,7 +38,6 @@ struct Arguments {
   BuildOptions build;
   std::vector<std::string> build_flags;  ///< Those that were given and only mean something to a build.
   std::optional<Replan> replan;
-  PictureOptions pictures;
   int top = 0;  ///< 0 if no classes are to be printed.
   std::string labels;
   ExplainArguments explain;

@@ -166,7 +166,7 @@ class InputReader {
 }  // namespace
 
 NamedTensors read_inputs(const Arguments& arguments, const Source& source) {
-  InputReader reader(source, arguments.pictures);
+  InputReader reader(source, arguments.build.pictures);
   for (const std::string& word : arguments.inputs) reader.read(parse_input(word, source.inputs()));
   return reader.finish();
 }

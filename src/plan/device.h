@@ -23,6 +23,13 @@ struct Frame {
   const Bindings& sizes;
 };
 
+/// Runs of bytes at even distances.
+struct Rows {
+  int64_t count = 0;
+  int64_t bytes = 0;
+  int64_t pitch = 0;  ///< From the start of one to the start of the next; at least `bytes`.
+};
+
 /// When a step ran, in microseconds from any origin.
 struct Span {
   double start_us = 0;
@@ -59,9 +66,16 @@ class Device {
   virtual Memory allocate(int64_t bytes) = 0;
   /// Host memory that this device transfers fastest, and without blocking.
   virtual Memory allocate_staging(int64_t bytes) = 0;
+  /// Whether host memory is of that kind already, whoever allocated it.
+  virtual bool is_staged(const void* /*memory*/) { return false; }
 
   /// Copies in stream order; either side may be host memory, which must stay untouched until synchronize().
   virtual void copy(void* to, const void* from, int64_t bytes, Stream stream) = 0;
+  /// The same, closing the gaps between the rows.
+  virtual void copy_rows(std::byte* to, const std::byte* from, const Rows& rows, Stream stream) {
+    for (int64_t row = 0; row < rows.count; ++row)
+      copy(to + row * rows.bytes, from + row * rows.pitch, rows.bytes, stream);
+  }
   virtual void fill(void* to, uint8_t byte, int64_t bytes, Stream stream) = 0;
 
   /// get() is the Stream.

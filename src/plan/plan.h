@@ -55,6 +55,8 @@ struct Step {
   std::string tactic;
   std::string candidate;
   std::string choice_key;  ///< Identifies the nodes that it covers, and how they are stored.
+  std::string kin_key;     ///< The same, whatever the constants are and wherever the nodes stand in their graph.
+  std::string source_key;  ///< A digest of the source of its code.
   std::vector<std::string> source_nodes;
   double flops = 0;  ///< These three at the optimal sizes.
   double bytes = 0;

@@ -21,6 +21,9 @@ struct Network {
   /// For a model that is lowered for each kind of request: its own file, named "", and those of its weights. `graph`
   /// then has no outputs, and only those inputs that are plain tensors of known rank.
   std::map<std::string, SharedBytes> model_files;
+  /// The inputs that take video frames, and how the front of `graph` prepares those.
+  std::map<std::string, std::string> input_formats;
+  PictureOptions pictures;
 
   bool is_deferred() const { return !model_files.empty(); }
 
