@@ -17,8 +17,11 @@ struct Limits {
   bool is_measured = false;  ///< If not, they are published figures.
   int64_t processors = 0;    ///< A GPU's multiprocessors, or the threads that the engine may use.
   double fp32_flops_per_s = 0;
-  double tf32_flops_per_s = 0;  ///< These two are 0 without tensor cores for the type.
+  double tf32_flops_per_s = 0;  ///< These five are 0 without tensor cores for the type.
   double fp16_flops_per_s = 0;
+  double bf16_flops_per_s = 0;
+  double int8_flops_per_s = 0;
+  double fp8_flops_per_s = 0;
   std::vector<Memory> memories;     ///< The fastest first.
   double launch_us = 0;             ///< A step that does nothing, after another.
   double transfer_bytes_per_s = 0;  ///< To and from the host; 0 where the two share their memory.

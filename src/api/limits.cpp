@@ -15,11 +15,13 @@ namespace eaves::api {
 namespace {
 
 /// Raise it when the method changes.
-constexpr int kMethod = 1;
+constexpr int kMethod = 2;
 
 std::string encode(const Limits& limits) {
-  std::string lines = text("{} {} {} {} {} {}\n", limits.processors, limits.fp32_flops_per_s, limits.tf32_flops_per_s,
-                           limits.fp16_flops_per_s, limits.launch_us, limits.transfer_bytes_per_s);
+  std::string lines =
+      text("{} {} {} {} {} {} {} {} {}\n", limits.processors, limits.fp32_flops_per_s, limits.tf32_flops_per_s,
+           limits.fp16_flops_per_s, limits.bf16_flops_per_s, limits.int8_flops_per_s, limits.fp8_flops_per_s,
+           limits.launch_us, limits.transfer_bytes_per_s);
   for (const auto& [name, bytes, bytes_per_s] : limits.memories)
     lines += text("\"{}\" {} {}\n", name, bytes, bytes_per_s);
   return lines;
@@ -29,7 +31,8 @@ Limits decode(const SharedBytes& stored) {
   std::istringstream lines(std::string(reinterpret_cast<const char*>(stored.bytes.data()), stored.bytes.size()));
   Limits limits{.is_measured = true};
   lines >> limits.processors >> limits.fp32_flops_per_s >> limits.tf32_flops_per_s >> limits.fp16_flops_per_s >>
-      limits.launch_us >> limits.transfer_bytes_per_s;
+      limits.bf16_flops_per_s >> limits.int8_flops_per_s >> limits.fp8_flops_per_s >> limits.launch_us >>
+      limits.transfer_bytes_per_s;
   for (Limits::Memory memory; lines >> std::quoted(memory.name) >> memory.bytes >> memory.bytes_per_s;)
     limits.memories.push_back(memory);
   return limits;

@@ -7,6 +7,9 @@ namespace eaves::explain {
 double peak_flops_per_s(const Limits& limits, Precision precision) {
   const double on_tensor_cores = precision == Precision::Fp16   ? limits.fp16_flops_per_s
                                  : precision == Precision::Tf32 ? limits.tf32_flops_per_s
+                                 : precision == Precision::Bf16 ? limits.bf16_flops_per_s
+                                 : precision == Precision::Int8 ? limits.int8_flops_per_s
+                                 : precision == Precision::Fp8  ? limits.fp8_flops_per_s
                                                                 : 0;
   return std::max(on_tensor_cores, limits.fp32_flops_per_s);
 }

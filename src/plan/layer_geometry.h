@@ -31,6 +31,8 @@ struct LayerGeometry {
   int64_t in_channels = 0, out_channels = 0, groups = 1;
 
   static std::optional<LayerGeometry> of(const Node& node);
+  /// The same over 8-bit integers: a contraction that sums them in Int32, or a pool that takes their maximum.
+  static std::optional<LayerGeometry> of_integers(const Node& node);
 
   int64_t taps() const { return y.filter * x.filter; }
   /// The result's pixels, which are the rows of the implicit product.

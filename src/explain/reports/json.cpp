@@ -36,6 +36,9 @@ Json json_of(const Limits& limits) {
           {"fp32_flops_per_s", limits.fp32_flops_per_s},
           {"tf32_flops_per_s", or_null(limits.tf32_flops_per_s > 0, limits.tf32_flops_per_s)},
           {"fp16_flops_per_s", or_null(limits.fp16_flops_per_s > 0, limits.fp16_flops_per_s)},
+          {"bf16_flops_per_s", or_null(limits.bf16_flops_per_s > 0, limits.bf16_flops_per_s)},
+          {"int8_flops_per_s", or_null(limits.int8_flops_per_s > 0, limits.int8_flops_per_s)},
+          {"fp8_flops_per_s", or_null(limits.fp8_flops_per_s > 0, limits.fp8_flops_per_s)},
           {"memories", list(limits.memories,
                             [](const Limits::Memory& memory) {
                               return Json{{"name", memory.name},

@@ -173,7 +173,10 @@ std::string limits_section(const Limits& limits) {
   std::vector<std::string> rates;
   for (const auto& [type, rate] : {std::pair("FP32", limits.fp32_flops_per_s),
                                    {"TF32", limits.tf32_flops_per_s},
-                                   {"FP16", limits.fp16_flops_per_s}})
+                                   {"FP16", limits.fp16_flops_per_s},
+                                   {"BF16", limits.bf16_flops_per_s},
+                                   {"INT8", limits.int8_flops_per_s},
+                                   {"FP8", limits.fp8_flops_per_s}})
     if (rate > 0) rates.push_back(text("{} {}", type, amount(rate, "FLOP/s")));
   for (const Limits::Memory& memory : limits.memories)
     rates.push_back(text("{} {}", memory.name, amount(memory.bytes_per_s, "B/s")));
