@@ -178,11 +178,10 @@ class Padder {
   }
 
   Values padded(const Node& node, const Values& operands) {
-    const size_t earlier = result_.graph.nodes().size();
+    const size_t earlier = result_.graph.node_count();
     if (std::optional<Values> results = padded_results(result_.graph, node, operands, counts_)) {
-      const std::vector<Node*> nodes = result_.graph.nodes();
-      for (const Node* added : std::span(nodes).subspan(earlier))
-        if (!budget_.allows(*added)) throw CannotPad();
+      for (size_t added = earlier; added < result_.graph.node_count(); ++added)
+        if (!budget_.allows(result_.graph.node_at(added))) throw CannotPad();
       return *std::move(results);
     }
     if (node.primitive->decompose == nullptr) throw CannotPad();

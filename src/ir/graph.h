@@ -73,6 +73,9 @@ class Graph {
   bool is_output(const Value* value) const;
   /// A snapshot, so the graph may change during a loop over it. Rewrites disturb the order until tidy().
   std::vector<Node*> nodes() const;
+  /// These take no snapshot. New nodes go to the end, and tidy() changes all places.
+  size_t node_count() const { return nodes_.size(); }
+  const Node& node_at(size_t place) const { return *nodes_[place]; }
 
   /// A deep copy that shares the constants' elements. With `symbols` replaced, all types are inferred anew.
   Graph clone(const Substitution& symbols = {}) const;

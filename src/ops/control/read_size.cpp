@@ -39,7 +39,7 @@ Value* as_int64(Graph& graph, Value* integers) {
 std::string new_name(const Graph& graph, const Sources& sources) {
   const std::string inputs =
       join(graph.inputs(), " ", [](const Value* input) { return input->name + to_string(input->type); });
-  return text("{}#{}.{}", sources.empty() ? "" : sources.front()->name, graph.nodes().size(),
+  return text("{}#{}.{}", sources.empty() ? "" : sources.front()->name, graph.node_count(),
               digest(inputs).substr(0, 6));
 }
 

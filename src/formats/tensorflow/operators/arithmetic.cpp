@@ -258,7 +258,7 @@ Results lower_matmul(const Call& call) {
 Results lower_random_uniform(const Call& call) {
   if (call.dtype("dtype") != DType::Float32) fail(ErrorKind::Unsupported, "it can only draw float32");
   const Shape shape = call.sizes(0);
-  const uint64_t seed = hash_combine(call.integer("seed2", 0), call.graph().nodes().size());
+  const uint64_t seed = hash_combine(call.integer("seed2", 0), call.graph().node_count());
   return {ops::indexed(call.graph(), shape,
                        [&](Reader& /*at*/, const Index& i) { return uniform(seed, flatten(i, shape)); })};
 }
