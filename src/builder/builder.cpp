@@ -7,7 +7,7 @@
 #include "builder/arena.h"
 #include "builder/audit.h"
 #include "builder/conditions.h"
-#include "builder/rehearsal.h"
+#include "builder/gathering.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
@@ -97,21 +97,29 @@ class Planner {
       gather_options(*backends_[device], sites[device], tries_libraries(options_), options);
     if (options_.is_baseline) std::erase_if(options, joins_source_nodes);
     if (options_.check_every_candidate) audit(laboratory_, options, options_.checked_tactic, reporter_);
-    if (options_.tactics_from != nullptr) keep_choices_of(*options_.tactics_from, region, sites, options);
+    std::vector<Option> gatherings;
+    if (options_.tactics_from != nullptr)
+      keep_choices_of(*options_.tactics_from, region, sites, options);
+    else
+      gatherings = take_gatherings(options);
     std::vector<Winner> winners = select(sites, options, tuner_, options_.effort);
 
-    const auto assembled = [&] {
-      Plan plan = assemble(draft, winners, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
+    const auto assembled = [&](std::span<const Winner> cast) {
+      Plan plan = assemble(draft, cast, region, laboratory_.code(), std::bind_front(&Planner::plan_regions, this));
       plan.symbols = symbols_;
       for (const std::shared_ptr<Backend>& backend : backends_) plan.devices.push_back(backend->info());
       plan_arenas(plan, reporter_);
       return plan;
     };
     const auto is_kernel = [&](const Node* node) { return draft.is_compute(*node); };
-    if (options_.effort >= kRehearsingEffort && std::ranges::all_of(draft.graph.nodes(), is_kernel))
-      rehearse(winners, assembled, {laboratory_, tuner_, disk_, region});
+    if (options_.effort >= kRehearsingEffort && std::ranges::all_of(draft.graph.nodes(), is_kernel) &&
+        can_rehearse(winners)) {
+      const Facilities facilities{laboratory_, tuner_, disk_, region};
+      rehearse(winners, assembled, facilities);
+      gather(winners, gatherings, assembled, facilities);
+    }
 
-    Plan plan = assembled();
+    Plan plan = assembled(winners);
     write_accounts(plan, winners, options, region);
     plan.is_baseline = options_.is_baseline;
     plan.conditions = std::move(conditions);

@@ -17,6 +17,7 @@
 #include "base/reporter.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
+#include "eaves/precision.h"
 
 namespace eaves {
 namespace {

@@ -169,6 +169,26 @@ TEST_F(Planning, ALayerNormIsOneKernel) {
   EXPECT_THAT(tactics(layer_norm(input({200, 768}), {1})), ElementsAre("normalize"));
 }
 
+TEST_F(Planning, ALayerNormJoinsTheLayerBeforeItAndLeavesTheResidual) {
+  Value* x = ops::map(graph, std::plus(), dense(input({3000, 384}), 96), input({3000, 96}));
+  graph.add_output("residual", x);
+  EXPECT_EQ(tactics(layer_norm(x, {1}), Precision::Tf32).back(), "wgmma normalize");
+  EXPECT_EQ(plan_.steps.back().outputs.size(), 2);
+}
+
+TEST_F(Planning, AThinLastLayerJoinsTheOneBeforeIt) {
+  Value* x = relu(conv(stem(32, 128), 16, square_window(3)));
+  EXPECT_THAT(tactics(conv(x, 1, square_window(3))), ElementsAre("thin input", "wgmma thin"));
+}
+
+TEST_F(Planning, IndependentLayersCanShareALaunchButOnlyATimingMakesThem) {
+  graph.add_output("other", conv(input({1, 64, 10, 10}), 24, square_window(1)));
+  const PlanOptions options{.check_every_candidate = true, .checked_tactic = "wgmma together"};
+  const Plan planned =
+      plan(conv(input({1, 32, 5, 5}), 40, square_window(3)), cuda::backend_for_target("sm_90"), options);
+  EXPECT_EQ(std::ranges::count(planned.steps, "wgmma together", &Step::tactic), 0);
+}
+
 TEST_F(Planning, OrderedOperationsHaveKernelsOfTheirOwn) {
   Value* x = ops::cumulate(graph, gated_recurrence(50, 2, 600), Op::Add, 3);
   EXPECT_THAT(tactics(ops::scatter(graph, x, ops::top_k(graph, x, 3, 600, true), x, 3, std::nullopt)),

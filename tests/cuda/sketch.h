@@ -67,6 +67,12 @@ struct Sketch {
     return ops::map(graph, scaled, centred, variance, normal({x->shape().back().value()}, 1));
   }
 
+  Value* rms_norm(Value* x) {
+    Value* squares = ops::map(graph, [](const Expr& a) { return a * a; }, x);
+    const auto scaled = [](const Expr& a, const Expr& mean) { return a / unary(Op::Sqrt, mean + 1e-5); };
+    return ops::map(graph, scaled, x, ops::reduce(graph, squares, ops::Reduction::Mean, {x->rank() - 1}));
+  }
+
   /// A mask may hide whole rows, whose weights are then replaced by zeros. It applies in another shape, as in Swin.
   Value* attention(const Shape& queries, const Expr& keys, int64_t width, bool is_masked) {
     const Shape scores_shape{queries[0], queries[1], queries[2], keys};

@@ -217,6 +217,48 @@ TEST_P(Siblings, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Siblings, testing::Range(0, 4));
 
+using IndependentLayers = Sweep;
+TEST_P(IndependentLayers, MatchTheReference) {
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
+  const Expr batch = any_batch(3);
+  const auto layer = [&] {
+    Value* x = conv(input({batch, between(60, 300), between(13, 24), between(13, 24)}), between(5, 200), any_window(3));
+    return between(0, 1) == 0 ? relu(x) : relu_of_sum(x, input(x->shape()));
+  };
+  for (int64_t more = GetParam() == 3 ? 9 : between(1, 3); more > 0; --more)
+    graph.add_output("other" + std::to_string(more), then_pooled(layer()));
+  check(layer(), "wgmma together");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, IndependentLayers, testing::Range(0, 4));
+
+/// Case 3 has more tiles than a GPU has processors.
+using NormalizedLayers = Sweep;
+TEST_P(NormalizedLayers, MatchTheReference) {
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
+  const int64_t channels = std::array<int64_t, 6>{768, 96, 203, 384, 1000, 10}.at(GetParam());
+  if (GetParam() == 5)
+    return check(ops::softmax(graph, conv(input({2, 24, 19, 21}), 10, square_window(3)), 1), "wgmma normalize");
+  Value* x = dense(input({any_batch(3), GetParam() == 3 ? 9000 : between(5, 200), between(40, 200)}), channels);
+  if (GetParam() == 4) return check(ops::softmax(graph, x, 2), "wgmma normalize");
+  x = ops::map(graph, std::plus(), x, input(x->shape()));
+  if (GetParam() % 2 == 1) graph.add_output("residual", x);
+  check(dense(GetParam() == 2 ? rms_norm(x) : layer_norm(x, {2}), 8), "wgmma normalize");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, NormalizedLayers, testing::Range(0, 6));
+
+/// So has case 0 here.
+using ThinEndings = Sweep;
+TEST_P(ThinEndings, MatchTheReference) {
+  if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
+  const auto side = [&] { return GetParam() == 0 ? between(190, 210) : between(3, 40); };
+  Value* x = input({any_batch(3), between(5, 70), side(), side()});
+  x = relu(conv(x, GetParam() == 0 ? 16 : between(5, 100), square_window(GetParam() == 3 ? 1 : 3)));
+  const ops::Window uneven{{2, 5}, {1, 1}, {1, 1}, {0, 3}, {1, 1}};
+  x = conv(x, 1 + GetParam(), GetParam() == 1 ? uneven : square_window(3));
+  check(GetParam() == 2 ? relu_of_sum(x, input(x->shape())) : x, "wgmma thin");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, ThinEndings, testing::Range(0, 4));
+
 using PooledConvolutions = Sweep;
 TEST_P(PooledConvolutions, MatchTheReference) {
   if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";

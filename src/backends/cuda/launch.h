@@ -31,6 +31,12 @@ struct Launch {
   Shape sizes;
   std::optional<TensorMap> tensor_map;
 
+  /// Where kernels share the launch, each one's own. Each has its two parameters, and then the number of its blocks;
+  /// the last parameter is the number of parts.
+  std::vector<Launch> parts;
+  /// Which of the step's inputs and outputs, counted together, are a part's. Empty for all.
+  Dims operands;
+
   static Launch from(const Attributes& parameters);
   Attributes to_attributes() const;
 };

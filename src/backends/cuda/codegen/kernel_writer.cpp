@@ -51,6 +51,12 @@ std::vector<Expr> Parameters::add_array(std::string_view name, DType dtype, int6
   return elements;
 }
 
+Expr Parameters::add_lanes(std::string_view name) {
+  declaration_ += text(", const float* {}", name);
+  const Expr value = Expr::argument(static_cast<int>(array_elements_.size()), DType::Float32);
+  return array_elements_.emplace_back(value, text("{}[lane]", name)).first;
+}
+
 Emitter Parameters::emitter(Arguments& arguments) const {
   Emitter emitter(arguments, lanes_);
   for (const auto& [element, code] : array_elements_) emitter.provide(element, code);
@@ -110,9 +116,10 @@ void KernelWriter::reader(std::string_view name, const Parameters& parameters, s
                emitter.body()));
 }
 
-void KernelWriter::writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value) {
+void KernelWriter::writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value,
+                          size_t output) {
   Emitter emitter = parameters.emitter(arguments_);
-  emitter.store(output_offset(index), value);
+  emitter.store(output_offset(index, output), value, output);
   declare(text("DEVICE void {}({}) {{\n{}}}", name, parameters.declaration(), emitter.body()));
 }
 

@@ -15,6 +15,8 @@ class Parameters {
 
   /// Adds one that points to `count` values in registers, and returns them as Arguments.
   std::vector<Expr> add_array(std::string_view name, DType dtype, int64_t count);
+  /// Adds one that points to a float for each lane, and returns it as an Argument.
+  Expr add_lanes(std::string_view name);
 
   /// An emitter that knows them.
   Emitter emitter(Arguments& arguments) const;
@@ -64,8 +66,9 @@ class KernelWriter {
   void reader(std::string_view name, const Parameters& parameters, const Expr& value);
   /// The same without lanes, for several values.
   void reader(std::string_view name, const Parameters& parameters, std::span<const Expr> values);
-  /// Defines `name(args, parameters...)`, which stores `value` at `index` of the output.
-  void writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value);
+  /// Defines `name(args, parameters...)`, which stores `value` at `index` of an output.
+  void writer(std::string_view name, const Parameters& parameters, const Index& index, const Expr& value,
+              size_t output = 0);
 
   /// Defines `name(args, parameters..., values)`, which replaces each lane's float, Argument 0, by `value`.
   void transformer(std::string_view name, const Parameters& parameters, const Expr& value);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "backends/cuda/cache_hints.h"
 #include "backends/cuda/driver/graph_executable.h"
 #include "backends/cuda/launch.h"
@@ -29,9 +27,19 @@ class KernelCall {
   CUDA_KERNEL_NODE_PARAMS node_parameters();
 
  private:
-  void encode_tensor_map(const TensorMap& map, const Bindings& sizes);
+  /// The parameters of the kernel, or of one of those that share the launch.
+  struct Part {
+    CUtensorMap tensor_map{};
+    Launch launch;
+    std::vector<const View*> operands;
+    std::vector<uint64_t> fields;
+    uint32_t blocks = 0;
 
-  CUtensorMap tensor_map_{};
+    void encode_tensor_map(const TensorMap& map, const Bindings& sizes);
+  };
+
+  bool bind(Part& part, const Frame& frame) const;
+
   const Step* step_;
   Launch launch_;
   std::shared_ptr<const Module> module_;
@@ -39,9 +47,9 @@ class KernelCall {
   uint32_t* status_;
   CUdeviceptr stamps_ = 0;
   CacheHints hints_;
-  int64_t blocks_ = -1;
-  std::vector<uint64_t> fields_;
-  std::array<void*, 2> arguments_{};
+  std::vector<Part> parts_;
+  uint32_t part_count_ = 0;
+  std::vector<void*> arguments_;
 };
 
 }  // namespace eaves::cuda

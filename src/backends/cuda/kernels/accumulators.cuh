@@ -1,5 +1,4 @@
 // The sums and the epilogue of a kernel that computes one layer, in tiles of kTileN channels and runs of kRun.
-#pragma once
 
 #include "sole_epilogue.cuh"
 #include "sums.cuh"

@@ -41,12 +41,13 @@ struct EpilogueOfRun {
     return row >= 0 && (Channels % Columns == 0 || channel < Channels);
   }
 
+  template <class Arguments>
   DEVICE void prepare(const Arguments& args, int row, int channel) {
     EAVES_LANES(kPieces)
       fetched[lane] = Epilogue::fetch(args, row, u32(channel) / kPiece + lane, inside(row, channel + lane * kPiece));
   }
 
-  template <class Float>
+  template <class Arguments, class Float>
   DEVICE void complete(const Arguments& args, int row, int channel, Float* sums) const {
     EAVES_LANES(kPieces) {
       if (inside(row, channel + lane * kPiece))

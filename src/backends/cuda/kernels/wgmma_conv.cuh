@@ -12,7 +12,8 @@
 // A step multiplies a slab by one stage of weights, which holds kStepTaps taps. A matrix may have its weights in kParts
 // that add up to more digits than one holds: they count as taps that lie on top of each other.
 //
-// A cluster either splits the depth kSplit ways or, as a kPair, shares its loads of weights between two tiles.
+// A team of blocks either splits the depth kSplit ways or, as a kPair, shares its loads of weights between two tiles.
+// It is a cluster, unless the ending needs one for itself.
 //
 // The ending says what becomes of a tile's sums: it stores them, pools them, or goes on through further layers. It may
 // have shared memory and barriers of its own, and constants that are streamed after each tile's weights.
@@ -26,7 +27,7 @@ constexpr int kTaps = kFilterY * kFilterX * kParts, kSlabTaps = kIm2col ? 1 : kT
 constexpr int kSlabs = kChunks * kTaps / kSlabTaps;
 constexpr int kTileSubtiles = kWarpgroups * kSubtiles, kTilesN = ceil_div(kChannels, kTileN);
 constexpr int kPackedChannels = kTilesN * kTileN;
-constexpr int kWarps = 4 * kWarpgroups, kPaired = kPair ? 2 : 1;
+constexpr int kWarps = 4 * kWarpgroups, kPaired = kPair ? 2 : 1, kTeam = kSplit * kPaired;
 
 constexpr int kPatchX = 8 + (kHalo ? (kFilterX - 1) * kDilationX : 0),
               kPatchY = 8 + (kHalo ? (kFilterY - 1) * kDilationY : 0);
@@ -46,12 +47,12 @@ struct Schedule {
   bool backwards;
   int rank, first_slab, end_slab;
 
-  DEVICE explicit Schedule(const Arguments& args)
-      : first_tile(blockIdx.x / kCluster),
+  DEVICE Schedule(const Arguments& args, u32 block, u32 blocks)
+      : first_tile(block / kTeam),
         tiles(ceil_div(subtiles(args), kTileSubtiles * kPaired) * kTilesN),
-        stride(gridDim.x / kCluster),
+        stride(blocks / kTeam),
         backwards(args.hints.backwards),
-        rank(blockIdx.x % kCluster),
+        rank(block % kTeam),
         first_slab(kSplit > 1 ? rank * kSlabs / kSplit : 0),
         end_slab(kSplit > 1 ? (rank + 1) * kSlabs / kSplit : kSlabs) {}
 
@@ -76,10 +77,18 @@ struct Pixel {
 
 /// A subtile's first pixel. Past the last subtile it lies in an image that does not exist, which reads as zeros.
 DEVICE Pixel origin_of(const Arguments& args, u32 subtile) {
+#ifdef EAVES_SQUARES
+  // Four subtiles make a square, and squares overlap.
+  const u32 across = ceil_div(out_width(args), kSquareStepX), down = ceil_div(out_height(args), kSquareStepY);
+  const u32 square = subtile / 4;
+  return {int(square / across / down), int(square / across % down * kSquareStepY + subtile / 2 % 2 * 8) - kLastPadY,
+          int(square % across * kSquareStepX + subtile % 2 * 8) - kLastPadX};
+#else
   constexpr int kSide = kHalo ? 8 : 1;
   const u32 across = ceil_div(out_width(args), kSide), down = ceil_div(out_height(args), kSide);
   const u32 position = kHalo ? subtile : 64 * subtile;
   return {int(position / across / down), int(position / across % down * kSide), int(position % across * kSide)};
+#endif
 }
 
 /// The result's row that this thread holds in one half of a subtile, or -1.
@@ -246,10 +255,9 @@ struct Consumer {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVES_CLUSTER
-    eaves_wgmma_conv(const Arguments args, const __grid_constant__ TensorMap input) {
+/// The work of one of `blocks`.
+DEVICE void compute_layer(const Arguments& args, const TensorMap& input, u32 block, u32 blocks) {
   extern __shared__ __align__(1024) char memory[];
-  const KernelScope scope(args);
 
   // Swizzled operands start at multiples of 1024 bytes. Only the ring of weights may be shorter, so it comes last.
   static_assert(InputRing::kBytes % 1024 == 0 && Ending::kBytes % 1024 == 0);
@@ -257,7 +265,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
   const u32 barriers = weights + WeightRing::kBytes, weight_barriers = barriers + 8 * InputRing::kBarriers;
   const SharedMemory shared{
       {inputs, barriers}, {weights, weight_barriers}, {ending, weight_barriers + 8 * WeightRing::kBarriers}};
-  const Schedule schedule(args);
+  const Schedule schedule(args, block, blocks);
 
   // The shuffle tells the compiler that a warp does not diverge on its role.
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
@@ -284,3 +292,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVE
   }
   if (kPair) synchronize_cluster();  // The other block may still signal this one's barriers.
 }
+
+#ifndef EAVES_PARTS
+extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) EAVES_CLUSTER
+    eaves_wgmma_conv(const Arguments args, const __grid_constant__ TensorMap input) {
+  const KernelScope scope(args);
+  compute_layer(args, input, blockIdx.x, gridDim.x);
+}
+#endif

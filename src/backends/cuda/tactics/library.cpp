@@ -2,11 +2,13 @@
 #include "backends/cuda/library.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "backends/cuda/tactics/filters.h"
 #include "backends/cuda/tactics/operands.h"
 #include "backends/cuda/toolkit.h"
 #include "base/elements.h"
+#include "base/fail.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ops/matmul.h"
@@ -82,20 +84,53 @@ Kernel generate(const Problem& problem, const Ending& ending, const LibraryCall&
   return kernel;
 }
 
+/// A library's ReLU may turn NaN into 0, and so hide a fault. Only a trial tells, since it depends on the algorithm.
+bool keeps_nan(Library& library, Device& device, const LibraryCall& call, int64_t workspace_bytes) {
+  const auto span_of = [](const Dims& shape, const Dims& strides) {
+    return std::inner_product(shape.begin(), shape.end(), strides.begin(), int64_t{0});
+  };
+  const int64_t weights = call.input_shape[1] * call.output_shape[1] * element_count(call.filter);
+  const int64_t output = span_of(call.output_shape, call.output_strides);
+  const int64_t read_bytes = 4 * std::max({span_of(call.input_shape, call.input_strides), weights, output});
+  try {
+    const Memory nans = device.allocate(read_bytes);
+    const Memory result = device.allocate(4 * output);
+    const Memory workspace = device.allocate(std::max<int64_t>(workspace_bytes, 1));
+    const std::shared_ptr<void> stream = device.create_stream();
+    device.fill(nans.get(), 0xff, read_bytes, stream.get());
+    device.fill(result.get(), 0, 4 * output, stream.get());
+    library.enqueue(call,
+                    {nans.get(),
+                     nans.get(),
+                     nans.get(),
+                     call.adds_residual != 0 ? nans.get() : nullptr,
+                     result.get(),
+                     {workspace.get(), static_cast<size_t>(workspace_bytes)}},
+                    stream.get());
+    uint32_t first = 0;
+    device.copy(&first, result.get(), call.output_bits / 8, stream.get());
+    device.synchronize(stream.get());
+    return std::isnan(read_real(call.output_bits == 16 ? DType::Float16 : DType::Float32, &first, 0));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 class LibraryTactic : public GpuTactic {
  public:
   LibraryTactic(std::string_view library, const Gpu& gpu, Device& device) : GpuTactic(library, gpu), device_(device) {}
 
   bool is_foreign() const final { return true; }
 
-  /// Every match will be timed, so only the longest is offered.
+  /// Every match will be timed, so only the longest that the library can do is offered.
   std::vector<Match> match(const Node& anchor, const Site& site) const final {
     const std::optional<Layer> layer = Layer::of(anchor);
     if (!layer || layer->weights == nullptr || !layer->rows().is_constant() || layer->rows() == 0) return {};
     std::vector<Match> matches = with_epilogues({&anchor}, anchor, site);
     std::erase_if(matches, [&](const Match& match) { return !call_for(problem_of(match, site)); });
-    if (matches.empty()) return {};
-    return {std::ranges::max(matches, {}, [](const Match& match) { return match.nodes.size(); })};
+    for (const Match& match : std::views::reverse(matches))
+      if (!candidates(match, site).empty()) return {match};
+    return {};
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const final {
@@ -108,6 +143,7 @@ class LibraryTactic : public GpuTactic {
     std::vector<Candidate> candidates;
     for (const Library::Algorithm& algorithm : library->algorithms_for(call, site.workspace_bytes)) {
       call.algorithm = algorithm.id;
+      if (ending.is_relu && !keeps_nan(*library, device_, call, algorithm.workspace_bytes)) continue;
       candidates.push_back({text("algorithm {}", candidates.size()),
                             2 * gpu().step_us() + gpu().transfer_us(problem.work.bytes()),
                             [=] { return generate(problem, ending, call, algorithm.workspace_bytes); }});

@@ -1,31 +1,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cuda/tactics/row_statistics.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/tactics/traversal.h"
 #include "backends/cuda/tactics/workload.h"
 #include "base/text.h"
 #include "ops/reduce.h"
-#include "plan/fusion.h"
 
 namespace eaves::cuda {
 namespace {
-
-using ops::Reduction;
-
-bool is_statistic(const Node& node) {
-  if (!node.is(ops::kReduce) || !is_float(node.output()->dtype()) || node.output()->dtype() == DType::Float64)
-    return false;
-  return ops::reduction_of(node) != Reduction::Product && ops::reduction_of(node) != Reduction::Min;
-}
-
-/// Whether a node stays within the rows that `first` reduces.
-bool keeps_to_rows(const Node& node, const Node& first) {
-  const Shape& whole = first.inputs[0]->shape();
-  if (node.has(Trait::Elementwise))
-    return node.output()->shape() == whole || node.output()->shape() == first.output()->shape();
-  return is_statistic(node) && node.inputs[0]->shape() == whole && ops::axes_of(node) == ops::axes_of(first);
-}
 
 struct Sharing {
   Traversal rows, terms;
@@ -35,37 +19,18 @@ struct Sharing {
 };
 
 Kernel generate(const Match& match, const Site& site, const Sharing& sharing) {
-  Nodes statistics = match.nodes;
-  std::erase_if(statistics, [](const Node* node) { return !node->has(Trait::Reduction); });
   Parameters parameters;
   Index index = sharing.rows.index(parameters, "row");
   std::ranges::transform(index, sharing.terms.index(parameters), index.begin(), std::plus());
-  const std::vector<Expr> totals = parameters.add_array("totals", DType::Float32, std::ssize(statistics));
+  const RowStatistics statistics(match, parameters);
 
   KernelWriter writer(match, site);
-  KernelWriter::Results known;
-  int64_t maxima = 0;
-  for (size_t i = 0; i < totals.size(); ++i) {
-    const Reduction reduction = ops::reduction_of(*statistics[i]);
-    known[statistics[i]] =
-        reduction == Reduction::Mean ? totals[i] / cast(DType::Float32, product(sharing.terms.shape)) : totals[i];
-    maxima |= int64_t{reduction == Reduction::Max} << i;
-  }
-  writer.constants({{"kPasses", std::ssize(totals)},
-                    {"kMaxima", maxima},
-                    {"kSplit", sharing.split},
-                    {"kLanes", sharing.terms.lanes}});
+  writer.constants({{"kSplit", sharing.split}, {"kLanes", sharing.terms.lanes}});
   writer.size("rows", sharing.rows.vectors());
   writer.size("vectors", sharing.terms.vectors());
-  writer.writer("write_result", parameters, index, writer.element_given(known, *match.outputs[0], index));
-
-  // The kernel unrolls its passes, so that each keeps only its own side of these choices.
-  const Expr pass = parameters.add("pass", std::ssize(totals));
-  Expr term = Expr::real(DType::Float32, 0);
-  for (size_t i = 0; i < totals.size(); ++i)
-    term = select(equal(pass, i), cast(DType::Float32, writer.element_given(known, *statistics[i]->inputs[0], index)),
-                  term);
-  writer.reader("term", parameters, term);
+  writer.writer("write_result", parameters, index,
+                writer.element_given(statistics.results(), *match.outputs[0], index));
+  statistics.declare(writer, parameters, index, statistics.results());
   return writer.finish("normalize", {.blocks = ceil_div(sharing.rows.vectors(), sharing.threads() / sharing.split),
                                      .threads = sharing.threads()});
 }
@@ -75,11 +40,7 @@ class NormalizeTactic final : public GpuTactic {
   explicit NormalizeTactic(const Gpu& gpu) : GpuTactic("normalize", gpu) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (!is_statistic(anchor) || product(anchor.inputs[0]->shape())->range.max >= int64_t{1} << 30) return {};
-    std::vector<Match> matches =
-        closures_of(anchor, site, [&](const Node& node) { return keeps_to_rows(node, anchor); });
-    std::erase_if(matches, [&](const Match& match) { return match.outputs[0]->shape() != anchor.inputs[0]->shape(); });
-    return matches;
+    return normalizations_from(anchor, site);
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {

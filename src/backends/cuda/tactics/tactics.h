@@ -27,6 +27,9 @@ std::unique_ptr<Tactic> separable_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_siblings_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_pool_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> wgmma_chain_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_normalize_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_thin_tactic(const Gpu& gpu);
+std::unique_ptr<Tactic> wgmma_together_tactic(const Gpu& gpu);
 
 std::unique_ptr<Tactic> recurrence_tactic(const Gpu& gpu);
 

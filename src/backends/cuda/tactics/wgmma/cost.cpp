@@ -16,6 +16,15 @@ constexpr double kChunkLatency = 400;
 constexpr double kLoneLoadRate = 60, kSharedLoadRate = 38;
 constexpr double kStoreRate = 40;
 
+/// What an ending that reduces takes beyond an epilogue, for one tile.
+double reducing_cycles(const Job& job, const Tiling& tiling) {
+  const auto sums = static_cast<double>(64 * tiling.tile_subtiles() * tiling.tile_n);
+  if (job.ending == Job::Ending::Normalize) return 600 + sums / 12 + (tiling.across > 1 ? 2 * kSplitExchange : 0);
+  if (job.ending != Job::Ending::Thin) return 0;
+  const Layer& last = job.links[1].layer;
+  return 400 + static_cast<double>(last.taps() * last.out_channels) * (sums / 100 + 30);
+}
+
 /// Two activities that mostly overlap.
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 
@@ -63,7 +72,8 @@ double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const 
   const double results = 64 * tile_subtiles * (tail.chunks > 0 ? real(tail.columns()) : tile_n) / real(tiling.split);
   const double bytes_each = job.work.written_bytes / std::max(job.work.results, 1.0);
   const double finishing = results * std::max(bytes_each / kStoreRate, (2 + job.work.instructions) / 100) +
-                           (tiling.split > 1 ? kSplitExchange + results * real(tiling.split) / 8 : 0);
+                           (tiling.split > 1 ? kSplitExchange + results * real(tiling.split) / 8 : 0) +
+                           reducing_cycles(job, tiling);
 
   const double working = overlapped(multiplying + chaining, loading);
   const double pausing = finishing + (tiling.persistent ? 200 : kBlockStart + kLoadLatency);

@@ -1,5 +1,6 @@
 #include "backends/cuda/tactics/wgmma/endings.h"
 
+#include "backends/cuda/tactics/row_statistics.h"
 #include "backends/cuda/tactics/wgmma/weights.h"
 #include "base/math.h"
 #include "base/text.h"
@@ -79,6 +80,41 @@ void declare_chain(KernelWriter& writer, const Job& job, const Tiling& tiling) {
   add_tail_weights(writer, job, tiling);
 }
 
+void declare_normalize(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const Link& link = job.links[0];
+  const int64_t lanes = lanes_within(job.layer.out_channels, tiling.run);
+  const int64_t units = tiling.accumulators() / tiling.run;
+  writer.constants({{"kFetchAhead", units_fetched_ahead(job, link, tiling, tiling.run, units)}});
+  declare_link(writer, "First", link, lanes, true);
+
+  Parameters parameters;
+  const Expr row = parameters.add("row", job.layer.rows());
+  const Index index = job.layer.output_index(row, parameters.add_vector("group", job.layer.out_channels, lanes));
+  const RowStatistics statistics(job.match, parameters);
+  const Expr held = parameters.add_lanes("held");
+  KernelWriter::Results known = statistics.results();
+  known[link.result().producer] = held;
+  statistics.declare(writer, parameters, index, known);
+  const Value& result = *job.match.outputs.back();
+  writer.reader("normalized", parameters, cast(DType::Float32, writer.element_given(known, result, index)));
+  writer.writer("write_result", parameters, index, cast(result.dtype(), held), job.match.outputs.size() - 1);
+}
+
+void declare_thin(KernelWriter& writer, const Job& job, const Tiling& tiling) {
+  const Layer& last = job.links[1].layer;
+  writer.declare("#define EAVES_SQUARES");
+  writer.constants({{"kLastChannels", last.out_channels},
+                    {"kLastFilterY", last.y.filter},
+                    {"kLastFilterX", last.x.filter},
+                    {"kLastPadY", last.y.pad_before.value()},
+                    {"kLastPadX", last.x.pad_before.value()},
+                    {"kSquareStepY", kSquare + 1 - last.y.filter},
+                    {"kSquareStepX", kSquare + 1 - last.x.filter}});
+  writer.activation("activate", job.links[0].match);
+  last.declare_pixel_epilogue(writer, lanes_within(last.out_channels, 4));
+  add_last_weights(writer, last, tiling);
+}
+
 }  // namespace
 
 void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -91,6 +127,8 @@ void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling) 
     case Job::Ending::Siblings: return declare("siblings", declare_siblings);
     case Job::Ending::Pool: return declare("pool", declare_pool);
     case Job::Ending::Chain: return declare("chain", declare_chain);
+    case Job::Ending::Normalize: return declare("normalize", declare_normalize);
+    case Job::Ending::Thin: return declare("thin", declare_thin);
   }
 }
 

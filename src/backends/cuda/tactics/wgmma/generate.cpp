@@ -50,13 +50,13 @@ TensorMap tensor_map(const Job& job, const Tiling& tiling, int64_t slot) {
   return map;
 }
 
-Expr blocks_for(const Layer& layer, const Tiling& tiling, const Gpu& gpu) {
-  const int64_t tiles_n = ceil_div(layer.out_channels, tiling.tile_n);
-  const Expr tiles =
-      ceil_div(subtiles_of(layer, tiling.feed), tiling.tile_subtiles() * (tiling.pair ? 2 : 1)) * tiles_n;
-  if (!tiling.persistent) return tiles * tiling.cluster();
-  const int64_t clusters = gpu.processors * tiling.blocks_per_processor / tiling.cluster();
-  return min(tiles, tiling.resident_weights ? clusters / tiles_n * tiles_n : clusters) * tiling.cluster();
+Expr blocks_for(const Job& job, const Tiling& tiling, const Gpu& gpu) {
+  const int64_t tiles_n = ceil_div(job.layer.out_channels, tiling.tile_n);
+  const Expr tiles = ceil_div(subtiles_of(job, tiling.feed), tiling.tile_subtiles() * (tiling.pair ? 2 : 1)) * tiles_n;
+  if (!tiling.persistent) return tiles * tiling.team();
+  const int64_t teams = gpu.processors * tiling.blocks_per_processor / tiling.team();
+  const bool keeps_its_channels = tiling.resident_weights || tiling.across > 1;
+  return min(tiles, keeps_its_channels ? teams / tiles_n * tiles_n : teams) * tiling.team();
 }
 
 void declare_tiling(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -103,16 +103,16 @@ std::vector<Feed> feeds_for(const Job& job) {
   };
   if (!is_input_ready(job) || !both(is_padded_plainly)) return {};
   const bool is_pointwise = both([](const Layer::Axis& axis) { return axis.is_pointwise(); });
-  // A pool needs subtiles that are square.
-  if (job.ending != Job::Ending::Pool && is_pointwise && even_pitch(job, *layer.input)) return {Feed::Matrix};
+  const bool needs_squares = job.ending == Job::Ending::Pool || job.ending == Job::Ending::Thin;
+  if (!needs_squares && is_pointwise && even_pitch(job, *layer.input)) return {Feed::Matrix};
   if (layer.node->is(ops::kMatMul)) return {};
 
   std::vector<Feed> feeds;
-  if (job.ending != Job::Ending::Pool && both([](const Layer::Axis& axis) {
+  if (!needs_squares && both([](const Layer::Axis& axis) {
         return axis.stride <= 8 && std::max({axis.reach(), axis.pad_before.value(), axis.pad_after.value()}) < 128;
       }))
     feeds.push_back(Feed::Im2col);
-  if ((layer.taps() > 1 || job.ending == Job::Ending::Pool) &&
+  if ((layer.taps() > 1 || needs_squares) &&
       both([](const Layer::Axis& axis) { return axis.stride == 1 && axis.reach() <= 17; }))
     feeds.push_back(Feed::Halo);
   return feeds;
@@ -126,10 +126,10 @@ Kernel generate(const Job& job, const Tiling& tiling, const Gpu& gpu) {
   layer.declare_geometry(writer);
   declare_tiling(writer, job, tiling);
   writer.size("rows", layer.rows());
-  writer.size("subtiles", subtiles_of(layer, tiling.feed));
+  writer.size("subtiles", subtiles_of(job, tiling.feed));
   declare_ending(writer, job, tiling);
   writer.set_arithmetic({.ratio = static_cast<double>(tiling.parts)});
-  return writer.finish("wgmma_conv", {.blocks = blocks_for(layer, tiling, gpu),
+  return writer.finish("wgmma_conv", {.blocks = blocks_for(job, tiling, gpu),
                                       .threads = tiling.threads(),
                                       .shared_bytes = Geometry(job, tiling).shared_bytes(tiling),
                                       .cluster = tiling.cluster(),

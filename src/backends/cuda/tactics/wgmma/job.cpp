@@ -1,6 +1,9 @@
 #include "backends/cuda/tactics/wgmma/job.h"
 
+#include "backends/cuda/tactics/row_statistics.h"
 #include "base/math.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
 #include "ops/window.h"
 
 namespace eaves::cuda::wgmma {
@@ -10,6 +13,8 @@ constexpr size_t kMostSiblings = 6;
 /// The kernel unrolls the second layer's chunks, and keeps all the third one's sums.
 constexpr int64_t kWidestSecond = 2048;
 constexpr int64_t kWidestThird = 256;
+/// A thin ending holds four rows of sums in a thread, and a float for each tap and channel in shared memory.
+constexpr int64_t kWidestBeforeThin = 128, kThinChannels = 4, kMostShares = 36, kWidestThinFilter = 5;
 
 std::optional<Layer> tensor_core_layer(const Node& node, const Site& site) {
   if (!site.is_open(&node) || !node.has(Trait::Contraction) || site.multiply.at(&node) == Multiply::Exact)
@@ -65,6 +70,56 @@ std::vector<Job> pool_jobs(const Layer& layer, const Site& site) {
   return jobs;
 }
 
+std::vector<Job> normalize_jobs(const Layer& layer, const Site& site) {
+  const Dims channel_axis{layer.node->is(ops::kMatMul) ? layer.node->output()->rank() - 1 : 1};
+  std::vector<Job> jobs;
+  if (layer.out_channels > kLargestCluster * kWidestTile) return jobs;
+  // Root mean squares start from the result's squares, which is where the longest link may end.
+  for (const Link& link : links_from(layer, site)) {
+    Nodes readers(link.result().users.begin(), link.result().users.end());
+    for (const Node* user : link.result().users)
+      if (user->has(Trait::Elementwise) && link.result().users.size() > 1)
+        readers.insert(readers.end(), user->output()->users.begin(), user->output()->users.end());
+    for (const Node* reader : readers) {
+      const std::vector<Match> matches = normalizations_from(*reader, site);
+      if (matches.empty() || ops::axes_of(*reader) != channel_axis ||
+          reader->inputs[0]->shape() != link.result().shape())
+        continue;
+      for (const Match& match : matches) {
+        Nodes nodes = link.match.nodes;
+        nodes.insert(nodes.end(), match.nodes.begin(), match.nodes.end());
+        Job job = job_of(Job::Ending::Normalize, {link}, site);
+        job.match = Match::of(std::move(nodes), site);
+        const auto comes_of_layer = [&](const Value* input) { return depends_on(*input, *layer.node, site); };
+        if (std::ranges::any_of(job.match.inputs, comes_of_layer) || !is_float(match.outputs[0]->dtype()) ||
+            match.outputs[0]->dtype() == DType::Float64 || job.match.outputs.back() != match.outputs[0])
+          continue;
+        job.work = Workload::of(job.match, site);
+        jobs.push_back(std::move(job));
+      }
+    }
+  }
+  return jobs;
+}
+
+std::vector<Job> thin_jobs(const Layer& layer, const Site& site) {
+  const Link first = activated(layer, site);
+  const Node* reader = first.sole_reader(site);
+  const std::optional<Layer> last = reader != nullptr && reader->is(ops::kConv) ? Layer::of(*reader) : std::nullopt;
+  const auto keeps_size = [](const Layer::Axis& axis) {
+    return axis.stride == 1 && axis.dilation == 1 && axis.filter <= kWidestThinFilter &&
+           axis.pad_before.constant() >= 0 && axis.pad_after.constant() >= 0 && axis.in == axis.out;
+  };
+  if (!last || !layer.node->is(ops::kConv) || layer.out_channels > kWidestBeforeThin || last->groups > 1 ||
+      last->out_channels > kThinChannels || last->taps() * last->out_channels > kMostShares || !keeps_size(last->y) ||
+      !keeps_size(last->x) || !is_float(first.result().dtype()) || bit_width(first.result().dtype()) < 16)
+    return {};
+  std::vector<Job> jobs;
+  for (const Link& second : links_from(*last, site))
+    if (second.can_follow(*layer.node, site)) jobs.push_back(job_of(Job::Ending::Thin, {first, second}, site));
+  return jobs;
+}
+
 /// Adds the chains that continue `links`.
 void extend_chain(const Links& links, const Site& site, std::vector<Job>& jobs) {
   const Layer& first = links[0].layer;
@@ -95,6 +150,8 @@ std::vector<Job> jobs_at(const Node& anchor, Job::Ending ending, const Site& sit
       break;
     case Job::Ending::Siblings: return sibling_jobs(*layer, site);
     case Job::Ending::Pool: return pool_jobs(*layer, site);
+    case Job::Ending::Normalize: return is_float(anchor.output()->dtype()) ? normalize_jobs(*layer, site) : jobs;
+    case Job::Ending::Thin: return is_float(anchor.output()->dtype()) ? thin_jobs(*layer, site) : jobs;
     case Job::Ending::Chain:
       if (site.multiply.at(&anchor) == Multiply::Fp16 && layer->out_channels <= kWidestTile)
         for (const Link& link : links_from(*layer, site)) extend_chain({link}, site, jobs);

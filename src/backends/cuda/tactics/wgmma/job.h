@@ -9,10 +9,12 @@ namespace eaves::cuda::wgmma {
 /// The kernel's main loop computes `layer`, and its ending does the rest.
 struct Job : Problem {
   enum class Ending {
-    Store,     ///< One link.
-    Siblings,  ///< Links that read one input alike. `layer` has the channels of all, each padded to kSiblingMultiple.
-    Pool,      ///< A link, and one that pools its result over 2 by 2 pixels.
-    Chain,     ///< A link, and one or two pointwise ones, each of which reads the one before.
+    Store,      ///< One link.
+    Siblings,   ///< Links that read one input alike. `layer` has the channels of all, each padded to kSiblingMultiple.
+    Pool,       ///< A link, and one that pools its result over 2 by 2 pixels.
+    Chain,      ///< A link, and one or two pointwise ones, each of which reads the one before.
+    Normalize,  ///< A link, and the rest of the match normalises its result over the channels.
+    Thin,       ///< A link, and a convolution of its result to a few channels, which keeps the image's size.
   };
 
   Ending ending = Ending::Store;
@@ -22,6 +24,11 @@ struct Job : Problem {
 inline constexpr int64_t kSiblingMultiple = 32;
 /// The most channels of a tile.
 inline constexpr int64_t kWidestTile = 256;
+
+/// The most blocks of a cluster.
+inline constexpr int64_t kLargestCluster = 8;
+/// The side of the squares of pixels that a thin ending works on.
+inline constexpr int64_t kSquare = 16;
 
 /// The jobs with one kind of ending whose first link starts at `anchor`.
 std::vector<Job> jobs_at(const Node& anchor, Job::Ending ending, const Site& site);

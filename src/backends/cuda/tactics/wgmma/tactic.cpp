@@ -40,7 +40,7 @@ class WgmmaTactic final : public GpuTactic {
     const auto job = std::make_shared<const Job>(std::move(*found));
     std::vector<Ranked<Tiling>> waiting;
     for (const Feed feed : feeds_for(*job)) {
-      const double subtiles = job->optimal(subtiles_of(job->layer, feed));
+      const double subtiles = job->optimal(subtiles_of(*job, feed));
       for (const Tiling& tiling : tilings_for(*job, feed, gpu()))
         waiting.push_back({tiling, estimate_us(*job, tiling, subtiles, gpu())});
     }
@@ -73,6 +73,14 @@ std::unique_ptr<Tactic> wgmma_pool_tactic(const Gpu& gpu) {
 
 std::unique_ptr<Tactic> wgmma_chain_tactic(const Gpu& gpu) {
   return std::make_unique<wgmma::WgmmaTactic>("wgmma chain", wgmma::Job::Ending::Chain, gpu);
+}
+
+std::unique_ptr<Tactic> wgmma_normalize_tactic(const Gpu& gpu) {
+  return std::make_unique<wgmma::WgmmaTactic>("wgmma normalize", wgmma::Job::Ending::Normalize, gpu);
+}
+
+std::unique_ptr<Tactic> wgmma_thin_tactic(const Gpu& gpu) {
+  return std::make_unique<wgmma::WgmmaTactic>("wgmma thin", wgmma::Job::Ending::Thin, gpu);
 }
 
 }  // namespace eaves::cuda

@@ -29,10 +29,32 @@ std::vector<int64_t> tile_widths(int64_t channels) {
   return widths;
 }
 
-/// A chain's first layer is one tile, and the depth of another product.
+/// A layer that another one follows is one tile, and that one's depth. A normalised row lies within a cluster.
 std::vector<int64_t> tile_widths(const Job& job) {
   const int64_t channels = job.layer.out_channels;
-  return job.ending == Job::Ending::Chain ? Dims{round_up(channels, channels > 16 ? 32 : 16)} : tile_widths(channels);
+  if (job.ending == Job::Ending::Chain || job.ending == Job::Ending::Thin)
+    return {round_up(channels, channels > 16 ? 32 : 16)};
+  std::vector<int64_t> widths = tile_widths(channels);
+  if (job.ending == Job::Ending::Normalize)
+    std::erase_if(widths, [&](int64_t width) { return ceil_div(channels, width) > kLargestCluster; });
+  return widths;
+}
+
+/// Whether the ending can work on a tile of this many subtiles for each of this many warpgroups.
+bool suits_ending(const Job& job, int64_t warpgroups, int64_t each) {
+  switch (job.ending) {
+    case Job::Ending::Chain: return each == 1;
+    case Job::Ending::Normalize: return each <= 2;
+    case Job::Ending::Thin: return warpgroups == 2 && each == 2;
+    default: return true;
+  }
+}
+
+int64_t ending_bytes_for(const Job& job, const Tiling& tiling) {
+  if (job.ending == Job::Ending::Thin)
+    return job.links[1].layer.taps() * job.links[1].layer.out_channels * kSquare * kSquare * 4;
+  if (tiling.across > 1) return tiling.warpgroups * tiling.across * 1024;
+  return tiling.split > 1 ? tiling.tile_subtiles() * 64 * tiling.tile_n * 4 : 0;
 }
 
 /// The first layer's result as an operand, a chunk of the second both as sums and as an operand, and the third's sums.
@@ -94,7 +116,7 @@ bool allot_stages(const Job& job, Tiling& tiling, const Gpu& gpu) {
   }
   tiling.resident_weights |= !tiling.persistent && !tiling.pair && tiling.weight_stages == steps;
 
-  if (tiling.persistent && tiling.warpgroups == 2) {
+  if (tiling.persistent && tiling.warpgroups == 2 && job.ending != Job::Ending::Thin) {
     const int64_t room =
         std::min((tiling.input_stages - 1) * slab_steps, tiling.resident_weights ? steps : tiling.weight_stages - 1);
     tiling.stagger = std::min(room, steps) / 2;
@@ -132,9 +154,10 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
     for (int64_t split = 2; split <= 8 && tiling.run >= 4 && stores_its_sums; split *= 2)
       if (split <= geometry.slabs && warp_units % split == 0 && tiles * split <= 2 * gpu.processors)
         offer(split, false, false);
-    const bool shares_well = tiling.tile_n >= 128 && geometry.slabs * geometry.slab_taps >= 4 && tiles_m >= 8;
+    const bool shares_well = job.ending != Job::Ending::Thin && tiling.across == 1 && tiling.tile_n >= 128 &&
+                             geometry.slabs * geometry.slab_taps >= 4 && tiles_m >= 8;
     if (tiles > gpu.processors * blocks && geometry.tiles_n <= gpu.processors) {
-      offer(1, false, true);
+      if (tiling.across <= 2) offer(1, false, true);  // Larger clusters do not all find room at once.
       if (shares_well) offer(1, true, true);
     } else if (shares_well && 2 * tiles > gpu.processors) {
       offer(1, true, false);
@@ -167,17 +190,24 @@ Geometry::Geometry(const Job& job, const Tiling& tiling)
       slab_bytes(tiling.tile_subtiles() * patch_y * patch_x * tiling.row_bytes),
       input_stage_bytes(tiling.tile_subtiles() * round_up(patch_y * patch_x * tiling.row_bytes, 1024)),
       weight_stage_bytes(tiling.step_taps * tiling.tile_n * tiling.row_bytes),
-      partial_bytes(tiling.split > 1 ? tiling.tile_subtiles() * 64 * tiling.tile_n * 4 : 0),
+      ending_bytes(ending_bytes_for(job, tiling)),
       tiles_n(ceil_div(job.layer.out_channels, tiling.tile_n)),
       tail(job, tiling.tile_n) {}
 
 int64_t Geometry::shared_bytes(const Tiling& tiling) const {
-  const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages + tiling.tail_stages) + 1;
+  const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages + tiling.tail_stages) +
+                           (tiling.across > 1 ? 8 * tiling.warpgroups : 1);
   return tiling.tail_stages * tail.stage_bytes + tiling.input_stages * input_stage_bytes +
-         tiling.weight_stages * weight_stage_bytes + partial_bytes + 8 * barriers;
+         tiling.weight_stages * weight_stage_bytes + ending_bytes + 8 * barriers;
 }
 
-Expr subtiles_of(const Layer& layer, Feed feed) {
+Expr subtiles_of(const Job& job, Feed feed) {
+  const Layer& layer = job.layer;
+  if (job.ending == Job::Ending::Thin) {
+    const Layer& last = job.links[1].layer;
+    return 4 * layer.images * ceil_div(layer.y.out, kSquare + 1 - last.y.filter) *
+           ceil_div(layer.x.out, kSquare + 1 - last.x.filter);
+  }
   if (feed != Feed::Halo) return ceil_div(layer.rows(), 64);
   return layer.images * ceil_div(layer.y.out, 8) * ceil_div(layer.x.out, 8);
 }
@@ -188,7 +218,8 @@ int64_t run_for(int64_t columns, const Value& result, const Site& site) {
 
 std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
   std::vector<Tiling> tilings;
-  const int64_t subtiles = evaluate(subtiles_of(job.layer, feed), job.site->optimal_sizes);
+  const int64_t subtiles = evaluate(subtiles_of(job, feed), job.site->optimal_sizes);
+  const bool passes_on = job.ending == Job::Ending::Chain || job.ending == Job::Ending::Thin;
   for (const int64_t tile_n : tile_widths(job)) {
     const int64_t span_bytes = input_span(job, tile_n) * operand_bytes(job.multiply);
     for (const int64_t row_bytes : row_widths(span_bytes, feed)) {
@@ -200,11 +231,11 @@ std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
             .warpgroups = warpgroups,
             .subtiles = each,
             .tile_n = tile_n,
-            .run = run_for(tile_n, job.ending == Job::Ending::Chain ? job.links[0].result() : *job.match.outputs[0],
-                           *job.site),
+            .run = run_for(tile_n, passes_on ? job.links[0].result() : *job.match.outputs[0], *job.site),
             .tail_registers = tail_registers(job, tile_n),
+            .across = job.ending == Job::Ending::Normalize ? ceil_div(job.layer.out_channels, tile_n) : 1,
             .chunks = ceil_div(span_bytes, row_bytes)};
-        if (tiling.accumulators() <= kMostAccumulators && (each == 1 || job.ending != Job::Ending::Chain) &&
+        if (tiling.accumulators() <= kMostAccumulators && suits_ending(job, warpgroups, each) &&
             tiling.tile_subtiles() <= std::max<int64_t>(subtiles, 1) &&
             (feed == Feed::Halo || 64 * tiling.tile_subtiles() <= kMostBoxRows))
           add_schedules(job, tiling, subtiles, gpu, tilings);

@@ -19,6 +19,7 @@ struct Tiling {
   int64_t tail_registers = 0;  ///< What a chain holds beyond the first layer's sums.
   int64_t split = 1;
   bool pair = false;
+  int64_t across = 1;  ///< The tiles side by side whose endings work together.
   bool persistent = false;
   int64_t blocks_per_processor = 1;
 
@@ -30,7 +31,9 @@ struct Tiling {
   int64_t stagger = 0;
 
   int64_t tile_subtiles() const { return warpgroups * subtiles; }
-  int64_t cluster() const { return pair ? 2 : split; }
+  /// The blocks that share a tile's work.
+  int64_t team() const { return pair ? 2 : split; }
+  int64_t cluster() const { return team() * across; }
   int64_t accumulators() const { return subtiles * tile_n / 2; }
   int64_t held_registers() const { return accumulators() + tail_registers; }
   /// Two warpgroups with many accumulators borrow the registers of a third, which does the streaming.
@@ -48,7 +51,8 @@ struct Geometry {
   int64_t patch_y, patch_x;
   int64_t slab_taps, slabs;
   int64_t slab_bytes;  ///< As copied. The stage is padded beyond that.
-  int64_t input_stage_bytes, weight_stage_bytes, partial_bytes;
+  int64_t input_stage_bytes, weight_stage_bytes;
+  int64_t ending_bytes;  ///< What the ending exchanges through shared memory.
   int64_t tiles_n;
   Tail tail;
 
@@ -58,7 +62,7 @@ struct Geometry {
 };
 
 /// How many subtiles of 64 pixels cover the result.
-Expr subtiles_of(const Layer& layer, Feed feed);
+Expr subtiles_of(const Job& job, Feed feed);
 
 /// How many adjacent channels of `result` a thread holds, in a tile of this width.
 int64_t run_for(int64_t columns, const Value& result, const Site& site);

@@ -148,6 +148,21 @@ void add_tail_weights(KernelWriter& writer, const Job& job, const Tiling& tiling
   writer.arguments().add("tail", DType::UInt8, packed_from(layers, format, [=] { return pack_tail(job, tiling); }));
 }
 
+void add_last_weights(KernelWriter& writer, const Layer& last, const Tiling& tiling) {
+  const auto pack = [last, width = tiling.tile_n] {
+    const Filters filters(last);
+    Tensor packed(DType::Float32, {(last.taps() * width + 1) * last.out_channels});
+    auto* to = packed.mutable_data<float>();
+    for (int64_t tap = 0; tap < last.taps(); ++tap)
+      for (int64_t out = 0; out < last.out_channels; ++out, to += width)
+        filters.weights(out, tap, 0, {to, static_cast<size_t>(width)});
+    for (int64_t out = 0; out < last.out_channels; ++out) to[out] = filters.bias(out);
+    return packed;
+  };
+  writer.arguments().add("last", DType::Float32,
+                         packed_from({&last, 1}, text("last, behind {} columns", tiling.tile_n), pack));
+}
+
 Dims runs_of_chain(const Job& job, const Tiling& tiling) {
   const Tail tail(job, tiling.tile_n);
   Dims runs{tiling.run, run_for(tail.second_n, job.links[1].result(), *job.site)};

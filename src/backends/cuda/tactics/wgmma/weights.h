@@ -11,6 +11,9 @@ void add_main_weights(KernelWriter& writer, const Job& job, const Tiling& tiling
 /// Adds the field `tail`: a stage for each chunk of a chain's second layer, and then the third layer's bias.
 void add_tail_weights(KernelWriter& writer, const Job& job, const Tiling& tiling);
 
+/// Adds the field `last`: a thin last layer's weights as floats, [tap][filter][tile_n], and then its bias.
+void add_last_weights(KernelWriter& writer, const Layer& last, const Tiling& tiling);
+
 /// How many adjacent channels a thread holds in each link of a chain.
 Dims runs_of_chain(const Job& job, const Tiling& tiling);
 
