@@ -73,6 +73,10 @@ TEST_F(Planning, AChainOfMovementAndArithmeticIsOneKernel) {
   EXPECT_THAT(tactics(relu_of_sum(x, input({43}))), ElementsAre("map"));
 }
 
+TEST_F(Planning, SoAreRollsAndReshapesWithViewsBetweenThem) {
+  EXPECT_THAT(tactics(shifted_windows(relu(input({2, 28, 28, 96})), 7)), ElementsAre("map"));
+}
+
 TEST_F(Planning, TrueFloat32StaysOffTheTensorCores) {
   Value* x = relu(conv(input({1, 16, 200, 200}), 16, square_window(3)));
   EXPECT_THAT(tactics(conv(x, 1, square_window(3)), Precision::Fp32),

@@ -6,6 +6,7 @@
 #include "backends/cuda/cuda_backend.h"
 #include "builder/builder.h"
 #include "ops/elementwise.h"
+#include "ops/indexed.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/recurrence.h"
@@ -71,6 +72,23 @@ struct Sketch {
     Value* squares = ops::map(graph, [](const Expr& a) { return a * a; }, x);
     const auto scaled = [](const Expr& a, const Expr& mean) { return a / unary(Op::Sqrt, mean + 1e-5); };
     return ops::map(graph, scaled, x, ops::reduce(graph, squares, ops::Reduction::Mean, {x->rank() - 1}));
+  }
+
+  /// Rolls an image that has its channels last along both axes, and lists the pixels of each window, as Swin does.
+  Value* shifted_windows(Value* x, int64_t side) {
+    const Shape shape = x->shape();
+    for (const int64_t axis : {1, 2}) {
+      const auto part = [&](const Expr& start, const Expr& size) {
+        return ops::slice(graph, x, ops::with_axis(Shape(4), axis, start), Dims(4, 1),
+                          ops::with_axis(shape, axis, size));
+      };
+      x = ops::concat(graph, {part(side / 2, shape[axis] - side / 2), part(0, side / 2)}, axis);
+    }
+    const Expr down = floor_div(shape[1], side);
+    const Expr across = floor_div(shape[2], side);
+    x = ops::transpose(graph, ops::reshape(graph, x, {shape[0], down, side, across, side, shape[3]}),
+                       {0, 1, 3, 2, 4, 5});
+    return ops::reshape(graph, x, {shape[0] * down * across, side * side, shape[3]});
   }
 
   /// A mask may hide whole rows, whose weights are then replaced by zeros. It applies in another shape, as in Swin.

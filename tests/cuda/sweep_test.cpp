@@ -143,6 +143,14 @@ TEST_P(Gates, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Gates, testing::Values(0, 2, 5));
 
+using Rearrangements = Sweep;
+TEST_P(Rearrangements, MatchTheReference) {
+  const int64_t side = between(2, 7);
+  Value* x = input({any_batch(3), side * between(1, 4), side * between(1, 4), one_of({between(1, 40), 32})});
+  check(dense(shifted_windows(relu(x), side), 8), "map");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Rearrangements, testing::Range(0, 3));
+
 using Windows = Sweep;
 TEST_P(Windows, MatchTheReference) {
   const ops::Window window = any_window(5);

@@ -4,7 +4,7 @@
 #include "backends/cuda/tactics/traversal.h"
 #include "backends/cuda/tactics/workload.h"
 #include "base/text.h"
-#include "plan/fusion.h"
+#include "plan/rearranging.h"
 
 namespace eaves::cuda {
 namespace {
@@ -57,8 +57,11 @@ class MapTactic final : public GpuTactic {
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     if (anchor.primitive->element == nullptr) return {};
     if (anchor.has(Trait::Contraction)) return {Match::of({&anchor}, site)};
+    std::vector<Nodes> groups = prologues_of(anchor, site);
+    if (!anchor.has(Trait::Reduction))
+      std::ranges::move(prologues_through_views(groups.back(), site), std::back_inserter(groups));
     std::vector<Match> matches;
-    for (Nodes& nodes : prologues_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
+    for (Nodes& nodes : groups) matches.push_back(Match::of(std::move(nodes), site));
     return matches;
   }
 
