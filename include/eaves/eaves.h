@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "eaves/error.h"
+#include "eaves/event.h"
 #include "eaves/options.h"
 
 namespace eaves {
@@ -175,6 +176,7 @@ class EAVES_API Engine {
   /// Host memory that the device transfers at the full speed of its link, and while it computes.
   std::shared_ptr<void> allocate_pinned(size_t bytes) const;
   DeviceStream create_stream() const;
+  DeviceEvent create_event() const;
 
   /// The same engine on another device, such as "cuda:1", as if it were saved and loaded there.
   [[nodiscard]] Engine to(const std::string& device) const;

@@ -70,6 +70,10 @@ struct BuildOptions : CommonOptions {
   int64_t workspace = kDefaultWorkspace;
   /// Leaves out cuDNN and cuBLASLt, whose kernels otherwise compete where they are installed.
   bool own_kernels = false;
+  /// By name, inputs and outputs that callers store as another type than the model's. The engine converts them.
+  std::map<std::string, DType> io_types;
+  /// Inputs whose channels the model has last, and callers give first: NCHW for NHWC. Profiles are in that order too.
+  std::vector<std::string> channels_first;
 };
 
 /// What loading does about plans.

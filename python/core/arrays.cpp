@@ -70,6 +70,15 @@ std::map<std::string, HostArray> adopt_tensors(NamedTensors tensors) {
   return arrays;
 }
 
+DType dtype_named(std::string_view name) {
+  if (const std::optional<DType> dtype = parse_dtype(name)) return *dtype;
+  throw Error(ErrorKind::Usage, "unknown type '" + std::string(name) + "'; give NumPy's name for one, such as float16");
+}
+
+int64_t byte_size_of(const TensorView& view) {
+  return static_cast<int64_t>(Tensor::borrow(view.dtype, view.shape, view.data).byte_size());
+}
+
 Residence::Residence(const Engine& engine) : device_{kHost, 0} {
   if (constexpr std::string_view kPrefix = "cuda:"; engine.device().starts_with(kPrefix))
     device_ = {kCuda, std::stoi(engine.device().substr(kPrefix.size()))};
@@ -80,6 +89,10 @@ DeviceArray Residence::import(nb::handle array, Role role, const std::string& na
     return Error(ErrorKind::BadInput, (role == Role::Input ? "input '" : "output '") + name + "' " + why);
   };
   DeviceArray imported;
+  if (nb::isinstance<TensorView>(array)) {
+    view = nb::cast<const TensorView&>(array);
+    return imported;
+  }
   if (role == Role::Input) {
     if (!nb::try_cast(array, imported, false))
       throw refusal("is not an array that DLPack can describe; convert it first");

@@ -19,6 +19,9 @@ using ConstHostArray = std::tuple<nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_
 NamedTensors borrow_tensors(const std::map<std::string, ConstHostArray>& arrays);
 std::map<std::string, HostArray> adopt_tensors(NamedTensors tensors);
 
+DType dtype_named(std::string_view name);
+int64_t byte_size_of(const TensorView& view);
+
 /// An array of any library that speaks DLPack. It keeps the elements alive.
 using DeviceArray = nb::ndarray<nb::ro>;
 
@@ -29,7 +32,7 @@ class Residence {
 
   enum class Role { Input, Output };
 
-  /// Points `view` at a dense array on this device, and refuses all else.
+  /// Points `view` at a dense array on this device, and refuses all else. A View is taken at its word.
   DeviceArray import(nb::handle array, Role role, const std::string& name, TensorView& view) const;
   nb::ndarray<nb::array_api> allocate(const Engine& engine, const std::string& dtype, const Dims& shape) const;
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "eaves/system.h"
 #include "explain.h"
 #include "plain.h"
 
@@ -41,7 +42,9 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
                     const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs, int effort,
                     const std::string& tactics_from, const std::string& target,
                     const std::map<std::string, std::string>& metadata, const std::string& signature,
-                    const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels) {
+                    const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels,
+                    const std::map<std::string, std::string>& io_types,
+                    const std::vector<std::string>& channels_first) {
   BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
   options.signature = signature;
   options.tags = tags;
@@ -51,6 +54,8 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
   options.metadata = metadata;
   options.workspace = workspace.value_or(kDefaultWorkspace);
   options.own_kernels = own_kernels;
+  for (const auto& [name, dtype] : io_types) options.io_types[name] = dtype_named(dtype);
+  options.channels_first = channels_first;
   return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
 }
 
@@ -61,6 +66,14 @@ Engine load_engine(const nb::bytes& source, bool is_path, const CommonOptions& c
     throw Error(ErrorKind::Usage, "unknown replan '" + replan + "'; the choices are auto, never and always");
   const LoadOptions options{common, choices.at(replan)};
   return open_source(source, is_path, [&](auto origin) { return load(std::move(origin), options); });
+}
+
+auto plain_system() {
+  const System system = without_gil(survey);
+  return std::tuple(
+      each(system.devices, [](const System::Device& device) { return std::pair(device.name, device.description); }),
+      system.why_no_gpu,
+      each(system.libraries, [](const System::Library& it) { return std::tuple(it.name, it.version, it.path); }));
 }
 
 /// A Context on Python's arrays.
@@ -97,7 +110,7 @@ class ArrayContext {
       const TensorView result = context_.wait().at(output);
       if (result.dtype != view.dtype || result.shape != view.shape)
         throw Error(ErrorKind::Usage, "the array does not fit the output");
-      context_.enqueue_copy(view.data, result.data, array.nbytes(), as_pointer(stream));
+      context_.enqueue_copy(view.data, result.data, byte_size_of(view), as_pointer(stream));
       context_.wait();
     });
   }
@@ -179,6 +192,11 @@ NB_MODULE(_core, module) {
 
   nb::register_exception_translator(raise_in_python);
   nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
+  nb::class_<TensorView>(module, "View")
+      .def(nb::new_([](uintptr_t address, std::string_view dtype, Dims shape) {
+             return TensorView{reinterpret_cast<void*>(address), dtype_named(dtype), std::move(shape)};
+           }),
+           nb::arg("address"), nb::arg("dtype"), nb::arg("shape"));
   define_engine(module);
   define_explanations(module);
   define_tools(module);
@@ -191,5 +209,6 @@ NB_MODULE(_core, module) {
       .def("run", &ArrayContext::run);
   module.def("build", build_engine);
   module.def("load", load_engine);
+  module.def("survey", plain_system);
   module.def("version", version);
 }

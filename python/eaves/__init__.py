@@ -6,11 +6,13 @@ outputs = engine.run({"image": array})
 
 from . import _core
 from ._build import build, load
+from ._core import View
 from ._engine import Context, Engine
 from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._reports import Agreement, Inspection, TensorComparison, TensorSummary
 from ._sizes import Profile, SizeRange
+from ._system import System, survey
 from ._tools import compare, convert, extract, inspect
 from .errors import BadInputError, CancelledError, Error, InternalError, ResourceError, UnsupportedError, UsageError
 
@@ -36,16 +38,19 @@ __all__ = [
     "ResourceError",
     "SizeRange",
     "StepInfo",
+    "System",
     "TensorComparison",
     "TensorInfo",
     "TensorSummary",
     "UnsupportedError",
     "UsageError",
+    "View",
     "build",
     "compare",
     "convert",
     "extract",
     "inspect",
     "load",
+    "survey",
     "sweep",
 ]

@@ -58,6 +58,8 @@ def build(
     tactics_from: Path | None = None,
     workspace: int | None = None,
     own_kernels: bool = False,
+    io_types: Mapping[str, str] | None = None,
+    channels_first: Sequence[str] = (),
     target: str | None = None,
     metadata: Mapping[str, str] | None = None,
     cache: Path | None = None,
@@ -89,6 +91,8 @@ def build(
             [tags] if isinstance(tags, str) else tags,
             workspace,
             own_kernels,
+            dict(io_types or {}),
+            [channels_first] if isinstance(channels_first, str) else channels_first,
         ),
         content if is_path else b"",
     )

@@ -181,6 +181,11 @@ class Context:
         """Waits for all that was enqueued, raises if it failed, and returns the shapes of the last outputs."""
         return self._by_output(self._core.wait())
 
+    def fetch(self, output: str, to: Any, stream: Any = 0) -> None:
+        """Copies an output that enqueue() was given None for into an array of its shape, and waits."""
+        position = [tensor.name for tensor in self.engine.outputs].index(output)
+        self._core.fetch(position, exported([to])[0], stream_handle(stream))
+
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """As Engine.run."""
         if _is_on_gpu(inputs):

@@ -7,6 +7,7 @@
 #include "api/profiles.h"
 #include "api/sketch.h"
 #include "api/source.h"
+#include "api/storage.h"
 #include "backends/cuda/cuda_backend.h"
 
 namespace eaves {
@@ -49,6 +50,7 @@ Engine build_model(Source source, const BuildOptions& options, Purpose purpose, 
   source.detach();
   onnx::Files files;
   Model model = source.read_model(options, &files);
+  if (changes_storage(options)) files.clear();  // A graph that is lowered later would lack the conversions.
   Machine machine = machine_for(options, purpose, reporter);
   const ImportedModel imported = import_model(std::move(model), options, reporter, files);
   EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};
@@ -69,6 +71,8 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
   const Recipe& recipe = engine.recipe;
   if (!options.outputs.empty() && options.outputs != recipe.outputs)
     fail(ErrorKind::Usage, "an engine's outputs are settled; to choose others, build from its model");
+  if (changes_storage(options))
+    fail(ErrorKind::Usage, "an engine's types and layouts are settled; to choose others, build from its model");
   options.outputs = recipe.outputs;
   if (options.precision == Precision::Auto) options.precision = recipe.precision;
   if (options.workspace == kDefaultWorkspace) options.workspace = recipe.workspace;

@@ -4,6 +4,7 @@
 
 #include "api/outline.h"
 #include "api/profiles.h"
+#include "api/storage.h"
 #include "base/fail.h"
 #include "formats/common/lowering.h"
 #include "formats/onnx/onnx.h"
@@ -15,6 +16,14 @@ namespace eaves::api {
 namespace {
 
 using Inputs = std::vector<model::Declaration>;
+
+/// TensorRT took a UFF file's shapes from the caller, so many files state wrong ones.
+void forget_overruled_shapes(Model& model, std::span<const Profile> profiles) {
+  if (model.format != tensorflow::kFormat || model.producer != "UFF") return;
+  for (model::Declaration& input : model.graph.inputs)
+    if (std::ranges::any_of(profiles, [&](const Profile& profile) { return profile.shapes.contains(input.name); }))
+      input.shape.reset();
+}
 
 /// An input of unknown rank takes that of the first shape given for it.
 void adopt_ranks(Inputs& inputs, std::span<const Profile> profiles) {
@@ -114,10 +123,12 @@ Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& 
 
 ImportedModel import_model(Model model, const BuildOptions& options, const Reporter& reporter,
                            const std::map<std::string, SharedBytes>& files) {
-  adopt_ranks(model.graph.inputs, options.profiles);
-  separate_axes(model.graph.inputs, options.profiles, reporter);
+  forget_overruled_shapes(model, options.profiles);
+  const std::vector<Profile> given = in_models_order(options, model.graph.inputs);
+  adopt_ranks(model.graph.inputs, given);
+  separate_axes(model.graph.inputs, given, reporter);
   std::vector<Ranges> profiles;
-  for (const Profile& profile : options.profiles) profiles.push_back(resolve(profile, model.graph.inputs));
+  for (const Profile& profile : given) profiles.push_back(resolve(profile, model.graph.inputs));
   if (profiles.empty()) profiles.emplace_back();
 
   Network network{.axis_names = axis_names_of(model.graph), .model_metadata = model.metadata};
@@ -129,12 +140,14 @@ ImportedModel import_model(Model model, const BuildOptions& options, const Repor
     network.graph = plain_inputs_of(options.outputs.empty() ? model.graph : model::prune(model.graph, options.outputs));
     network.model_files = files;
   }
+  change_storage(network, options);
   network.graph.tidy();
   network.outline = outline_of(model, network.graph);
   return {std::make_shared<const Network>(std::move(network)), std::move(profiles)};
 }
 
 void fix_sizes(Model& model, const Profile& profile) {
+  forget_overruled_shapes(model, {&profile, 1});
   adopt_ranks(model.graph.inputs, {&profile, 1});
   const Ranges ranges = resolve(profile, model.graph.inputs);
   fix_sizes(model.graph.inputs, {&ranges, 1}, kAnySize);

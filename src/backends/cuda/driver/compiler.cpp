@@ -14,10 +14,6 @@
 namespace eaves::cuda {
 namespace {
 
-/// Newest first. Each major release drops old GPUs, so several may be installed side by side.
-constexpr std::array kLibraries = {"libnvrtc.so.13",   "libnvrtc.so.12",   "libnvrtc.so.11.2", "libnvrtc.so.11.1",
-                                   "libnvrtc.so.11.0", "libnvrtc.so.10.2", "libnvrtc.so"};
-
 struct Nvrtc {
   int major = 0, minor = 0;
   std::vector<int> architectures;
@@ -94,7 +90,7 @@ std::optional<Nvrtc> load_nvrtc(const std::string& path) {
 
 Nvrtc find_nvrtc(const Gpu& gpu) {
   std::vector<std::string> unfit;
-  for (const std::string& path : library_paths(kLibraries)) {
+  for (const std::string& path : library_paths(kNvrtcNames)) {
     std::optional<Nvrtc> nvrtc = load_nvrtc(path);
     if (!nvrtc) continue;
     if (nvrtc->serves(gpu)) return *nvrtc;
@@ -104,8 +100,8 @@ Nvrtc find_nvrtc(const Gpu& gpu) {
   }
   if (unfit.empty())
     fail(ErrorKind::Resource,
-         "building for a GPU needs NVRTC (libnvrtc.so, CUDA 10.2 or later), which was not found; install the CUDA "
-         "toolkit and set CUDA_HOME or LD_LIBRARY_PATH, or use --device cpu");
+         "building for a GPU needs NVRTC (libnvrtc.so, CUDA 10.2 or later), which was not found; run `pip install "
+         "eaves[cuda]`, or install the CUDA toolkit and set CUDA_HOME or LD_LIBRARY_PATH, or use --device cpu");
   fail(ErrorKind::Resource,
        "building for sm_{}{} needs an NVRTC that knows it{}, and this machine has only {}; install one, and set "
        "CUDA_HOME or LD_LIBRARY_PATH",

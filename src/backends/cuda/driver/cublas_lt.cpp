@@ -59,7 +59,7 @@ struct Api {
 };
 
 std::optional<Api> load_api() {
-  void* library = open_first(std::array{"libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so.11"});
+  void* library = open_first(kCublasLtNames);
   if (library == nullptr) return std::nullopt;
   Api api;
   return EAVES_CUBLAS_FUNCTIONS(EAVES_FIND_FUNCTION) true ? std::optional(api) : std::nullopt;

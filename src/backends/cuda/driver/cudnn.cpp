@@ -52,7 +52,7 @@ struct Api {
 };
 
 std::optional<Api> load_api() {
-  void* library = open_first(std::array{"libcudnn.so.9", "libcudnn.so.8"});
+  void* library = open_first(kCudnnNames);
   if (library == nullptr) return std::nullopt;
   Api api;
   return EAVES_CUDNN_FUNCTIONS(EAVES_FIND_FUNCTION) true ? std::optional(api) : std::nullopt;

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/driver/event.h"
 #include "backends/cuda/driver/graph_executable.h"
 #include "backends/cuda/toolkit.h"
 #include "base/fail.h"
@@ -56,6 +57,7 @@ class CudaDevice final : public Device {
   CudaDevice(CUcontext context, CUdevice device)
       : context_(context), gpu_(as_asked_for(query_gpu(device))), info_(gpu_.info()), libraries_(context) {}
 
+  CUcontext context() const { return context_; }
   const Gpu& gpu() const { return gpu_; }
   Libraries& libraries() { return libraries_; }
   const DeviceInfo& info() const override { return info_; }
@@ -105,20 +107,20 @@ class CudaDevice final : public Device {
 
   void synchronize(Stream stream) override {
     const ContextScope scope(context_);
+    if (is_capturing(static_cast<CUstream>(stream)))
+      fail(ErrorKind::Usage,
+           "a stream that is being captured cannot be waited for; call wait() after the capture, and run outside it an "
+           "engine whose requests need the host");
     check(driver().synchronize_stream(static_cast<CUstream>(stream)), "finish its work");
   }
 
   double time(Stream stream, const std::function<void()>& work) override {
     const ContextScope scope(context_);
-    const auto start = create_event();
-    const auto end = create_event();
-    check(driver().record_event(start.get(), static_cast<CUstream>(stream)), "record an event");
+    const auto start = make_event(context_), end = make_event(context_);
+    start->record(stream);
     work();
-    check(driver().record_event(end.get(), static_cast<CUstream>(stream)), "record an event");
-    synchronize(stream);
-    float milliseconds = 0;
-    check(driver().elapsed_time(&milliseconds, start.get(), end.get()), "time its work");
-    return 1e3 * milliseconds;
+    end->record(stream);
+    return end->microseconds_since(*start);
   }
 
   std::shared_ptr<const Module> load(const Tensor& code) override {
@@ -135,12 +137,6 @@ class CudaDevice final : public Device {
   }
 
  private:
-  std::shared_ptr<CUevent_st> create_event() {
-    CUevent event = nullptr;
-    check(driver().create_event(&event, CU_EVENT_DEFAULT), "create an event");
-    return owned(event, driver().destroy_event, context_);
-  }
-
   /// Pinning memory takes a millisecond, and tuning prepares thousands of executables: so they share pages.
   std::shared_ptr<uint32_t> take_status_word() {
     constexpr int64_t kWordsInPage = 1024;
@@ -187,6 +183,8 @@ std::shared_ptr<Device> open_device(std::optional<int> ordinal) {
 std::shared_ptr<Library> library_of(Device& device, std::string_view name) {
   return dynamic_cast<CudaDevice&>(device).libraries().find(name);
 }
+
+std::unique_ptr<Event> create_event(Device& device) { return make_event(dynamic_cast<CudaDevice&>(device).context()); }
 
 const Gpu& gpu_of(const Device& device) { return dynamic_cast<const CudaDevice&>(device).gpu(); }
 

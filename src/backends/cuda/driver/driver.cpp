@@ -30,6 +30,8 @@ Driver load_driver() {
   need("cuGraphAddKernelNode", api.add_kernel_node);
   need("cuGraphExecKernelNodeSetParams", api.update_kernel_node);
   find_symbol(library, "cuGraphExecChildGraphNodeSetParams", api.update_child_graph);
+  find_symbol(library, "cuStreamGetCaptureInfo_v2", api.capture_info);
+  find_symbol(library, "cuStreamUpdateCaptureDependencies", api.set_capture_dependencies);
   find_symbol(library, "cuGraphAddDependencies_v2", api.add_typed_edges);
   find_symbol(library, "cuTensorMapEncodeTiled", api.encode_tiled);
   find_symbol(library, "cuTensorMapEncodeIm2col", api.encode_im2col);
@@ -61,13 +63,21 @@ void check(CUresult result, const char* action) {
   fail(ErrorKind::Internal, "CUDA failed to {} ({})", action, describe(driver(), result));
 }
 
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().capture_status(stream, &status), "query a stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 ContextScope::ContextScope(CUcontext context) noexcept {
   CUcontext current = nullptr;
   driver().current_context(&current);
   pushed_ = current != context && driver().push_context(context) == CUDA_SUCCESS;
+  driver().exchange_capture_mode(&capture_mode_);
 }
 
 ContextScope::~ContextScope() {
+  driver().exchange_capture_mode(&capture_mode_);
   CUcontext popped = nullptr;
   if (pushed_) driver().pop_context(&popped);
 }

@@ -11,43 +11,47 @@
 namespace eaves::cuda {
 
 // (member, symbol). The symbols are the oldest that serve, so that old drivers do.
-#define EAVES_DRIVER_FUNCTIONS(X)                     \
-  X(init, cuInit)                                     \
-  X(version, cuDriverGetVersion)                      \
-  X(error_name, cuGetErrorName)                       \
-  X(error_string, cuGetErrorString)                   \
-  X(device_count, cuDeviceGetCount)                   \
-  X(device, cuDeviceGet)                              \
-  X(device_name, cuDeviceGetName)                     \
-  X(device_attribute, cuDeviceGetAttribute)           \
-  X(retain_primary_context, cuDevicePrimaryCtxRetain) \
-  X(current_context, cuCtxGetCurrent)                 \
-  X(context_device, cuCtxGetDevice)                   \
-  X(push_context, cuCtxPushCurrent_v2)                \
-  X(pop_context, cuCtxPopCurrent_v2)                  \
-  X(memory_info, cuMemGetInfo_v2)                     \
-  X(allocate, cuMemAlloc_v2)                          \
-  X(free, cuMemFree_v2)                               \
-  X(allocate_host, cuMemHostAlloc)                    \
-  X(free_host, cuMemFreeHost)                         \
-  X(copy, cuMemcpyAsync)                              \
-  X(fill, cuMemsetD8Async)                            \
-  X(create_stream, cuStreamCreate)                    \
-  X(destroy_stream, cuStreamDestroy_v2)               \
-  X(synchronize_stream, cuStreamSynchronize)          \
-  X(create_event, cuEventCreate)                      \
-  X(destroy_event, cuEventDestroy_v2)                 \
-  X(record_event, cuEventRecord)                      \
-  X(load_module, cuModuleLoadData)                    \
-  X(unload_module, cuModuleUnload)                    \
-  X(module_function, cuModuleGetFunction)             \
-  X(set_function_attribute, cuFuncSetAttribute)       \
-  X(create_graph, cuGraphCreate)                      \
-  X(add_child_graph, cuGraphAddChildGraphNode)        \
-  X(begin_capture, cuStreamBeginCapture_v2)           \
-  X(end_capture, cuStreamEndCapture)                  \
-  X(destroy_graph, cuGraphDestroy)                    \
-  X(launch_graph, cuGraphLaunch)                      \
+#define EAVES_DRIVER_FUNCTIONS(X)                             \
+  X(init, cuInit)                                             \
+  X(version, cuDriverGetVersion)                              \
+  X(error_name, cuGetErrorName)                               \
+  X(error_string, cuGetErrorString)                           \
+  X(device_count, cuDeviceGetCount)                           \
+  X(device, cuDeviceGet)                                      \
+  X(device_name, cuDeviceGetName)                             \
+  X(device_attribute, cuDeviceGetAttribute)                   \
+  X(retain_primary_context, cuDevicePrimaryCtxRetain)         \
+  X(current_context, cuCtxGetCurrent)                         \
+  X(context_device, cuCtxGetDevice)                           \
+  X(push_context, cuCtxPushCurrent_v2)                        \
+  X(pop_context, cuCtxPopCurrent_v2)                          \
+  X(memory_info, cuMemGetInfo_v2)                             \
+  X(allocate, cuMemAlloc_v2)                                  \
+  X(free, cuMemFree_v2)                                       \
+  X(allocate_host, cuMemHostAlloc)                            \
+  X(free_host, cuMemFreeHost)                                 \
+  X(copy, cuMemcpyAsync)                                      \
+  X(fill, cuMemsetD8Async)                                    \
+  X(create_stream, cuStreamCreate)                            \
+  X(destroy_stream, cuStreamDestroy_v2)                       \
+  X(synchronize_stream, cuStreamSynchronize)                  \
+  X(create_event, cuEventCreate)                              \
+  X(destroy_event, cuEventDestroy_v2)                         \
+  X(record_event, cuEventRecord)                              \
+  X(await_event, cuStreamWaitEvent)                           \
+  X(synchronize_event, cuEventSynchronize)                    \
+  X(load_module, cuModuleLoadData)                            \
+  X(unload_module, cuModuleUnload)                            \
+  X(module_function, cuModuleGetFunction)                     \
+  X(set_function_attribute, cuFuncSetAttribute)               \
+  X(create_graph, cuGraphCreate)                              \
+  X(add_child_graph, cuGraphAddChildGraphNode)                \
+  X(begin_capture, cuStreamBeginCapture_v2)                   \
+  X(end_capture, cuStreamEndCapture)                          \
+  X(capture_status, cuStreamIsCapturing)                      \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode) \
+  X(destroy_graph, cuGraphDestroy)                            \
+  X(launch_graph, cuGraphLaunch)                              \
   X(destroy_graph_instance, cuGraphExecDestroy)
 
 /// Functions whose signature the header has since changed are declared here as the symbol has them.
@@ -62,6 +66,10 @@ struct Driver {
 
   /// Null before CUDA 11.1.
   decltype(&::cuGraphExecChildGraphNodeSetParams) update_child_graph = nullptr;
+  /// These two are null before CUDA 11.3.
+  CUresult (*capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                           size_t*) = nullptr;
+  CUresult (*set_capture_dependencies)(CUstream, CUgraphNode*, size_t, unsigned) = nullptr;
   /// Null before CUDA 12.3.
   CUresult (*add_typed_edges)(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
                               size_t) = nullptr;
@@ -79,7 +87,11 @@ const Driver& driver();
 /// Throws unless the driver succeeded at `action`, such as "copy memory".
 void check(CUresult result, const char* action);
 
-/// Makes a context current, and restores the caller's afterwards.
+/// Whether the caller is recording the stream's work into a graph of its own.
+bool is_capturing(CUstream stream);
+
+/// Makes a context current, and restores the caller's afterwards. Meanwhile the thread may allocate and load, which a
+/// caller's stream capture would otherwise forbid.
 class ContextScope {
  public:
   explicit ContextScope(CUcontext context) noexcept;
@@ -89,6 +101,7 @@ class ContextScope {
 
  private:
   bool pushed_ = false;
+  CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 /// Owns a handle of the driver's or a library's, and releases it within its context.

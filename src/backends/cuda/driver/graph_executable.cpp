@@ -38,6 +38,7 @@ class GraphExecutable final : public Executable {
 
   void enqueue(const Frame& frame, Stream stream) override {
     const ContextScope scope(context_);
+    if (is_capturing(static_cast<CUstream>(stream))) return join_capture(frame, static_cast<CUstream>(stream));
     const bool resized = frame.sizes != sizes_;
     if (!instance_ || resized || !std::ranges::equal(frame.buffers, buffers_)) {
       // A failure halfway leaves no instance, so the next request starts afresh.
@@ -68,7 +69,7 @@ class GraphExecutable final : public Executable {
   /// Null for a library's step.
   KernelCall* kernel_of(size_t step) { return std::get_if<KernelCall>(&calls_[step]); }
 
-  Instance instantiate(const Frame& frame) {
+  void assemble(const Frame& frame) {
     CUgraph graph = nullptr;
     check(driver().create_graph(&graph, 0), "create a graph");
     graph_ = owned(graph, driver().destroy_graph, context_);
@@ -77,9 +78,32 @@ class GraphExecutable final : public Executable {
       std::visit([&](auto& call) { call.bind(frame); }, calls_[i]);
       add_node(i);
     }
+  }
+
+  Instance instantiate(const Frame& frame) {
+    assemble(frame);
     CUgraphExec instance = nullptr;
-    check(driver().instantiate_graph(&instance, graph, nullptr, nullptr, 0), "instantiate a graph");
+    check(driver().instantiate_graph(&instance, graph_.get(), nullptr, nullptr, 0), "instantiate a graph");
     return owned(instance, driver().destroy_graph_instance, context_);
+  }
+
+  /// A graph cannot be launched into a capture, so a copy of it becomes a node of the caller's.
+  void join_capture(const Frame& frame, CUstream stream) {
+    if (driver().capture_info == nullptr || driver().set_capture_dependencies == nullptr)
+      fail(ErrorKind::Resource, "running inside a stream capture needs the driver of CUDA 11.3 or later");
+    instance_ = nullptr;  // Its arguments are no longer those of the calls.
+    assemble(frame);
+    CUstreamCaptureStatus status{};
+    CUgraph callers = nullptr;
+    const CUgraphNode* earlier = nullptr;
+    size_t count = 0;
+    CUgraphNode node = nullptr;
+    constexpr const char* kAction = "join the stream's capture";
+    check(driver().capture_info(stream, &status, nullptr, &callers, &earlier, &count), kAction);
+    if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+      fail(ErrorKind::Usage, "the stream's capture has already failed; end it, and start another");
+    check(driver().add_child_graph(&node, callers, earlier, count, graph_.get()), kAction);
+    check(driver().set_capture_dependencies(stream, &node, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES), kAction);
   }
 
   void add_node(size_t step) {

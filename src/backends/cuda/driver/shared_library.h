@@ -2,12 +2,20 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <cstdlib>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace eaves::cuda {
+
+/// Newest first. Each major release drops old GPUs, so several may be installed side by side.
+inline constexpr std::array kNvrtcNames = {"libnvrtc.so.13",   "libnvrtc.so.12",   "libnvrtc.so.11.2",
+                                           "libnvrtc.so.11.1", "libnvrtc.so.11.0", "libnvrtc.so.10.2",
+                                           "libnvrtc.so"};
+inline constexpr std::array kCudnnNames = {"libcudnn.so.9", "libcudnn.so.8"};
+inline constexpr std::array kCublasLtNames = {"libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so.11"};
 
 /// Where to look for a library of the toolkit, in order: under CUDA_HOME, by the loader's own rules, and in the usual
 /// folder.
