@@ -41,7 +41,8 @@ struct StepInfo {
   std::vector<std::string> source_nodes;
   double flops = 0;  ///< These three at the optimal shape.
   double bytes = 0;
-  double tuned_us = 0;  ///< Alone, as the builder timed or estimated it.
+  double tuned_us = 0;                    ///< Alone, as the builder timed or estimated it.
+  Precision precision = Precision::Fp32;  ///< Of its products or, if it has none, of its result.
 };
 
 /// What an engine does for the requests of one profile.

@@ -2,13 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "eaves/callbacks.h"
 #include "eaves/pictures.h"
 #include "eaves/precision.h"
-#include "eaves/tensor.h"
+#include "eaves/samples.h"
 
 namespace eaves {
 
@@ -42,6 +43,8 @@ struct CommonOptions {
   ProgressCallback progress;
 };
 
+struct Scales;  // In eaves/scales.h.
+
 inline constexpr int64_t kDefaultWorkspace = int64_t{256} << 20;
 
 struct BuildOptions : CommonOptions {
@@ -74,6 +77,16 @@ struct BuildOptions : CommonOptions {
   std::map<std::string, DType> io_types;
   /// Inputs whose channels the model has last, and callers give first: NCHW for NHWC. Profiles are in that order too.
   std::vector<std::string> channels_first;
+
+  /// Int8 and Fp8 need these, or `scales`. In any low precision, they show which tensors would overflow FP16.
+  Samples samples;
+  Calibration calibration;
+  /// What an earlier build measured. After a build, what this one used.
+  std::shared_ptr<const Scales> scales;
+  /// Chooses the fastest mix of precisions whose outputs on `samples` stay within this error, as compare() measures it.
+  std::optional<double> max_error;
+  /// These override all else, and the later ones the earlier.
+  std::vector<LayerPrecision> layer_precisions;
 };
 
 /// What loading does about plans.

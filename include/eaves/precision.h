@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "eaves/export.h"
@@ -15,6 +16,16 @@ enum class Precision {
   Bf16,  ///< The same with bfloat16, which has float32's range and 7 bits of mantissa.
   Int8,  ///< Layers multiply 8-bit integers where that is faster. It needs scales.
   Fp8,   ///< The same with 8-bit floats (E4M3).
+};
+
+/// The precision of the nodes whose names match a pattern, in which `*` stands for any text and `?` for any character.
+struct LayerPrecision {
+  std::string pattern;
+  Precision precision = Precision::Fp32;
+
+  bool operator==(const LayerPrecision& other) const {
+    return pattern == other.pattern && precision == other.precision;
+  }
 };
 
 EAVES_API std::string_view to_string(Precision precision);

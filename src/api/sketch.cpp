@@ -1,11 +1,12 @@
 #include "api/sketch.h"
 
 #include "backends/cuda/cuda_backend.h"
+#include "plan/pricing.h"
 
 namespace eaves::api {
 namespace {
 
-class WithoutCompiler final : public Backend {
+class WithoutCompiler final : public Backend, public Pricing {
  public:
   explicit WithoutCompiler(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
 
@@ -16,6 +17,12 @@ class WithoutCompiler final : public Backend {
   LayoutWishes wishes(const Node& node, Multiply multiply) const override { return backend_->wishes(node, multiply); }
   std::span<const std::unique_ptr<Tactic>> tactics() const override { return backend_->tactics(); }
   bool is_tuned() const override { return backend_->is_tuned(); }
+
+  bool narrows_to(Multiply multiply) const override { return pricing_of(*backend_).narrows_to(multiply); }
+  std::optional<double> gain_us(const Node& layer, Multiply multiply, const Bindings& sizes) const override {
+    return pricing_of(*backend_).gain_us(layer, multiply, sizes);
+  }
+  double conversion_us(int64_t elements) const override { return pricing_of(*backend_).conversion_us(elements); }
 
   std::string compiler_fingerprint() const override { return "none"; }
   Tensor compile(const std::string& /*source*/) const override { return {DType::UInt8, {1}}; }

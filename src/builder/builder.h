@@ -8,6 +8,9 @@
 
 namespace eaves {
 
+struct Scales;  // These two are in eaves/scales.h.
+struct ErrorBudget;
+
 struct PlanOptions {
   Precision precision = Precision::Auto;
   /// A range for each symbol that the graph mentions. One that holds a single value becomes a constant.
@@ -27,6 +30,13 @@ struct PlanOptions {
   bool use_libraries = false;
   /// For comparison: fuses nothing, and has each source node's kernel launched by itself, as frameworks do.
   bool is_baseline = false;
+  /// As in BuildOptions. Layers without scales stay wide.
+  std::shared_ptr<const Scales> scales;
+  std::vector<LayerPrecision> layer_precisions;
+  /// Layers are no narrower than it chose.
+  std::shared_ptr<const ErrorBudget> budget;
+  /// The outputs only look into a network, so they show tensors as its layers read them, in 8 bits too.
+  bool outputs_are_taps = false;
 };
 
 /// Plans a graph as lowered. Each node goes to the first of `backends` that accepts it or its decomposition, and the

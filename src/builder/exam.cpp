@@ -14,6 +14,8 @@
 #include "builder/conditions.h"
 #include "builder/strides.h"
 #include "builder/subgraph.h"
+#include "ops/elementwise.h"
+#include "ops/quantization.h"
 
 namespace eaves::builder {
 namespace {
@@ -23,6 +25,8 @@ constexpr int64_t kSamples = 128;
 constexpr int kShakes = 8;
 /// An element whose answer moves by this many tolerances when shaken says nothing about a kernel.
 constexpr double kHopelessSpread = 16;
+/// One code in this many may be the neighbour of the right one. Wrong rounding would miss every second.
+constexpr size_t kFewestPerMiss = 8;
 /// Float16 rounds anything smaller to 0.
 constexpr double kSmallestHalf = 0x1p-24;
 
@@ -35,11 +39,31 @@ double precision_of(DType dtype) {
   }
 }
 
+double precision_of(Multiply multiply) {
+  if (multiply == Multiply::Exact || multiply == Multiply::Int8) return 0;
+  // TF32 has the digits of FP16, and tensor cores keep only some 14 bits of their sums of FP8.
+  return precision_of(multiply == Multiply::Bf16 || multiply == Multiply::Fp8 ? DType::BFloat16 : DType::Float16);
+}
+
+/// Whether the graph rounds floats to 8 bits, so that the least error may now and then grow to a whole step.
+bool quantizes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    if (!node->is(ops::kElementwise)) return false;
+    const Expr& function = ops::function_of(*node);
+    return function.op() == Op::Cast && ops::is_code(function.dtype()) && is_float(function.operand(0).dtype());
+  });
+}
+
+bool are_neighbours(DType codes, Scalar a, Scalar b) {
+  if (!is_float(codes)) return std::abs(a.integer - b.integer) == 1;
+  const double middle = round_to(codes, (a.real + b.real) / 2);
+  return middle == round_to(codes, a.real) || middle == round_to(codes, b.real);
+}
+
 double precision_of(const Option& option) {
   double precision = 0;
   for (const Node* node : option.match.nodes) {
-    if (node->has(Trait::Contraction) && option.site->multiply.at(node) != Multiply::Exact)
-      precision = std::max(precision, precision_of(DType::Float16));  // TF32 has the same digits.
+    if (node->has(Trait::Contraction)) precision = std::max(precision, precision_of(option.site->multiply.at(node)));
     for (const Value* result : node->outputs)
       precision = std::max(precision, precision_of(option.site->view(result).dtype));
   }
@@ -142,7 +166,7 @@ Exam::Exam(const Option& option, Bindings sizes, Coverage coverage)
   const int64_t integers = std::clamp<int64_t>(indexed.value_or(kMaxSize), 1, 100);
 
   // Tamer inputs for matches that take roots or logarithms, and then for those that compute their indices.
-  if (solve({true, integers}) && is_informative()) return;
+  if (solve({true, integers, !may_fault_}) && is_informative()) return;
   if (solve({false, std::min<int64_t>(integers, 2)}) || solve({false, 1})) return;
   answers_.assign(graph_.outputs().size(), {});
 }
@@ -198,7 +222,8 @@ ops::ElementSource Exam::shaken(const Value& value, int trial) const {
   ops::ElementSource exact = leaf(value);
   const bool is_weight =
       std::ranges::any_of(value.users, [](const Node* user) { return user->has(Trait::Contraction); });
-  if (!is_float(value.dtype()) || (value.constant && !is_weight)) return exact;
+  if (!is_float(value.dtype()) || ops::is_code(value.dtype()) || (value.constant && !is_weight && !quantizes(graph_)))
+    return exact;
 
   const auto input = std::ranges::find(graph_.inputs(), &value) - graph_.inputs().begin();
   const uint64_t seed = hash_combine(trial / 2, input);
@@ -256,7 +281,10 @@ std::optional<std::string> Exam::judge(size_t output, std::span<const Scalar> ac
   std::ranges::sort(suspects);
 
   const Value& value = *graph_.outputs()[output].value;
+  const bool may_be_off_by_one =
+      ops::is_code(value.dtype()) && quantizes(graph_) && suspects.size() <= 1 + actual.size() / kFewestPerMiss;
   for (const auto& [error, i] : suspects) {
+    if (may_be_off_by_one && are_neighbours(value.dtype(), answer.expected[i], actual[i])) continue;
     std::vector<Scalar> opinions;
     for (const Oracle& oracle : second_opinions())
       oracle.elements_of(value).read({&answer.positions[i], 1}, {&opinions.emplace_back(), 1});

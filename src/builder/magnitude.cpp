@@ -151,6 +151,7 @@ class Interpreter {
 
   Magnitude of_cast(const Expr& cast) {
     const Expr& operand = cast.operand(0);
+    if (operand.op() == Op::Load && values_.is_quantized(*node_.inputs[operand->slot])) return {Level::Narrow};
     if (!is_float(operand.dtype()))
       return {Level::Large, static_cast<double>(operand->range.min), static_cast<double>(operand->range.max)};
     // A model that changes its own precision does so for a reason.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/graph.h"
 
@@ -27,6 +28,13 @@ class Magnitudes {
   Magnitude of(const Value& value);
   void set(const Value& value, const Magnitude& magnitude) { known_[&value] = magnitude; }
 
+  /// Marks codes, or sums of their products. Once scaled, they are ordinary activations.
+  void set_quantized(const Value& value) {
+    set(value, {Level::Narrow});
+    quantized_.insert(&value);
+  }
+  bool is_quantized(const Value& value) const { return quantized_.contains(&value); }
+
   /// Sets those of a node's results from those of its operands.
   void infer(const Node& node);
 
@@ -36,6 +44,7 @@ class Magnitudes {
   void infer_from_parts(const Node& node);
 
   std::unordered_map<const Value*, Magnitude> known_;
+  std::unordered_set<const Value*> quantized_;
 };
 
 }  // namespace eaves::builder

@@ -103,7 +103,7 @@ ops::ElementSource Oracle::from_expression(const Value& value, const Leaves& lea
   // A layer would ask the one before it for a few elements at each turn of its loop. A dry run finds them all, so that
   // they are computed together, on all threads.
   const auto is_layer = [](const Value* operand) {
-    return operand->producer != nullptr && operand->producer->has(Trait::Contraction) && is_float(operand->dtype());
+    return operand->producer != nullptr && operand->producer->has(Trait::Contraction);
   };
   const auto layer = std::ranges::find_if(operands, is_layer);
   const bool looks_ahead =

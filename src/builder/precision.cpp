@@ -7,6 +7,7 @@
 #include "builder/magnitude.h"
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
+#include "ops/quantization.h"
 
 namespace eaves::builder {
 namespace {
@@ -40,6 +41,11 @@ bool makes_integers(const Node& node) {
   return found;
 }
 
+/// Whether a node gives the codes of quantised numbers, which a step more or less does not harm.
+bool carries_codes(const Node& node, const Values& feed_contractions) {
+  return node.outputs.size() == 1 && ops::is_code(node.output()->dtype()) && feed_contractions.contains(node.output());
+}
+
 /// Whether a node reduces to a figure that is broadcast again, as the mean and maximum inside a normalisation are.
 bool is_statistic(const Node& node) {
   if (!node.has(Trait::Reduction) || node.has(Trait::Contraction)) return false;
@@ -52,6 +58,10 @@ Magnitudes measure(const Graph& graph, const Values& feed_contractions) {
   Magnitudes magnitudes;
   for (const Node* node : graph.nodes()) {
     magnitudes.infer(*node);
+    if (ops::is_eight_bit(*node) || carries_codes(*node, feed_contractions)) {
+      magnitudes.set_quantized(*node->output());
+      continue;
+    }
     // Arithmetic after the last contraction makes the answer itself, such as the coordinates of boxes.
     if (!is_statistic(*node) && !(node->has(Trait::Elementwise) && !feed_contractions.contains(node->output())))
       continue;
@@ -63,8 +73,9 @@ Magnitudes measure(const Graph& graph, const Values& feed_contractions) {
 }
 
 Multiply multiply_by_type(const Draft& draft, const Node& contraction, Precision precision) {
-  if (!draft.takes_any_view(contraction)) return Multiply::Exact;
   const DType dtype = contraction.inputs[0]->dtype();
+  if (ops::is_eight_bit(contraction)) return is_float(dtype) ? Multiply::Fp8 : Multiply::Int8;
+  if (!draft.takes_any_view(contraction)) return Multiply::Exact;
   if (dtype == DType::Float16) return Multiply::Fp16;
   return dtype == DType::Float32 && precision != Precision::Fp32 ? Multiply::Tf32 : Multiply::Exact;
 }
@@ -108,13 +119,14 @@ void narrow_to_fp16(Draft& draft) {
   for (auto& [node, multiply] : draft.multiply)
     if (multiply == Multiply::Tf32 && fits(node->inputs[0]) && fits(node->inputs[1])) multiply = Multiply::Fp16;
 
-  const Values feed_integers = find_upstream(draft.graph, [](const Node& node, bool feeds) {
-    return !node.has(Trait::Contraction) && (feeds || makes_integers(node));
+  const Values feed_integers = find_upstream(draft.graph, [&](const Node& node, bool feeds) {
+    return !node.has(Trait::Contraction) && (feeds || makes_integers(node)) && !carries_codes(node, feed_contractions);
   });
   const std::vector<Node*> nodes = draft.graph.nodes();
   for (const Node* node : std::views::reverse(nodes))
     for (const Value* result : node->outputs)
       if (result->dtype() == DType::Float32 && !draft.pinned.contains(result) && !feed_integers.contains(result) &&
+          !ops::is_eight_bit(*node) &&
           is_better_narrow(draft, *result, magnitudes.of(*result).level, feed_contractions))
         draft.narrow.insert(result);
 }

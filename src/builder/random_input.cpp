@@ -41,6 +41,11 @@ double random_real(uint64_t bits, const Domain& domain) {
   return domain.has_negative_floats && (bits & 2048) != 0 ? -fraction : fraction;
 }
 
+/// Activations are mostly small, or their sums would all saturate, but they reach both ends of their type.
+int64_t random_code(uint64_t bits, DType dtype) {
+  return wrap_to(dtype, static_cast<int64_t>(bits)) >> (bits >> 8) % 8;
+}
+
 }  // namespace
 
 RandomInput::RandomInput(const View& view, const Bindings& sizes, const Domain& domain, uint64_t seed)
@@ -59,6 +64,8 @@ RandomInput::RandomInput(const View& view, const Bindings& sizes, const Domain& 
     const bool is_gap = rows.have_gaps() && floor_mod(position - footprint_.offset, rows.pitch) >= rows.length;
     if (is_float(view.dtype))
       write_real(view.dtype, data, position, is_gap ? std::nan("") : random_real(bits, domain));
+    else if (domain.has_any_bytes && (view.dtype == DType::Int8 || view.dtype == DType::UInt8))
+      write_integer(view.dtype, data, position, random_code(bits, view.dtype));
     else
       write_integer(view.dtype, data, position, static_cast<int64_t>(bits % integer_count));
   }

@@ -8,7 +8,8 @@ namespace eaves::builder {
 /// Which values a random input takes. Floats are never 0, and Float16 holds them exactly.
 struct Domain {
   bool has_negative_floats;
-  int64_t integer_count;  ///< Integers run from 0 to one less.
+  int64_t integer_count;       ///< Integers run from 0 to one less...
+  bool has_any_bytes = false;  ///< ...but those of 8 bits, which then take all their values.
 };
 
 /// Test data for one view. Its buffer is a short pattern repeated, so a device can be filled from a small upload, and

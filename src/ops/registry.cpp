@@ -10,6 +10,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/ordering.h"
+#include "ops/quantization.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
@@ -20,11 +21,12 @@ namespace eaves::ops {
 
 std::span<const Primitive* const> all_primitives() {
   static constexpr std::array kAll = {
-      &kArgReduce,   &kBitCast,   &kBroadcast,     &kConcat,    &kConv,     &kConvTranspose, &kCumulate,
-      &kElementwise, &kGather,    &kGenerate,      &kGroupRows, &kIf,       &kIndexed,       &kIndexedReduce,
-      &kLoop,        &kMatMul,    &kPad,           &kPool,      &kReadSize, &kRecurrence,    &kReduce,
-      &kReshape,     &kResize,    &kScatter,       &kSizes,     &kSlice,    &kSoftmax,       &kSuppressOverlaps,
-      &kTopK,        &kTranspose, &kTruePositions,
+      &kArgReduce, &kBitCast,    &kBroadcast,     &kConcat,     &kConv,     &kConvTranspose,
+      &kCumulate,  &kDequantize, &kElementwise,   &kGather,     &kGenerate, &kGroupRows,
+      &kIf,        &kIndexed,    &kIndexedReduce, &kLoop,       &kMatMul,   &kPad,
+      &kPool,      &kQuantize,   &kReadSize,      &kRecurrence, &kReduce,   &kReshape,
+      &kResize,    &kScatter,    &kSizes,         &kSlice,      &kSoftmax,  &kSuppressOverlaps,
+      &kTopK,      &kTranspose,  &kTruePositions,
   };
   return kAll;
 }

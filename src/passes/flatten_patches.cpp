@@ -2,7 +2,7 @@
 
 #include "base/elements.h"
 #include "ops/movement.h"
-#include "ops/window.h"
+#include "ops/quantization.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -43,9 +43,11 @@ Value* flatten(Graph& graph, const Node& node) {
   patches[1] = filters[1] = image[1] * element_count(window.size);
   Value* whole_patches = ops::slice(graph, node.inputs[0], Shape(image.size()), Dims(image.size(), 1), covered);
   Value* input = ops::reshape(graph, ops::transpose(graph, ops::reshape(graph, whole_patches, tiled), order), patches);
+  Value* weights = ops::reshape(graph, node.inputs[1], filters);
+  const ops::Window pointwise{ones, ones, ones, zeros, zeros};
+  if (ops::is_eight_bit(node)) return ops::eight_bit_conv(graph, input, weights, pointwise, 1);
   Value* bias = node.inputs.size() > 2 ? node.inputs[2] : nullptr;
-  return ops::conv(graph, input, ops::reshape(graph, node.inputs[1], filters), bias, {ones, ones, ones, zeros, zeros},
-                   1);
+  return ops::conv(graph, input, weights, bias, pointwise, 1);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/evaluator.h"
 #include "ops/matmul.h"
-#include "ops/window.h"
+#include "ops/quantization.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -130,9 +130,7 @@ Value* fold(Graph& graph, const Node& node) {
   for (int slot = 0; slot < std::ssize(node.inputs); ++slot) {
     const Value* input = node.inputs[slot];
     const Node* producer = input->producer;
-    if (producer == nullptr ||
-        !(producer->is(ops::kConv) || producer->is(ops::kConvTranspose) || producer->is(ops::kMatMul)))
-      continue;
+    if (producer == nullptr || !producer->has(Trait::Contraction) || ops::is_eight_bit(*producer)) continue;
     if (input->type != node.output()->type || !has_one_use(graph, input) || is_symbolic(ops::function_of(node)))
       return nullptr;
     return fold_into(graph, node, *producer, Expr::argument(slot, input->dtype()));

@@ -2,6 +2,7 @@
 
 #include "eaves/error.h"
 #include "ops/evaluator.h"
+#include "ops/quantization.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -26,7 +27,8 @@ bool serves_as_weights(const Value* value) {
 }
 
 std::vector<Value*> fold(Graph& graph, const Node& node) {
-  if (!is_constant(node)) return {};
+  if (!is_constant(node) || (node.is(ops::kDequantize) && node.output()->rank() > 1))
+    return {};  // Weights keep 8 bits.
   const int64_t count = elements_in(node.outputs);
   if (count > kAlwaysSmall && count / kMostGrowth > elements_in(node.inputs) && !serves_as_weights(node.output()))
     return {};

@@ -3,7 +3,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/permutation.h"
-#include "ops/window.h"
+#include "ops/quantization.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -82,6 +82,7 @@ Value* fold(Graph& graph, const Node& node) {
     input = with_inputs(graph, *margin->transpose, {input});
   }
   absorb(graph, *margin->pad, node);
+  if (ops::is_eight_bit(node)) return ops::eight_bit_conv(graph, input, node.inputs[1], window, ops::groups_of(node));
   if (node.is(ops::kConv))
     return ops::conv(graph, input, node.inputs[1], node.inputs.size() > 2 ? node.inputs[2] : nullptr, window,
                      ops::groups_of(node));

@@ -42,7 +42,7 @@ Value* merge(Graph& graph, const Node& node) {
   const Node* thin = node.is(ops::kConv) ? produced_by(node.inputs[0], ops::kConv) : nullptr;
   if (thin == nullptr || !always(less_equal(thin->inputs[0]->shape()[1], kMostChannels)) || !is_pointwise(node) ||
       !has_one_use(graph, thin->output()) || !has_constant_weights(*thin) || !has_constant_weights(node) ||
-      node.output()->dtype() != DType::Float32)
+      thin->inputs[0]->dtype() != DType::Float32)
     return nullptr;
 
   absorb(graph, *thin, node);

@@ -1,7 +1,7 @@
 // Each pass takes a tidy graph, leaves it tidy, and tells whether it changed anything. None enters regions.
 #pragma once
 
-#include "ir/graph.h"
+#include "passes/passes.h"
 
 namespace eaves::passes {
 
@@ -34,6 +34,9 @@ bool lift_transposes(Graph& graph);
 
 /// Merges equal constants, and equal nodes with the same operands.
 bool merge_duplicates(Graph& graph);
+
+/// Turns quantisation and dequantisation into 8-bit layers and the arithmetic around them: see quantization/sweeps.h.
+bool lower_quantization(Graph& graph, const LayerFilter& is_wanted);
 
 /// Computes copies of one chain of nodes that end in a concatenation, such as a detector's classes, as one batch.
 bool merge_chains(Graph& graph);

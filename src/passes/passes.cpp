@@ -11,14 +11,14 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  bool (*run)(Graph& graph);
+  std::function<bool(Graph& graph)> run;
   bool joins_nodes = false;
 };
 
 constexpr bool kJoinsNodes = true;
 
 // The second and third come before constant folding, which would otherwise transpose weights and expand broadcasts.
-constexpr std::array kPasses = {
+const std::array kPasses = {
     Pass{"resolve_control_flow", passes::resolve_control_flow},
     Pass{"fold_matmul_transposes", passes::fold_matmul_transposes},
     Pass{"simplify_elementwise", passes::simplify_elementwise},
@@ -37,7 +37,7 @@ constexpr std::array kPasses = {
 };
 
 /// These hide what the others look for, and so wait until those have settled.
-constexpr std::array kLatePasses = {
+const std::array kLatePasses = {
     Pass{"merge_chains", passes::merge_chains, kJoinsNodes},
     Pass{"fuse_columns", passes::fuse_columns, kJoinsNodes},
     Pass{"split_phases", passes::split_phases},
@@ -45,7 +45,7 @@ constexpr std::array kLatePasses = {
 };
 
 /// These wait for the late ones, in regions too.
-constexpr std::array kLastPasses = {
+const std::array kLastPasses = {
     Pass{"vectorise_loops", passes::vectorise_loops},
     Pass{"fuse_formulas", passes::fuse_formulas, kJoinsNodes},
 };
@@ -77,17 +77,20 @@ bool run_round(Graph& graph, std::span<const Pass> passes, Rewrites rewrites) {
 
 }  // namespace
 
-void optimize(Graph& graph, Rewrites rewrites) {
+void optimize(Graph& graph, Rewrites rewrites, const LayerFilter& multiplies_codes) {
+  // It waits until weights are constant and transposes have cancelled.
+  const Pass lowering{"lower_quantization",
+                      [&](Graph& part) { return passes::lower_quantization(part, multiplies_codes); }};
   for (int round = 0; round < kMostRounds; ++round)
-    if (!run_round(graph, kPasses, rewrites) && !run_round(graph, kLatePasses, rewrites) &&
-        !run_round(graph, kLastPasses, rewrites))
+    if (!run_round(graph, kPasses, rewrites) && !run_round(graph, {&lowering, 1}, rewrites) &&
+        !run_round(graph, kLatePasses, rewrites) && !run_round(graph, kLastPasses, rewrites))
       return;
 }
 
 void simplify(Graph& graph) {
   std::vector<Pass> plain(kPasses.begin(), kPasses.end());
   std::erase_if(plain, [](const Pass& pass) {
-    return pass.run == passes::hoist_activations || pass.run == passes::merge_thin_convolutions;
+    return pass.name == "hoist_activations" || pass.name == "merge_thin_convolutions";
   });
   for (int round = 0; round < kMostRounds; ++round)
     if (!run_round(graph, plain, Rewrites::All)) return;

@@ -34,6 +34,8 @@ struct Network {
   }
 };
 
+struct ErrorBudget;  // In eaves/scales.h.
+
 /// The options that shape an engine's plans, and last with it.
 struct Recipe {
   std::string backend;  ///< What it was last built for.
@@ -45,7 +47,11 @@ struct Recipe {
   std::vector<Ranges> profiles;  ///< Each covers all the symbols of the graph's inputs.
   int64_t workspace = kDefaultWorkspace;
   bool own_kernels = false;
-  bool is_baseline = false;  ///< As in PlanOptions. It is never stored.
+  std::shared_ptr<const Scales> scales;
+  std::vector<LayerPrecision> layer_precisions;
+  std::shared_ptr<const ErrorBudget> budget;  ///< Null unless one chose the layers' precisions.
+  bool is_baseline = false;                   ///< As in PlanOptions. It is never stored.
+  bool outputs_are_taps = false;              ///< Likewise.
 };
 
 /// A plan, and the requests that it serves. A network has one stage, and another after each pause to read sizes.

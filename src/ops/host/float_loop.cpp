@@ -2,6 +2,7 @@
 
 #include "base/elements.h"
 #include "ops/checks.h"
+#include "ops/quantization.h"
 
 namespace eaves::ops {
 namespace {
@@ -14,7 +15,7 @@ Tensor widened(const Tensor& tensor) {
 }
 
 Tensor narrowed(const Tensor& wide, DType dtype) {
-  if (dtype == DType::Float32) return wide;
+  if (dtype == wide.dtype()) return wide;
   Tensor narrow(dtype, wide.shape());
   std::byte* const out = narrow.mutable_data();
   for (int64_t i = 0, count = wide.element_count(); i < count; ++i) write_real(dtype, out, i, wide.data<float>()[i]);
@@ -25,10 +26,11 @@ Tensor narrowed(const Tensor& wide, DType dtype) {
 
 Tensor run_float_loop(FloatLoop loop, const Node& node, std::span<const Tensor> inputs, const Bindings& sizes) {
   const DType dtype = node.output()->dtype();
-  if (accumulator_of(dtype) != DType::Float32) return interpret(node, inputs, sizes);
+  const DType working = accumulator_of(dtype);
+  if (working != DType::Float32 && !is_eight_bit(node)) return interpret(node, inputs, sizes);
   std::vector<Tensor> floats;
   for (const Tensor& input : inputs) floats.push_back(widened(input));
-  Tensor result(DType::Float32, evaluate(node.output()->shape(), sizes));
+  Tensor result(working, evaluate(node.output()->shape(), sizes));
   if (result.element_count() != 0) loop(node, floats, sizes, result);
   return narrowed(result, dtype);
 }

@@ -5,7 +5,7 @@
 
 namespace eaves::ops {
 
-/// Checks the number and types of the operands and the rank of the bias, and returns their type.
+/// Checks the number and types of the operands and the rank of the bias, and returns the result's type.
 DType contraction_dtype(const Node& node);
 
 /// Whether the bias, if there is one, has `channels` elements.

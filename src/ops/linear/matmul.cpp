@@ -76,15 +76,15 @@ void multiply_floats(const Node& node, std::span<const Tensor> inputs, const Bin
   const Tiling tiling{.rows = shape.end()[-2], .columns = shape.back()};
   const int64_t depth = inputs[0].shape().back();
   const bool transposed = transposes_b(node);
-  auto* const out = result.mutable_data<float>();
+  const SumWriter out(result);
   parallel_for(element_count(batch_part(shape)) * tiling.count(), [&](int64_t task) {
     const int64_t batch = task / tiling.count();
     const Tile tile = tiling.tile(task % tiling.count());
     const float* b = matrix_for(inputs[1], batch, shape);
     const auto store = [&](int64_t row, const double* sums) {
-      float* to = out + (batch * tiling.rows + row) * tiling.columns;
+      const int64_t to = (batch * tiling.rows + row) * tiling.columns;
       for (int64_t column = tile.columns.first; column < tile.columns.end(); ++column)
-        to[column] = static_cast<float>(*sums++ + bias_at(inputs, column));
+        out.write(to + column, *sums++ + bias_at(inputs, column));
     };
     multiply(tile, depth, matrix_rows(matrix_for(inputs[0], batch, shape), depth, 1),
              transposed ? matrix_rows(b, 1, depth) : matrix_rows(b, tiling.columns, 1), store);

@@ -58,7 +58,7 @@ void convolve_floats(const Node& node, std::span<const Tensor> inputs, const Bin
   const int64_t channels = inputs[1].shape()[1];
   const int64_t depth = channels * sliding.taps();
   const Tiling tiling{.rows = result.shape()[1] / groups, .columns = sliding.places()};
-  auto* const out = result.mutable_data<float>();
+  const SumWriter out(result);
   parallel_for(result.shape()[0] * groups * tiling.count(), [&](int64_t task) {
     const int64_t part = task / tiling.count();
     const int64_t first_filter = part % groups * tiling.rows;
@@ -71,8 +71,8 @@ void convolve_floats(const Node& node, std::span<const Tensor> inputs, const Bin
     };
     const auto store = [&](int64_t filter, const double* sums) {
       const double bias = bias_at(inputs, first_filter + filter);
-      float* to = out + (part * tiling.rows + filter) * tiling.columns + tile.columns.first;
-      for (int64_t i = 0; i < tile.columns.count; ++i) to[i] = static_cast<float>(sums[i] + bias);
+      const int64_t to = (part * tiling.rows + filter) * tiling.columns + tile.columns.first;
+      for (int64_t i = 0; i < tile.columns.count; ++i) out.write(to + i, sums[i] + bias);
     };
     multiply(tile, depth, matrix_rows(inputs[1].data<float>() + first_filter * depth, depth, 1), patches, store);
   });

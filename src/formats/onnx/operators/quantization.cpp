@@ -1,4 +1,5 @@
 // Conversions between types, and arithmetic on quantised numbers.
+#include "ops/quantization.h"
 #include "base/small_floats.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
@@ -41,10 +42,10 @@ Results lower_cast(const Call& call) { return convert(call, call.dtype("to")); }
 Results lower_cast_like(const Call& call) { return convert(call, call.input("target_type")->dtype()); }
 
 /// A scale or a zero point, made to broadcast to `data`: one for all, or one for each entry along `axis`. A zero point
-/// that is left out is 0.
+/// that is left out is 0, in the data's type.
 Value* parameter(const Call& call, std::string_view name, const Value& data, int64_t axis) {
   Value* given = call.input(name);
-  if (given == nullptr) return scalar_of(call.graph(), Expr::integer(DType::UInt8, 0));
+  if (given == nullptr) return scalar_of(call.graph(), Expr::integer(data.dtype(), 0));
   if (product(given->shape()) == 1) return reshaped(call.graph(), given, {});
   if (given->rank() != 1) return given;
   require(-data.rank() <= axis && axis < data.rank(), "its '{}' lies along axis {}, but the tensor has {} axes", name,
@@ -73,28 +74,46 @@ Expr quantized(DType dtype, const Expr& x, const Expr& zero) {
   return cast(dtype, unary(Op::Round, real(x)) + real(zero));
 }
 
+/// The primitives take the codes that layers multiply. Arithmetic stands in for them with all other types.
+Value* dequantized(Graph& graph, Value* codes, Value* scale, Value* zero) {
+  if (ops::is_code(codes->dtype()) && zero->dtype() == codes->dtype())
+    return ops::dequantize(graph, codes, scale, zero);
+  const DType working = working_type(scale->dtype());
+  const auto formula = [&](const Expr& x, const Expr& s, const Expr& z) {
+    return cast(s.dtype(), (cast(working, x) - cast(working, z)) * cast(working, s));
+  };
+  return ops::map(graph, formula, codes, scale, zero);
+}
+
 Results lower_quantize_linear(const Call& call) {
   const DType dtype =
       call.has("zero_point") ? call.input("zero_point")->dtype() : call.dtype("output_dtype", DType::UInt8);
   const DType scale_type = call.input("scale")->dtype();
   const DType precision =
       call.dtype("precision", is_float(scale_type) && bit_width(scale_type) > 8 ? scale_type : DType::Float32);
+  Graph& graph = call.graph();
+  Value* scales = linear_parameter(call, "scale");
+  Value* zeros =
+      call.has("zero_point") ? linear_parameter(call, "zero_point") : scalar_of(graph, Expr::integer(dtype, 0));
+  const bool saturates = !is_float(dtype) || !call.has("saturate") || call.flag("saturate");
+  if (ops::is_code(dtype) && precision == DType::Float32 && saturates)
+    return {
+        ops::quantize(graph, converted(graph, call.input("x"), precision), converted(graph, scales, precision), zeros)};
+
   const auto quantize = [&](const Expr& x, const Expr& scale, const Expr& zero) {
     // The casts round also on a device that computes in float32.
     const Expr steps = cast(precision, real(cast(precision, x)) / real(cast(precision, scale)));
     return is_float(dtype) ? conversion(call, dtype, real(steps) + real(zero)) : quantized(dtype, steps, zero);
   };
-  return {ops::map(call.graph(), quantize, call.input("x"), linear_parameter(call, "scale"),
-                   linear_parameter(call, "zero_point"))};
+  return {ops::map(graph, quantize, call.input("x"), scales, zeros)};
 }
 
 Results lower_dequantize_linear(const Call& call) {
   const DType dtype = call.dtype("output_dtype", call.floats("scale")->dtype());
-  const auto dequantize = [&](const Expr& x, const Expr& scale, const Expr& zero) {
-    return cast(dtype, (real(x) - real(zero)) * real(scale));
-  };
-  return {ops::map(call.graph(), dequantize, call.input("x"), linear_parameter(call, "scale"),
-                   linear_parameter(call, "zero_point"))};
+  Graph& graph = call.graph();
+  Value* scale = linear_parameter(call, "scale");
+  if (scale->dtype() != dtype) scale = converted(graph, scale, DType::Float32);
+  return {converted(graph, dequantized(graph, call.input("x"), scale, linear_parameter(call, "zero_point")), dtype)};
 }
 
 Results lower_dynamic_quantize_linear(const Call& call) {
@@ -116,47 +135,59 @@ Results lower_dynamic_quantize_linear(const Call& call) {
   return {ops::map(graph, quantize, input, scale, zero), scale, zero};
 }
 
-/// The input `name` less its zero point, in a type in which products add up exactly.
+/// The input `name` less its zero point, as Int32.
 Value* centred(const Call& call, const std::string& name, int64_t axis) {
+  Value* input = call.indices(name);
+  return dequantized(call.graph(), input, scalar_of(call.graph(), Expr::integer(DType::Int32, 1)),
+                     parameter(call, name + "_zero_point", *input, axis));
+}
+
+Value* scale_of(const Call& call, const std::string& name, const Value& data, int64_t axis) {
+  return converted(call.graph(), parameter(call, name + "_scale", data, axis), DType::Float32);
+}
+
+/// The numbers that the input `name` stands for.
+Value* reals_of(const Call& call, const std::string& name, int64_t axis) {
   Value* input = call.input(name);
-  const DType dtype = is_float(input->dtype()) ? DType::Float32 : DType::Int32;
-  const auto subtract = [&](const Expr& x, const Expr& zero) { return cast(dtype, x) - cast(dtype, zero); };
-  return ops::map(call.graph(), subtract, input, parameter(call, name + "_zero_point", *input, axis));
+  return dequantized(call.graph(), input, scale_of(call, name, *input, axis),
+                     parameter(call, name + "_zero_point", *input, axis));
 }
 
-/// `sums` of products of two inputs, whose scales lie along the given axes of the sums, as the output "y".
-Value* requantized(const Call& call, Value* sums, std::pair<std::string_view, int64_t> first,
-                   std::pair<std::string_view, int64_t> second) {
-  const DType dtype = call.input("y_zero_point")->dtype();
-  const auto requantize = [&](const Expr& total, const Expr& a, const Expr& b, const Expr& y, const Expr& zero) {
-    const Expr steps = real(total) * (real(a) * real(b) / real(y));
-    return is_float(dtype) ? conversion(call, dtype, steps + real(zero)) : quantized(dtype, steps, zero);
+/// `reals` as the output "y".
+Value* requantized(const Call& call, Value* reals, int64_t axis) {
+  Value* scale = scale_of(call, "y", *reals, axis);
+  Value* zero = parameter(call, "y_zero_point", *reals, axis);
+  if (ops::is_code(zero->dtype())) return ops::quantize(call.graph(), reals, scale, zero);
+  const auto quantize = [&](const Expr& x, const Expr& s, const Expr& z) {
+    return is_float(z.dtype()) ? conversion(call, z.dtype(), x / s + real(z)) : quantized(z.dtype(), x / s, z);
   };
-  return ops::map(call.graph(), requantize, sums, parameter(call, first.first, *sums, first.second),
-                  parameter(call, second.first, *sums, second.second), parameter(call, "y_scale", *sums, first.second),
-                  parameter(call, "y_zero_point", *sums, first.second));
+  return ops::map(call.graph(), quantize, reals, scale, zero);
 }
 
-Value* integer_product(const Call& call) {
-  return matrix_product(call.graph(), centred(call, "a", -2), centred(call, "b", -1));
-}
-
-Value* integer_convolution(const Call& call) {
-  Value* input = centred(call, "x", 1);
-  Value* weights = centred(call, "w", 0);
+Value* convolution(const Call& call, Value* input, Value* weights, Value* bias) {
   const ops::Window window = sliding_window(call, *input, kernel_of(call, *input, *weights));
-  return ops::conv(call.graph(), input, weights, call.input("B"), window, call.integer("group"));
+  return ops::conv(call.graph(), input, weights, bias, window, call.integer("group"));
 }
 
-Results lower_matmul_integer(const Call& call) { return {integer_product(call)}; }
-Results lower_conv_integer(const Call& call) { return {integer_convolution(call)}; }
+Results lower_matmul_integer(const Call& call) {
+  return {matrix_product(call.graph(), centred(call, "a", -2), centred(call, "b", -1))};
+}
+
+Results lower_conv_integer(const Call& call) {
+  return {convolution(call, centred(call, "x", 1), centred(call, "w", 0), nullptr)};
+}
 
 Results lower_qlinear_matmul(const Call& call) {
-  return {requantized(call, integer_product(call), {"a_scale", -2}, {"b_scale", -1})};
+  return {requantized(call, matrix_product(call.graph(), reals_of(call, "a", -2), reals_of(call, "b", -1)), -2)};
 }
 
 Results lower_qlinear_conv(const Call& call) {
-  return {requantized(call, integer_convolution(call), {"x_scale", 1}, {"w_scale", 1})};
+  Value* bias = call.input("B");
+  if (bias != nullptr) {
+    const auto scaled = [](const Expr& b, const Expr& x, const Expr& w) { return real(b) * (x * w); };
+    bias = ops::map(call.graph(), scaled, bias, scale_of(call, "x", *bias, 0), scale_of(call, "w", *bias, 0));
+  }
+  return {requantized(call, convolution(call, reals_of(call, "x", 1), reals_of(call, "w", 0), bias), 1)};
 }
 
 }  // namespace
