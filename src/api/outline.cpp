@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "base/flat_map.h"
 #include "formats/tensorflow/names.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "model/prune.h"
@@ -15,7 +16,7 @@ using Places = std::vector<uint32_t>;
 /// What the names within one graph refer to.
 struct Scope {
   const Scope* outer = nullptr;
-  std::unordered_map<std::string_view, Places> producers;
+  FlatMap<std::string_view, Places> producers;
 };
 
 class Outliner {
@@ -66,7 +67,7 @@ class Outliner {
 
   Places find(const Scope& scope, std::string_view tensor) const {
     for (const std::string_view name : {tensor, is_tensorflow_ ? tensorflow::Reference(tensor).node : tensor})
-      if (const auto found = scope.producers.find(name); found != scope.producers.end()) return found->second;
+      if (const Places* found = scope.producers.find(name)) return *found;
     return scope.outer != nullptr ? find(*scope.outer, tensor) : Places();
   }
 

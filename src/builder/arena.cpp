@@ -31,11 +31,13 @@ std::vector<Block> blocks_of(const Plan& plan, const Lifetimes& lifetimes) {
   std::vector<Block> blocks;
   for (const int buffer : lifetimes.buffers()) blocks.push_back({round_up(plan.buffers[buffer].bytes, kAlignment)});
   for (int a = 0; a < std::ssize(blocks); ++a) {
-    for (int b = 0; b < std::ssize(blocks); ++b) {
-      if (a == b || lifetimes.are_apart(a, b)) continue;
+    for (const int b : lifetimes.still_alive_at(a)) {
       blocks[a].conflicts.push_back(b);
-      blocks[a].crowd += blocks[b].bytes;
+      blocks[b].conflicts.push_back(a);
     }
+  }
+  for (Block& block : blocks) {
+    for (const int other : block.conflicts) block.crowd += blocks[other].bytes;
   }
   return blocks;
 }

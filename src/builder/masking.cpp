@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/elements.h"
+#include "base/flat_map.h"
 #include "builder/symbols.h"
+#include "ir/sweep.h"
 #include "ops/compose.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
@@ -119,7 +121,7 @@ class Masker {
  public:
   std::optional<Graph> translate(const Graph& source) && {
     for (const Value* input : source.inputs()) twins_[input] = {graph_.add_input(input->name, input->type)};
-    for (const Node* node : source.nodes()) {
+    for (const Node* node : Sweep(source)) {
       graph_.set_origin(node->sources);
       if (node->is(ops::kReadSize)) {
         const Expr symbol = ops::DataSize::of(*node).symbol;
@@ -159,7 +161,7 @@ class Masker {
   }
 
   Twin twin_of(const Value* value) {
-    if (const auto found = twins_.find(value); found != twins_.end()) return found->second;
+    if (const Twin* found = twins_.find(value)) return *found;
     return value->constant ? twins_[value] = {graph_.add_constant(*value->constant, value->name)} : Twin();
   }
 
@@ -511,7 +513,7 @@ class Masker {
   }
 
   Graph graph_;
-  std::unordered_map<const Value*, Twin> twins_;
+  FlatMap<const Value*, Twin> twins_;
   std::map<std::string, const Value*> counts_;  ///< What the source graph reads each symbol from.
   std::deque<Rows> rows_;
   std::unordered_map<Expr, const Rows*, ExprHash> rows_by_count_;  ///< Those whose masks decide their counts.

@@ -3,12 +3,13 @@
 #include "builder/stages.h"
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "base/flat_map.h"
 #include "builder/counts.h"
 #include "builder/masking.h"
 #include "builder/symbols.h"
 #include "eaves/error.h"
+#include "ir/sweep.h"
 #include "ops/movement.h"
 
 namespace eaves {
@@ -20,12 +21,12 @@ class Splitter {
   explicit Splitter(const Graph& graph) : graph_(graph) {
     const auto clashes = [&](const Value* input) { return input->name.starts_with(prefix_); };
     while (std::ranges::any_of(graph.inputs(), clashes)) prefix_ += '%';
-    for (const Node* node : graph.nodes()) assign(*node);
+    for (const Node* node : Sweep(graph)) assign(*node);
   }
 
   std::vector<Stage> split() && {
     for (const Value* input : graph_.inputs()) twin_of(*input, 0);
-    for (const Node* node : graph_.nodes()) {
+    for (const Node* node : Sweep(graph_)) {
       const size_t stage = stage_of_.at(node);
       if (node->is(ops::kReadSize))
         read(*node, stage);
@@ -49,7 +50,7 @@ class Splitter {
  private:
   struct Part {
     Stage stage;
-    std::unordered_map<const Value*, Value*> twins;
+    FlatMap<const Value*, Value*> twins;
     std::vector<Value*> sizes;
   };
 
@@ -115,10 +116,10 @@ class Splitter {
   const Graph& graph_;
   std::string prefix_ = "%";  ///< Starts no input's name.
   std::vector<Part> parts_ = std::vector<Part>(1);
-  std::unordered_map<const Node*, size_t> stage_of_;
+  FlatMap<const Node*, size_t> stage_of_;
   std::unordered_map<std::string, size_t> known_from_;  ///< The first stage that may mention a symbol.
   /// Nodes that depend only on constants and sizes. Each stage that needs one repeats it, and so can fold it.
-  std::unordered_set<const Node*> fixed_;
+  FlatSet<const Node*> fixed_;
   std::unordered_map<const Value*, std::string> names_;
 };
 
@@ -158,7 +159,14 @@ std::vector<SizeSymbol> with_data_sizes(std::vector<SizeSymbol> ranges, std::spa
 }  // namespace builder
 
 std::vector<Stage> split_into_stages(const Graph& graph) {
-  const std::optional<Graph> masked = builder::mask_instead_of_counting(graph);
+  std::optional<Graph> masked = builder::mask_instead_of_counting(graph);
+  const auto reads_size = [](const Node* node) { return node->is(ops::kReadSize); };
+  if (std::ranges::none_of((masked ? *masked : graph).nodes(), reads_size)) {
+    std::vector<Stage> whole(1);
+    whole[0].graph = masked ? *std::move(masked) : graph.clone();
+    whole[0].graph.tidy();
+    return whole;
+  }
   builder::PaddedGraph padded = builder::keep_counts_on_device(masked ? *masked : graph);
   std::vector<Stage> stages = builder::Splitter(padded.graph).split();
   stages.back().sizes = std::move(padded.counts);

@@ -1,5 +1,6 @@
 #include "builder/symbols.h"
 
+#include "ir/sweep.h"
 #include "ops/data_sizes.h"
 
 namespace eaves::builder {
@@ -27,9 +28,12 @@ SymbolNames symbols_of(const Graph& graph) {
   SymbolNames names;
   for (const Value* input : graph.inputs())
     for (const Expr& size : input->shape()) collect_symbols(size, names);
-  for (const Node* node : graph.nodes()) names.merge(symbols_of(*node));
-  for (const Node* node : graph.nodes())
-    if (node->is(ops::kReadSize)) names.erase(ops::DataSize::of(*node).symbol->name);
+  SymbolNames read;
+  for (const Node* node : Sweep(graph)) {
+    names.merge(symbols_of(*node));
+    if (node->is(ops::kReadSize)) read.insert(ops::DataSize::of(*node).symbol->name);
+  }
+  for (const std::string& name : read) names.erase(name);
   return names;
 }
 

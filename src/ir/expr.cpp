@@ -20,6 +20,39 @@ Scalar scalar_of(const Expr& constant) {
   return is_float(constant.dtype()) ? Scalar{.real = constant->real} : Scalar{.integer = constant->integer};
 }
 
+/// Most sizes and indices are small numbers. Those are made once and never freed, so that copies count no references.
+constexpr int64_t kLeastShared = -16;
+constexpr int64_t kMostShared = 1024;
+
+ExprNode with_derived_fields(ExprNode node) {
+  node.reads_data = node.op == Op::Load || node.op == Op::Argument;
+  for (const Expr& operand : node.operands) node.reads_data |= operand->reads_data;
+  node.range = derive_range(node);
+
+  const uint64_t kind = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.dtype) << 8 |
+                        static_cast<uint64_t>(node.combiner) << 16 | static_cast<uint64_t>(node.slot) << 32;
+  node.hash = hash_combine(hash_combine(kind, node.integer), std::bit_cast<uint64_t>(node.real));
+  if (node.op == Op::Symbol) {
+    // Steps reuse names for variables of other ranges, and equality sees the operands only through their hashes.
+    node.hash = hash_combine(node.hash, hash_bytes(std::as_bytes(std::span(node.name))));
+    node.hash = hash_combine(hash_combine(node.hash, node.range.min), node.range.max);
+  }
+  for (const Expr& operand : node.operands) node.hash = hash_combine(node.hash, operand->hash);
+  return node;
+}
+
+/// Null for a number that is not shared.
+const ExprNode* shared_constant(DType dtype, int64_t value) {
+  static const std::vector<ExprNode>& kNodes = *[] {
+    auto* nodes = new std::vector<ExprNode>;
+    for (const int64_t truth : {0, 1}) nodes->push_back(with_derived_fields({.dtype = DType::Bool, .integer = truth}));
+    for (int64_t i = kLeastShared; i <= kMostShared; ++i) nodes->push_back(with_derived_fields({.integer = i}));
+    return nodes;
+  }();
+  if (dtype == DType::Bool) return &kNodes[value != 0 ? 1 : 0];
+  return dtype == DType::Int64 && kLeastShared <= value && value <= kMostShared ? &kNodes[2 + value - kLeastShared] : nullptr;
+}
+
 Expr constant_of(DType dtype, Scalar value) {
   if (is_float(dtype)) return Expr::verbatim({.dtype = dtype, .real = value.real});
   return Expr::verbatim({.dtype = dtype, .integer = value.integer});
@@ -94,24 +127,13 @@ bool widens(const Expr& from, DType to) {
 }  // namespace
 
 Expr Expr::verbatim(ExprNode node) {
-  node.reads_data = node.op == Op::Load || node.op == Op::Argument;
-  for (const Expr& operand : node.operands) node.reads_data |= operand->reads_data;
-  node.range = derive_range(node);
-
-  const uint64_t kind = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.dtype) << 8 |
-                        static_cast<uint64_t>(node.combiner) << 16 | static_cast<uint64_t>(node.slot) << 32;
-  node.hash = hash_combine(hash_combine(kind, node.integer), std::bit_cast<uint64_t>(node.real));
-  if (node.op == Op::Symbol) {
-    // Steps reuse names for variables of other ranges, and equality sees the operands only through their hashes.
-    node.hash = hash_combine(node.hash, hash_bytes(std::as_bytes(std::span(node.name))));
-    node.hash = hash_combine(hash_combine(node.hash, node.range.min), node.range.max);
-  }
-  for (const Expr& operand : node.operands) node.hash = hash_combine(node.hash, operand->hash);
-  return Expr(std::make_shared<const ExprNode>(std::move(node)));
+  if (const ExprNode* shared = node.op == Op::Constant ? shared_constant(node.dtype, node.integer) : nullptr)
+    return Expr(std::shared_ptr<const ExprNode>(std::shared_ptr<void>(), shared));
+  return Expr(std::make_shared<const ExprNode>(with_derived_fields(std::move(node))));
 }
 
 Expr Expr::integer(DType dtype, int64_t value) {
-  return constant_of(dtype, convert(DType::Int64, dtype, {.integer = value}));
+  return dtype == DType::Int64 ? verbatim({.integer = value}) : constant_of(dtype, convert(DType::Int64, dtype, {.integer = value}));
 }
 
 Expr Expr::real(DType dtype, double value) {

@@ -1,4 +1,6 @@
 // Traversing, rewriting and evaluating expressions.
+#include <array>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -8,15 +10,21 @@
 namespace eaves {
 namespace {
 
+/// Memory for the table of one walk. That of a usual expression fits on the stack.
+struct Scratch {
+  std::array<std::byte, 2048> start;
+  std::pmr::monotonic_buffer_resource memory{start.data(), start.size()};
+};
+
 void visit_once(const Expr& expr, const std::function<void(const Expr&)>& visitor,
-                std::unordered_set<Expr, ExprHash>& seen) {
+                std::pmr::unordered_set<Expr, ExprHash>& seen) {
   if (!seen.insert(expr).second) return;
   for (const Expr& operand : expr->operands) visit_once(operand, visitor, seen);
   visitor(expr);
 }
 
 Expr transform_once(const Expr& expr, const std::function<Expr(const Expr&)>& replace,
-                    std::unordered_map<const ExprNode*, Expr>& done) {
+                    std::pmr::unordered_map<const ExprNode*, Expr>& done) {
   if (const auto found = done.find(&*expr); found != done.end()) return found->second;
   std::vector<Expr> operands;
   bool changed = false;
@@ -55,12 +63,15 @@ Scalar evaluate_scalar(const Expr& expr, const Bindings& symbols) {
 }  // namespace
 
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
-  std::unordered_set<Expr, ExprHash> seen;
+  if (expr->operands.empty()) return visitor(expr);
+  Scratch scratch;
+  std::pmr::unordered_set<Expr, ExprHash> seen(&scratch.memory);
   visit_once(expr, visitor, seen);
 }
 
 Expr transform(const Expr& expr, const std::function<Expr(const Expr&)>& replace) {
-  std::unordered_map<const ExprNode*, Expr> done;
+  Scratch scratch;
+  std::pmr::unordered_map<const ExprNode*, Expr> done(&scratch.memory);
   return transform_once(expr, replace, done);
 }
 

@@ -1,12 +1,12 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/flat_map.h"
+#include "ir/sweep.h"
 
 namespace eaves {
 namespace {
@@ -21,36 +21,62 @@ void check_sizes(const Shape& shape) {
   if (const auto dims = static_dims(shape)) element_count(*dims);  // Refuses a count that overflows.
 }
 
-/// `roots` and all that they need, producers first. It keeps its own stack, as graphs can be very deep.
-std::vector<Node*> depth_first(const std::vector<Node*>& roots) {
-  struct Visit {
-    Node* node;
-    size_t next_input;
-  };
-  std::vector<Node*> order;
-  std::vector<Visit> path;
-  std::unordered_map<const Node*, bool> finished;
-  const auto enter = [&](Node* node) {
-    if (node == nullptr) return;
-    const auto [entry, is_new] = finished.emplace(node, false);
-    ensure(is_new || entry->second, "a graph has no cycle");
-    if (is_new) path.push_back({node, 0});
-  };
-  for (Node* root : roots) {
-    enter(root);
-    while (!path.empty()) {
-      Node* node = path.back().node;
-      if (path.back().next_input < node->inputs.size()) {
-        enter(node->inputs[path.back().next_input++]->producer);
-      } else {
-        finished[node] = true;
-        order.push_back(node);
-        path.pop_back();
-      }
+/// Which of a graph's nodes reads which, by their places. It is small enough for a search to stay in the cache.
+class Wiring {
+ public:
+  explicit Wiring(const Graph& graph) : sweep_(graph), places_(sweep_.nodes().size()) {
+    for (uint32_t place = 0; const Node* node : sweep_.nodes()) places_.emplace(node, place++);
+    for (const Node* node : sweep_) {
+      for (const Value* input : node->inputs)
+        if (input->producer != nullptr) producers_.push_back(place_of(input->producer));
+      ends_.push_back(static_cast<uint32_t>(producers_.size()));
     }
   }
-  return order;
-}
+
+  const std::vector<Node*>& nodes() const { return sweep_.nodes(); }
+  uint32_t place_of(const Node* node) const {
+    const uint32_t* place = places_.find(node);
+    return place != nullptr ? *place : kForeign;
+  }
+
+  /// `roots` and all that they need, producers first. It keeps its own stack, as graphs can be very deep.
+  std::vector<uint32_t> depth_first(const std::vector<Node*>& roots) const {
+    enum class State : uint8_t { Unseen, Entered, Finished };
+    struct Visit {
+      uint32_t place;
+      uint32_t next_producer;
+    };
+    std::vector<uint32_t> order;
+    std::vector<Visit> path;
+    std::vector<State> states(nodes().size());
+    const auto enter = [&](uint32_t place) {
+      ensure(place != kForeign, "a graph reads only its own values");
+      ensure(states[place] != State::Entered, "a graph has no cycle");
+      if (states[place] == State::Finished) return;
+      states[place] = State::Entered;
+      path.push_back({place, ends_[place]});
+    };
+    for (const Node* root : roots) {
+      for (enter(place_of(root)); !path.empty();) {
+        if (auto& [place, next_producer] = path.back(); next_producer < ends_[place + 1]) {
+          enter(producers_[next_producer++]);
+        } else {
+          states[order.emplace_back(place)] = State::Finished;
+          path.pop_back();
+        }
+      }
+    }
+    return order;
+  }
+
+ private:
+  static constexpr uint32_t kForeign = UINT32_MAX;
+
+  Sweep sweep_;
+  FlatMap<const Node*, uint32_t> places_;
+  std::vector<uint32_t> producers_;
+  std::vector<uint32_t> ends_ = {0};  ///< Of each node's producers, after the start of the first's.
+};
 
 /// Copies graphs with symbols replaced. A source node stays one object across nodes and regions.
 class Cloner {
@@ -61,7 +87,10 @@ class Cloner {
     Graph copy;
     for (const Value* input : graph.inputs())
       values_[input] = copy.add_input(input->name, {input->dtype(), substitute(input->shape(), symbols_)});
-    for (const Node* node : depth_first(graph.nodes())) clone(*node, copy);
+    const Wiring wiring(graph);
+    std::vector<Node*> order;
+    for (const uint32_t place : wiring.depth_first(wiring.nodes())) order.push_back(wiring.nodes()[place]);
+    for (const Node* node : Sweep(std::move(order))) clone(*node, copy);
     for (const auto& [name, value] : graph.outputs()) copy.add_output(name, counterpart(*value, copy));
     copy.set_origin({});
     return copy;
@@ -105,6 +134,7 @@ class Cloner {
   }
 
   Sources counterparts(Sources sources) {
+    if (symbols_.empty()) return sources;
     for (auto& source : sources) {
       auto& twin = sources_[source.get()];
       if (twin == nullptr) {
@@ -118,8 +148,8 @@ class Cloner {
   }
 
   const Substitution& symbols_;
-  std::unordered_map<const Value*, Value*> values_;
-  std::unordered_map<const SourceNode*, Sources::value_type> sources_;
+  FlatMap<const Value*, Value*> values_;
+  FlatMap<const SourceNode*, Sources::value_type> sources_;
 };
 
 }  // namespace
@@ -186,24 +216,21 @@ void Graph::tidy() {
   std::vector<Node*> roots;
   for (const auto& node : nodes_)
     if (node->outputs.empty() && node->regions.empty()) roots.push_back(node.get());
-  for (const Output& output : outputs_) roots.push_back(output.value->producer);
-  const std::vector<Node*> order = depth_first(roots);
+  for (const Output& output : outputs_)
+    if (output.value->producer != nullptr) roots.push_back(output.value->producer);
+  const Wiring wiring(*this);
+  std::vector<std::unique_ptr<Node>> others;
+  for (const uint32_t place : wiring.depth_first(roots)) others.push_back(std::move(nodes_[place]));
+  nodes_.swap(others);
 
-  std::unordered_map<const Node*, size_t> places;
   for (const auto& value : values_) value->users.clear();
-  for (Node* node : order) {
-    places.emplace(node, places.size());
+  for (Node* node : Sweep(*this))
     for (Value* input : node->inputs) input->users.push_back(node);
-  }
   std::erase_if(values_, [&](const auto& value) {
-    if (value->constant) return value->users.empty() && !is_output(value.get());
-    return value->producer != nullptr && !places.contains(value->producer);
+    if (!value->users.empty()) return false;
+    if (value->constant) return !is_output(value.get());
+    return value->producer != nullptr && others[wiring.place_of(value->producer)] != nullptr;
   });
-
-  std::vector<std::unique_ptr<Node>> kept(order.size());
-  for (auto& node : nodes_)
-    if (const auto place = places.find(node.get()); place != places.end()) kept[place->second] = std::move(node);
-  nodes_ = std::move(kept);
 }
 
 bool Graph::is_output(const Value* value) const {
@@ -221,10 +248,10 @@ Graph Graph::clone(const Substitution& symbols) const { return Cloner(symbols).c
 Sources merged(Sources first, const Sources& second) {
   // The chains of a detector's classes gather thousands.
   if (constexpr size_t kMostSearched = 16; second.size() > kMostSearched) {
-    std::unordered_set<const SourceNode*> seen;
+    FlatSet<const SourceNode*> seen(first.size() + second.size());
     for (const auto& source : first) seen.insert(source.get());
     for (const auto& source : second)
-      if (seen.insert(source.get()).second) first.push_back(source);
+      if (seen.insert(source.get())) first.push_back(source);
     return first;
   }
   for (const auto& source : second)

@@ -1,8 +1,9 @@
 #include "passes/rewrite.h"
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "base/flat_map.h"
+#include "ir/sweep.h"
 #include "ops/evaluator.h"
 
 namespace eaves::passes {
@@ -31,18 +32,22 @@ Tensor content_of(const Value& value) {
 }  // namespace
 
 bool rewrite(Graph& graph, const Rule& rule) {
-  const std::vector<Node*> nodes = graph.nodes();
-  std::unordered_set<const Node*> standing(nodes.begin(), nodes.end());
+  const Sweep sweep(graph);
+  FlatSet<const Node*> standing;
   bool changed = false;
-  for (Node* node : nodes) {
+  for (Node* node : sweep) {
     if (node->outputs.empty()) continue;
     graph.set_origin(node->sources);
     const std::vector<Value*> results = rule(graph, *node);
     // Equal sizes can be spelt differently where they are symbolic, and users have been inferred from one spelling.
     if (results.empty() || !std::ranges::equal(results, node->outputs, {}, &Value::type, &Value::type)) continue;
+    if (!changed) {  // Most sweeps change nothing.
+      standing = FlatSet<const Node*>(sweep.nodes().size());
+      for (const Node* old : sweep.nodes()) standing.insert(old);
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       Node* heir = results[i]->producer;
-      if (heir != nullptr && !standing.insert(heir).second)
+      if (heir != nullptr && !standing.insert(heir))
         heir->sources = merged(std::move(heir->sources), node->sources);
       graph.replace(node->outputs[i], results[i]);
     }
@@ -50,7 +55,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
     changed = true;
   }
   graph.set_origin({});
-  if (changed || graph.nodes().size() != nodes.size()) graph.tidy();
+  if (changed || graph.node_count() != sweep.nodes().size()) graph.tidy();
   return changed;
 }
 

@@ -89,6 +89,7 @@ bool can_vectorise(const Graph& graph, const Node& loop) {
 }
 
 bool vectorise_loops(Graph& graph) {
+  if (std::ranges::none_of(graph.nodes(), [](const Node* node) { return node->is(ops::kLoop); })) return false;
   bool changed = false;
   for (const Node* loop : graph.nodes()) {
     if (!loop->is(ops::kLoop) || !can_vectorise(graph, *loop)) continue;

@@ -31,12 +31,8 @@ Lifetimes::Lifetimes(const Plan& plan, int device) {
       return std::ranges::all_of(uses[second], [&](int late) { return steps.precedes(early, late); });
     });
   };
-  for (int place = 0; place < std::ssize(buffers_); ++place) {
-    std::vector<int> dead;
-    for (int earlier = place - 1; earlier >= 0; --earlier)
-      if (dies_before(buffers_[earlier], buffers_[place])) dead.push_back(earlier);
-    directly_before_.push_back(order_.add(std::move(dead)));
-  }
+  for (const int buffer : buffers_)
+    directly_before_.push_back(order_.add_after([&](int earlier) { return dies_before(buffers_[earlier], buffer); }));
 }
 
 // By Dilworth's theorem, the heaviest such set weighs as much as all buffers, less the most memory that dead buffers

@@ -19,6 +19,9 @@ class Lifetimes {
   /// Whether every use of one is ordered before every use of the other. Arguments are places in buffers().
   bool are_apart(int a, int b) const { return order_.precedes(a, b) || order_.precedes(b, a); }
 
+  /// The earlier places that are not apart from `place`.
+  std::vector<int> still_alive_at(int place) const { return order_.beside(place); }
+
   /// The latest of those that are dead before `place` is born.
   const std::vector<int>& directly_before(int place) const { return directly_before_[place]; }
 

@@ -177,11 +177,11 @@ class Verifier {
     const Lifetimes lifetimes(plan_, device);
     const std::vector<int>& buffers = lifetimes.buffers();
     for (int second = 0; second < std::ssize(buffers); ++second) {
-      for (int first = 0; first < second; ++first) {
+      for (const int first : lifetimes.still_alive_at(second)) {
         const Buffer& a = plan_.buffers[buffers[first]];
         const Buffer& b = plan_.buffers[buffers[second]];
         const bool share = std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
-        expect(!share || lifetimes.are_apart(first, second), "buffers {} and {} share memory while both may be alive",
+        expect(!share, "buffers {} and {} share memory while both may be alive",
                buffers[first], buffers[second]);
       }
     }

@@ -1,9 +1,10 @@
 #include "formats/common/lowering.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/fail.h"
+#include "base/flat_map.h"
+#include "ir/sweep.h"
 #include "ops/products.h"
 
 namespace eaves::formats {
@@ -28,9 +29,9 @@ Shape declared_shape(const model::Declaration& input) {
 }
 
 void count_flops(const Graph& graph) {
-  std::unordered_set<const Node*> foldable;
+  FlatSet<const Node*> foldable;
   const auto is_fixed = [&](const Value* value) { return value->constant || foldable.contains(value->producer); };
-  for (const Node* node : graph.nodes()) {
+  for (const Node* node : Sweep(graph)) {
     for (const Graph& region : node->regions) count_flops(region);
     if (std::ranges::all_of(node->inputs, is_fixed)) {
       foldable.insert(node);

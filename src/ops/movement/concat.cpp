@@ -15,20 +15,24 @@ Expr lines_up(const Shape& part, const Shape& whole, int64_t joined_axis) {
   return fits;
 }
 
+/// By halves, since adding to a sum of symbols takes as long as that is.
+Expr total_length(std::span<Value* const> parts, int64_t axis) {
+  if (parts.size() == 1) return parts[0]->shape()[axis];
+  return total_length(parts.first(parts.size() / 2), axis) + total_length(parts.subspan(parts.size() / 2), axis);
+}
+
 std::vector<TensorType> infer(const Node& node) {
   expect_operands(node, 1, SIZE_MAX);
   const int64_t axis = checked_axis(node);
   Shape shape = node.inputs[0]->shape();
-  Expr length = 0;
   for (const Value* input : node.inputs) {
     if (!possibly(lines_up(input->shape(), shape, axis)))
       fail(ErrorKind::BadInput, "the shapes {} and {} cannot be joined along axis {}, since they differ elsewhere",
            to_string(shape), to_string(input->shape()), axis);
-    length = length + input->shape()[axis];
     for (size_t i = 0; i < shape.size(); ++i)
       if (input->shape()[i].is_constant()) shape[i] = input->shape()[i];
   }
-  shape[axis] = length;
+  shape[axis] = total_length(node.inputs, axis);
   return {{common_dtype(node), shape}};
 }
 

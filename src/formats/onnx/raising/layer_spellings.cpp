@@ -240,7 +240,10 @@ Results spell_resize(const Request& request) {
     attributes["nearest_mode"] = "floor";
   }
   Scribe& scribe = request.scribe;
-  return request.narrowed(scribe.add("Resize", {request.wide(0), "", "", scribe.vector(resizing.shape)}, attributes));
+  // ONNX's inference refuses sizes whose number it cannot tell, as after a Loop.
+  Name sizes = scribe.vector(resizing.shape);
+  if (!static_dims(resizing.shape)) sizes = scribe.reshaped(sizes, {4});
+  return request.narrowed(scribe.add("Resize", {request.wide(0), "", "", sizes}, attributes));
 }
 
 }  // namespace

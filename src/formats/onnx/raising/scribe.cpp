@@ -94,7 +94,7 @@ Model Scribe::raise(const Graph& graph) {
   for (size_t i = 0; i < outputs.size(); ++i)
     if (outputs[i] != main.outputs[i].name) scribe.add_copy(outputs[i], main.outputs[i].name);
   main.name = "main";
-  main.initializers = std::move(shared.initializers);
+  std::ranges::move(shared.weights, std::back_inserter(main.initializers));
   return {.format = "onnx",
           .producer = "eaves",
           .opsets = {{"", shared.opset}},
@@ -135,15 +135,16 @@ void Scribe::needs_opset(int64_t version) { shared_.opset = std::max(shared_.ops
 
 Name Scribe::constant(const Tensor& tensor, const std::string& name) {
   constexpr size_t kMostCompared = 64;
-  const auto store = [&](Name claimed) {
+  const auto store = [&](std::vector<model::Initializer>& home, Name claimed) {
     needs_opset(first_opset_with(tensor.dtype()));
-    shared_.initializers.push_back({claimed, tensor});
+    home.push_back({claimed, tensor});
     return claimed;
   };
-  if (!name.empty() || tensor.byte_size() > kMostCompared) return store(claim(name));
+  if (!name.empty() || tensor.byte_size() > kMostCompared) return store(shared_.weights, claim(name));
+  // Each subgraph has its own axes and shapes, since ONNX's inference does not see the values of those around it.
   std::string key = text("{}{}", to_string(tensor.dtype()), to_string(tensor.shape()));
-  Name& known = shared_.small_constants[key.append(tensor.data<char>(), tensor.byte_size())];
-  if (known.empty()) known = store(claim("constant"));
+  Name& known = literals_[key.append(tensor.data<char>(), tensor.byte_size())];
+  if (known.empty()) known = store(graph_.initializers, claim("constant"));
   return known;
 }
 

@@ -51,8 +51,7 @@ class Scribe {
   /// What all the graphs of a model share.
   struct Shared {
     int64_t opset = 18;
-    std::vector<model::Initializer> initializers;
-    std::unordered_map<std::string, Name> small_constants;  ///< By type, shape and content.
+    std::vector<model::Initializer> weights;
     std::unordered_set<std::string> tensors;
     std::unordered_set<std::string> nodes;
     std::unordered_map<std::string, int64_t> numbers;  ///< The last one given to each stem.
@@ -72,6 +71,7 @@ class Scribe {
   model::Graph graph_;
   std::string stem_ = "size";
   std::unordered_map<std::string, size_t> written_;  ///< Each node's position, by all that decides its results.
+  std::unordered_map<std::string, Name> literals_;  ///< By type, shape and content.
   std::unordered_map<const Value*, Name> values_;
   std::unordered_map<const Value*, Name> output_names_;
   std::unordered_map<std::string, Name> symbols_;

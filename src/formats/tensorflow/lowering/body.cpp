@@ -26,7 +26,7 @@ size_t count_operands(const model::Node& node) {
          node.inputs.begin();
 }
 
-Body::Body(const model::Graph& graph) {
+Body::Body(const model::Graph& graph) : nodes_(graph.nodes.size()) {
   for (const model::Node& node : graph.nodes)
     require(node.name.empty() || nodes_.emplace(node.name, &node).second, "two nodes are named '{}'", node.name);
   for (const model::Node& node : graph.nodes) {
@@ -41,8 +41,8 @@ Body::Body(const model::Graph& graph) {
 }
 
 const model::Node* Body::find(std::string_view name) const {
-  const auto found = nodes_.find(name);
-  return found != nodes_.end() ? found->second : nullptr;
+  const model::Node* const* found = nodes_.find(name);
+  return found != nullptr ? *found : nullptr;
 }
 
 const model::Node& Body::producer(std::string_view tensor) const {

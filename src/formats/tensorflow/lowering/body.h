@@ -3,6 +3,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/flat_map.h"
 #include "formats/tensorflow/names.h"
 
 namespace eaves::tensorflow {
@@ -49,7 +50,7 @@ class Body {
   const model::Node* enter_of(const model::Node& merge) const;
   std::pair<const model::Node*, size_t> gate_before(std::string_view tensor, int depth);
 
-  std::unordered_map<std::string_view, const model::Node*> nodes_;
+  FlatMap<std::string_view, const model::Node*> nodes_;
   std::unordered_map<std::string_view, Frame> frames_;
   std::unordered_map<const model::Node*, Conditional> conditionals_;
 };

@@ -46,14 +46,14 @@ std::vector<Output> outputs_of(const model::Graph& graph, const Body& body, std:
 /// The nodes that the outputs may need, with those of the functions that they call.
 Nodes reachable(Library& library, const Body& main, const std::vector<Output>& outputs) {
   Nodes found;
-  std::unordered_set<const model::Node*> seen;
+  FlatSet<const model::Node*> seen;
   std::vector<std::pair<const Body*, std::string_view>> pending;
   for (const Output& output : outputs) pending.emplace_back(&main, output.tensor);
   while (!pending.empty()) {
     const auto [body, tensor] = pending.back();
     pending.pop_back();
     const model::Node* node = body->find(Reference(tensor).node);
-    if (node == nullptr || !seen.insert(node).second) continue;
+    if (node == nullptr || !seen.insert(node)) continue;
     found.push_back(node);
     for (const std::string& input : node->inputs)
       if (!input.starts_with('^') || marks_branch(*body, input)) pending.emplace_back(body, input);

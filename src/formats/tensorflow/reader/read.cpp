@@ -1,9 +1,8 @@
 // Telling TensorFlow's files apart, and finding the inputs and outputs of a frozen graph.
 #include <filesystem>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/fail.h"
+#include "base/flat_map.h"
 #include "formats/tensorflow/reader/readers.h"
 
 namespace eaves::tensorflow {
@@ -34,26 +33,24 @@ Kind kind_of_binary(std::string_view bytes) {
 }
 
 /// Whether a node that nothing reads is a result of the network, and not a leftover of training, saving or checking.
-bool is_result(const model::Node& node, const std::unordered_map<std::string_view, const model::Node*>& nodes) {
+bool is_result(const model::Node& node, const FlatSet<std::string_view>& switches) {
   if (is_one_of(node.op, {"NoOp", "Assert", "Const", "Placeholder", "PlaceholderV2", "Switch", "Exit", "VariableV2",
                           "VarHandleOp", "VarIsInitializedOp", "MergeV2Checkpoints"}) ||
       node.op.starts_with("Assign") || node.op.starts_with("Save") || node.op.ends_with("Summary"))
     return false;
   if (const auto* type = attribute_of<int64_t>(node, "T"); type != nullptr && *type == kStringCode) return false;
-  if (node.op != "Identity" || node.inputs.empty()) return true;
-  const auto source = nodes.find(Reference(node.inputs[0]).node);
-  return source == nodes.end() || source->second->op != "Switch";
+  return node.op != "Identity" || node.inputs.empty() || !switches.contains(Reference(node.inputs[0]).node);
 }
 
 void declare_results(model::Graph& graph) {
-  std::unordered_map<std::string_view, const model::Node*> nodes;
-  std::unordered_set<std::string_view> read;
+  FlatSet<std::string_view> switches;
+  FlatSet<std::string_view> read(graph.nodes.size());
   for (const model::Node& node : graph.nodes) {
-    nodes.emplace(node.name, &node);
+    if (node.op == "Switch") switches.insert(node.name);
     for (const std::string& input : node.inputs) read.insert(Reference(input).node);
   }
   for (const model::Node& node : graph.nodes)
-    if (!read.contains(node.name) && is_result(node, nodes)) graph.outputs.push_back({.name = node.name});
+    if (!read.contains(node.name) && is_result(node, switches)) graph.outputs.push_back({.name = node.name});
 }
 
 Model read_binary(Kind kind, std::string_view bytes, const Owner& owner, const std::string& folder,
