@@ -24,25 +24,11 @@ constexpr TypePair kTypes[] = {
 
 constexpr int32_t kHost = nb::device::cpu::value;
 constexpr int32_t kCuda = nb::device::cuda::value;
+constexpr int32_t kPinned = nb::device::cuda_host::value;
 
 std::string describe(nb::dlpack::device device) {
   if (device.device_type == kCuda) return "cuda:" + std::to_string(device.device_id);
   return device.device_type == kHost ? "the host" : "a device of DLPack type " + std::to_string(device.device_type);
-}
-
-bool is_dense(const DeviceArray& array) {
-  int64_t stride = 1;
-  for (size_t axis = array.ndim(); axis-- > 0;) {
-    if (array.shape(axis) > 1 && array.stride(axis) != stride) return array.size() == 0;
-    stride *= array.shape_ptr()[axis];
-  }
-  return true;
-}
-
-/// A Python object that owns `value`.
-template <class T>
-nb::capsule keeping(T value) {
-  return nb::capsule(new T(std::move(value)), [](void* owned) noexcept { delete static_cast<T*>(owned); });
 }
 
 }  // namespace
@@ -61,12 +47,14 @@ NamedTensors borrow_tensors(const std::map<std::string, ConstHostArray>& arrays)
   return tensors;
 }
 
-std::map<std::string, HostArray> adopt_tensors(NamedTensors tensors) {
+HostArray share_tensor(const Tensor& tensor) {
+  const Bytes bytes(const_cast<std::byte*>(tensor.data()), {tensor.byte_size()}, keeping(tensor));
+  return {bytes, to_string(tensor.dtype()), tensor.shape()};
+}
+
+std::map<std::string, HostArray> adopt_tensors(const NamedTensors& tensors) {
   std::map<std::string, HostArray> arrays;
-  for (auto& [name, tensor] : tensors) {
-    const std::tuple_element_t<0, HostArray> bytes(tensor.mutable_data(), {tensor.byte_size()}, keeping(tensor));
-    arrays.emplace(name, HostArray(bytes, to_string(tensor.dtype()), tensor.shape()));
-  }
+  for (const auto& [name, tensor] : tensors) arrays.emplace(name, share_tensor(tensor));
   return arrays;
 }
 
@@ -103,15 +91,18 @@ DeviceArray Residence::import(nb::handle array, Role role, const std::string& na
   }
 
   const nb::dlpack::device device{imported.device_type(), imported.device_id()};
-  if (device.device_type != device_.device_type || device.device_id != device_.device_id)
+  const bool is_on_host = device.device_type == kHost || device.device_type == kPinned;
+  if (!is_on_host && (device.device_type != device_.device_type || device.device_id != device_.device_id))
     throw refusal("is on " + describe(device) + ", but the engine is on " + describe(device_) + "; move it there");
   const TypePair* type = std::ranges::find(kTypes, imported.dtype(), &TypePair::dlpack);
   if (type == std::end(kTypes)) throw refusal("is of a type that eaves does not take through DLPack; convert it first");
-  if (!is_dense(imported)) throw refusal("is not contiguous in row-major order; make a copy that is");
 
   view.data = const_cast<void*>(imported.data());  // No step writes to an input.
   view.dtype = type->dtype;
   view.shape.assign(imported.shape_ptr(), imported.shape_ptr() + imported.ndim());
+  view.byte_strides.assign(imported.stride_ptr(), imported.stride_ptr() + imported.ndim());
+  for (int64_t& stride : view.byte_strides) stride *= static_cast<int64_t>(imported.itemsize());
+  view.on_host = is_on_host && device_.device_type != kHost;
   return imported;
 }
 

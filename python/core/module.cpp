@@ -11,6 +11,8 @@
 namespace eaves::python {
 namespace {
 
+using PlainFrames = std::tuple<std::map<std::string, std::string>, int, std::vector<double>, std::vector<double>>;
+
 PlainProfile plain_profile(const Profile& profile) {
   PlainProfile plain;
   for (const auto& [name, shape] : profile.shapes) plain.first[name] = each(shape, triple_of);
@@ -20,7 +22,7 @@ PlainProfile plain_profile(const Profile& profile) {
 
 auto plain_tensor(const TensorInfo& info) {
   return std::tuple(info.name, to_string(info.dtype), each(info.shape, triple_of), info.dim_names, info.depends_on_data,
-                    info.has_rank, info.is_sequence, info.is_optional);
+                    info.has_rank, info.is_sequence, info.is_optional, info.format);
 }
 
 void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
@@ -43,8 +45,8 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
                     const std::string& tactics_from, const std::string& target,
                     const std::map<std::string, std::string>& metadata, const std::string& signature,
                     const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels,
-                    const std::map<std::string, std::string>& io_types,
-                    const std::vector<std::string>& channels_first) {
+                    const std::map<std::string, std::string>& io_types, const std::vector<std::string>& channels_first,
+                    const PlainFrames& frames) {
   BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
   options.signature = signature;
   options.tags = tags;
@@ -56,6 +58,9 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
   options.own_kernels = own_kernels;
   for (const auto& [name, dtype] : io_types) options.io_types[name] = dtype_named(dtype);
   options.channels_first = channels_first;
+  const auto& [formats, fit, mean, deviation] = frames;
+  options.input_formats = formats;
+  options.pictures = {static_cast<Fit>(fit), mean, deviation};
   return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
 }
 
@@ -84,6 +89,20 @@ class ArrayContext {
 
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const {
     return context_.output_shapes(input_shapes);
+  }
+
+  void use_arena(uintptr_t address, size_t bytes) {
+    const auto turn = take_turn();
+    context_.use_arena(as_pointer(address), bytes);
+  }
+
+  /// The address and the size of an array that may serve as an arena.
+  std::pair<uintptr_t, size_t> locate_arena(nb::handle array) const {
+    TensorView view;
+    const DeviceArray memory = residence_.import(array, Residence::Role::Output, "arena", view);
+    if (view.on_host || view.shape.size() != 1 || (view.shape[0] > 1 && memory.stride(0) != 1))
+      throw Error(ErrorKind::Usage, "an arena is a contiguous array with one axis, on the engine's device");
+    return {reinterpret_cast<uintptr_t>(view.data), memory.nbytes()};
   }
 
   void enqueue(const std::vector<nb::handle>& inputs, const std::vector<nb::handle>& outputs, uintptr_t stream) {
@@ -199,10 +218,14 @@ NB_MODULE(_core, module) {
            nb::arg("address"), nb::arg("dtype"), nb::arg("shape"));
   define_engine(module);
   define_explanations(module);
+  define_operators(module);
+  define_serving(module);
   define_tools(module);
   nb::class_<ArrayContext>(module, "Context")
       .def(nb::init<const Engine&>())
       .def("output_shapes", &ArrayContext::output_shapes)
+      .def("use_arena", &ArrayContext::use_arena)
+      .def("locate_arena", &ArrayContext::locate_arena)
       .def("enqueue", &ArrayContext::enqueue)
       .def("wait", &ArrayContext::wait)
       .def("fetch", &ArrayContext::fetch)

@@ -72,6 +72,8 @@ auto open_source(const nb::bytes& source, bool is_path, const Open& open) {
   return without_gil([&] { return is_path ? open(path) : open(std::vector(bytes.begin(), bytes.end())); });
 }
 
+void define_operators(nb::module_& module);
+void define_serving(nb::module_& module);
 void define_tools(nb::module_& module);
 
 }  // namespace eaves::python

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,6 +99,18 @@ def exported(arrays: Sequence[Any]) -> list[Any]:
     return [library_of(array).exported(array) for array in arrays]
 
 
+@dataclass(frozen=True)
+class Stream:
+    """A queue of work on an engine's device, from Engine.create_stream."""
+
+    handle: int
+    """The cudaStream_t; 0 on a CPU."""
+    _owner: object = field(repr=False)
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
 def stream_handle(stream: Any) -> int:
     """The cudaStream_t of a stream of any library."""
     if isinstance(stream, int):
@@ -123,7 +136,7 @@ def to_host_array(name: str, value: Any) -> _core.HostArray:
 
 def from_host_array(array: _core.HostArray) -> npt.NDArray[Any]:
     content, dtype, shape = array
-    return content.view(_numpy_type(dtype)).reshape(shape)
+    return content.view(numpy_type(dtype)).reshape(shape)
 
 
 @functools.cache  # NumPy spends microseconds on it.
@@ -132,7 +145,7 @@ def _type_name(dtype: np.dtype[Any]) -> str:
 
 
 @functools.cache
-def _numpy_type(name: str) -> np.dtype[Any]:
+def numpy_type(name: str) -> np.dtype[Any]:
     if name in np.sctypeDict:
         return np.dtype(name)
     try:

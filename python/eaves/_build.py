@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
+
 from . import _core
 from ._engine import Engine
 from ._sizes import Dims, Profile, Shapes, to_plain
@@ -43,6 +45,18 @@ def _common(device: str, cache: Path | None, threads: int, progress: Progress | 
     return _core.CommonOptions(device, os.fspath(cache or ""), threads, goes_on)
 
 
+def _frames(
+    formats: Mapping[str, str], resize: str, mean: float | Sequence[float], std: float | Sequence[float]
+) -> tuple[dict[str, str], int, list[float], list[float]]:
+    fits = ["stretch", "crop", "letterbox"]
+    if resize not in fits:
+        raise UsageError(f"unknown resize {resize!r}; the choices are stretch, crop and letterbox")
+    pictures = fits.index(resize), np.ravel(mean).tolist(), np.ravel(std).tolist()
+    if not formats and pictures != (0, [0], [1]):
+        raise UsageError("resize, mean and std apply to frames; name the inputs that take those in input_formats")
+    return dict(formats), *pictures
+
+
 def build(
     model: Source,
     *,
@@ -54,6 +68,10 @@ def build(
     outputs: Sequence[str] = (),
     signature: str | None = None,
     tags: Sequence[str] = (),
+    input_formats: Mapping[str, str] | None = None,
+    resize: Literal["stretch", "crop", "letterbox"] = "stretch",
+    mean: float | Sequence[float] = 0,
+    std: float | Sequence[float] = 1,
     effort: int = 2,
     tactics_from: Path | None = None,
     workspace: int | None = None,
@@ -93,6 +111,7 @@ def build(
             own_kernels,
             dict(io_types or {}),
             [channels_first] if isinstance(channels_first, str) else channels_first,
+            _frames(input_formats or {}, resize, mean, std),
         ),
         content if is_path else b"",
     )

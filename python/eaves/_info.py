@@ -29,6 +29,8 @@ class TensorInfo:
     is_sequence: bool = False
     """Its items are the arrays "NAME[0]", "NAME[1]" and so on, and there may be none."""
     is_optional: bool = False
+    format: str = ""
+    """Of an input that takes video frames, such as "uint8:nhwc:bgr"."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ Engine build_model(Source source, const BuildOptions& options, Purpose purpose, 
     return !unset_sizes(imported.network->graph, given).symbols.empty();
   };
   auto variants = variants_of(*store, options.outputs, {});
-  if (!variants && !files.empty() && std::ranges::any_of(imported.profiles, is_open))
+  if (!variants && !files.empty() && options.input_formats.empty() && std::ranges::any_of(imported.profiles, is_open))
     variants = std::make_unique<Variants>(*store, std::move(files), options.outputs);
   return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
 }
@@ -74,6 +74,12 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
   if (changes_storage(options))
     fail(ErrorKind::Usage, "an engine's types and layouts are settled; to choose others, build from its model");
   options.outputs = recipe.outputs;
+  const Network& network = *engine.network;
+  if (!options.input_formats.empty() &&
+      (options.input_formats != network.input_formats || options.pictures != network.pictures))
+    fail(ErrorKind::Usage, "an engine's input formats are settled; to choose others, build from its model");
+  options.input_formats = network.input_formats;
+  if (!network.input_formats.empty()) options.pictures = network.pictures;
   if (options.precision == Precision::Auto) options.precision = recipe.precision;
   if (options.workspace == kDefaultWorkspace) options.workspace = recipe.workspace;
   options.own_kernels |= recipe.own_kernels;

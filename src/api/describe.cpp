@@ -114,7 +114,13 @@ void add(PlanInfo& info, const Plan& plan, std::span<const DeviceInfo> devices) 
 std::vector<TensorInfo> describe_inputs(const Network& network, std::span<const Ranges> profiles) {
   std::vector<TensorInfo> infos;
   for (const Value* input : network.graph.inputs()) infos.push_back(describe(input->name, *input, network, profiles));
+  note_formats(infos, network.input_formats);
   return infos;
+}
+
+void note_formats(std::span<TensorInfo> inputs, const std::map<std::string, std::string>& formats) {
+  for (TensorInfo& input : inputs)
+    if (const auto format = formats.find(input.name); format != formats.end()) input.format = format->second;
 }
 
 std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const Ranges> profiles) {

@@ -9,6 +9,7 @@ namespace eaves::api {
 
 /// Each of `profiles` is complete.
 std::vector<TensorInfo> describe_inputs(const Network& network, std::span<const Ranges> profiles);
+void note_formats(std::span<TensorInfo> inputs, const std::map<std::string, std::string>& formats);
 std::vector<TensorInfo> describe_outputs(const Network& network, std::span<const Ranges> profiles);
 std::vector<TensorInfo> describe_inputs(const Model& model, std::span<const TensorInfo> better_known = {});
 /// For a model that is lowered for each kind of request. `example` is one of its graphs, or null.

@@ -37,6 +37,14 @@ auto Dispatcher::serve(const Own& own, const OnVariants& on_variants) const {
   }
 }
 
+void Dispatcher::use_arena(void* memory, size_t bytes) {
+  if (reinterpret_cast<uintptr_t>(memory) % kArenaAlignment != 0)
+    fail(ErrorKind::Usage, "the arena is at an address that is not a multiple of {}; give one that is",
+         kArenaAlignment);
+  arena_ = {static_cast<std::byte*>(memory), memory != nullptr ? bytes : 0};
+  own_.use_arena(arena_);
+}
+
 Runner& Dispatcher::runner_of(const std::shared_ptr<const Variant>& variant) {
   if (const auto found = std::ranges::find(met_, variant, &Met::variant); found != met_.end()) {
     met_.splice(met_.begin(), met_, found);
@@ -44,6 +52,7 @@ Runner& Dispatcher::runner_of(const std::shared_ptr<const Variant>& variant) {
     if (met_.size() == kMostRunners) met_.pop_back();
     met_.emplace_front(variant);
   }
+  met_.front().runner.use_arena(arena_);
   return met_.front().runner;
 }
 

@@ -13,6 +13,7 @@ class Dispatcher {
   /// because two axes of one name differ.
   Dispatcher(PlanStore& store, Variants* variants) : store_(store), variants_(variants), own_(store) {}
 
+  void use_arena(void* memory, size_t bytes);
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream);
   void enqueue_copy(void* to, const void* from, size_t bytes, Stream stream) {
@@ -43,6 +44,7 @@ class Dispatcher {
   PlanStore& store_;
   Variants* variants_;
   Runner own_;
+  std::span<std::byte> arena_;
   std::list<Met> met_;         ///< The most recent first.
   Runner* pending_ = nullptr;  ///< The variant's that had the last enqueue().
 };

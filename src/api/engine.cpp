@@ -31,6 +31,17 @@ class Lease {
   std::list<api::Dispatcher> held_;  ///< Splicing cannot fail.
 };
 
+/// The memory keeps its device open.
+std::shared_ptr<void> allocate_with(const Engine::State& engine, Memory (Device::*allocate)(int64_t), size_t bytes) {
+  return api::guarded(engine.options.threads, [&]() -> std::shared_ptr<void> {
+    if (!std::in_range<int64_t>(bytes)) fail(ErrorKind::Usage, "no device can allocate {} bytes", bytes);
+    const std::shared_ptr<Device>& device = engine.store->machine().first_device();
+    const auto owner = std::make_shared<std::pair<std::shared_ptr<Device>, Memory>>(
+        device, (*device.*allocate)(std::max<int64_t>(static_cast<int64_t>(bytes), 1)));
+    return {owner, owner->second.get()};
+  });
+}
+
 }  // namespace
 
 Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs,
@@ -78,15 +89,25 @@ NamedTensors Engine::run(const NamedTensors& inputs) const {
   return api::guarded(options().threads, [&] { return Lease(*state_)->run(inputs); });
 }
 
-DeviceBuffer Engine::allocate(size_t bytes) const {
+size_t Engine::arena_bytes(std::optional<size_t> profile) const {
   return api::guarded(options().threads, [&] {
-    if (!std::in_range<int64_t>(bytes)) fail(ErrorKind::Usage, "no device can allocate {} bytes", bytes);
-    // The buffer keeps its device open.
-    const std::shared_ptr<Device>& device = state_->store->machine().first_device();
-    const auto owner = std::make_shared<std::pair<std::shared_ptr<Device>, Memory>>(
-        device, device->allocate(std::max<int64_t>(static_cast<int64_t>(bytes), 1)));
-    return DeviceBuffer({owner, owner->second.get()}, bytes);
+    const api::PlanStore& store = *state_->store;
+    store.plans_of(profile.value_or(0));  // Refuses a profile that does not exist, or has no sizes yet.
+    int64_t most = 0;
+    for (const PlanEntry& entry : store.plans().entries)
+      if (entry.profile == profile.value_or(entry.profile)) most = std::max(most, arena_bytes_of(*entry.plan));
+    if (state_->variants == nullptr) return static_cast<size_t>(most);
+    for (const auto& [variant, plans] : state_->variants->snapshot())
+      if (store.machine().fits(plans))
+        for (const PlanEntry& entry : plans.entries) most = std::max(most, arena_bytes_of(*entry.plan));
+    return static_cast<size_t>(most);
   });
+}
+
+DeviceBuffer Engine::allocate(size_t bytes) const { return {allocate_with(*state_, &Device::allocate, bytes), bytes}; }
+
+std::shared_ptr<void> Engine::allocate_pinned(size_t bytes) const {
+  return allocate_with(*state_, &Device::allocate_staging, bytes);
 }
 
 DeviceStream Engine::create_stream() const {
@@ -129,6 +150,8 @@ Context::~Context() = default;
 std::vector<Dims> Context::output_shapes(const std::vector<Dims>& input_shapes) const {
   return State::call(state_, &api::Dispatcher::output_shapes, input_shapes);
 }
+
+void Context::use_arena(void* memory, size_t bytes) { State::call(state_, &api::Dispatcher::use_arena, memory, bytes); }
 
 void Context::enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, void* stream) {
   State::call(state_, &api::Dispatcher::enqueue, inputs, outputs, stream);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/frames.h"
 #include "api/outline.h"
 #include "api/profiles.h"
 #include "api/storage.h"
@@ -104,17 +105,20 @@ Graph plain_inputs_of(const model::Graph& graph) {
 }
 
 /// A batch that nothing sets stays a symbol where it can, so that requests may still choose it. Otherwise it is 1.
-Graph lower(Model& model, std::span<const Ranges> profiles, const BuildOptions& options, const Reporter& reporter) {
-  const auto lower_format = model.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower;
+Graph lower(Model& model, const FrameInputs& frames, std::span<const Ranges> profiles, const BuildOptions& options,
+            const Reporter& reporter) {
+  const auto lower_format = [&](const Model& source) {
+    return (source.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower)(source, options.outputs);
+  };
   fix_sizes(model.graph.inputs, profiles, kAnySize);
   try {
-    return lower_format(model, options.outputs);
+    return frames.lower(model, lower_format);
   } catch (const onnx::NeedsRequest&) {
     throw;
   } catch (const Error&) {
     if (!fix_sizes(model.graph.inputs, profiles, 1)) throw;
   }
-  Graph graph = lower_format(model, options.outputs);
+  Graph graph = frames.lower(model, lower_format);
   reporter.notice("the batch size is free and nothing sets it, so it is 1; choose another with --shape or --dim");
   return graph;
 }
@@ -125,16 +129,23 @@ ImportedModel import_model(Model model, const BuildOptions& options, const Repor
                            const std::map<std::string, SharedBytes>& files) {
   forget_overruled_shapes(model, options.profiles);
   const std::vector<Profile> given = in_models_order(options, model.graph.inputs);
+  const FrameInputs frames(model.graph.inputs, options);
   adopt_ranks(model.graph.inputs, given);
   separate_axes(model.graph.inputs, given, reporter);
   std::vector<Ranges> profiles;
   for (const Profile& profile : given) profiles.push_back(resolve(profile, model.graph.inputs));
   if (profiles.empty()) profiles.emplace_back();
 
-  Network network{.axis_names = axis_names_of(model.graph), .model_metadata = model.metadata};
+  Network network{.axis_names = axis_names_of(model.graph),
+                  .model_metadata = model.metadata,
+                  .input_formats = options.input_formats};
+  if (!frames.empty()) network.pictures = options.pictures;
   try {
-    network.graph = lower(model, profiles, options, reporter);
+    network.graph = lower(model, frames, profiles, options, reporter);
   } catch (const onnx::NeedsRequest& cause) {
+    if (!frames.empty())
+      fail(ErrorKind::Unsupported, "{}, so the model cannot take frames; fix its other sizes with --shape or --dim",
+           cause.what());
     if (files.empty()) throw;
     reporter.notice(text("{}, so the model is built for each kind of request that it meets", cause.what()));
     network.graph = plain_inputs_of(options.outputs.empty() ? model.graph : model::prune(model.graph, options.outputs));

@@ -1,6 +1,7 @@
 // eaves::load and eaves::peek.
 #include "api/describe.h"
 #include "api/engine_state.h"
+#include "api/frames.h"
 #include "api/guard.h"
 #include "api/profiles.h"
 #include "api/source.h"
@@ -14,6 +15,8 @@ BuildOptions options_of(const EngineContents& engine, const LoadOptions& common)
   static_cast<CommonOptions&>(options) = common;
   options.precision = engine.recipe.precision;
   options.outputs = engine.recipe.outputs;
+  options.input_formats = engine.network->input_formats;
+  options.pictures = engine.network->pictures;
   options.effort = engine.recipe.effort;
   options.target = engine.recipe.target;
   options.metadata = engine.recipe.metadata;
@@ -57,10 +60,9 @@ std::optional<MachinePlans> take_plans(EngineContents& engine, const Machine& ma
   return plans;
 }
 
-Engine load_engine(const Source& source, const LoadOptions& options) {
+Engine load_engine(EngineContents contents, const LoadOptions& options) {
   const Reporter reporter(options.log);
   const DeviceChoice choice = DeviceChoice::parse(options.device);
-  EngineContents contents = source.read_engine();
   choice.check_for(contents);
   Machine machine = Machine::open(choice, reporter);
   const std::optional<MachinePlans> stored = take_plans(contents, machine, options.replan, reporter);
@@ -79,21 +81,35 @@ Engine load_engine(const Source& source, const LoadOptions& options) {
   return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), std::move(built_with)));
 }
 
+std::vector<TensorInfo> inputs_of(Model model, const BuildOptions& options) {
+  const FrameInputs frames(model.graph.inputs, options);
+  std::vector<TensorInfo> inputs = describe_inputs(model);
+  note_formats(inputs, options.input_formats);
+  return inputs;
+}
+
 }  // namespace
 }  // namespace api
 
 Engine load(const std::string& path, const LoadOptions& options) {
-  return api::guarded(options.threads, [&] { return api::load_engine(api::Source(path), options); });
+  return api::guarded(options.threads, [&] { return api::load_engine(api::Source(path).read_engine(), options); });
 }
 
 Engine load(std::vector<std::byte> bytes, const LoadOptions& options) {
-  return api::guarded(options.threads, [&] { return api::load_engine(api::Source(std::move(bytes)), options); });
+  return api::guarded(options.threads,
+                      [&] { return api::load_engine(api::Source(std::move(bytes)).read_engine(), options); });
+}
+
+Engine Engine::to(const std::string& device) const {
+  LoadOptions there{state_->store->common_options()};
+  there.device = device;
+  return api::guarded(there.threads, [&] { return api::load_engine(state_->snapshot(), there); });
 }
 
 FileInfo peek(const std::string& path, const BuildOptions& options) {
   return api::guarded(0, [&]() -> FileInfo {
     const api::Source source(path);
-    if (!source.is_engine()) return {.is_engine = false, .inputs = api::describe_inputs(source.read_model(options))};
+    if (!source.is_engine()) return {.is_engine = false, .inputs = api::inputs_of(source.read_model(options), options)};
     const EngineContents contents = source.read_engine();
     std::vector<TensorInfo> inputs = api::describe_inputs(*contents.network, contents.recipe.profiles);
     if (contents.network->is_deferred())

@@ -31,7 +31,7 @@ Execution& Pipeline::execution_of(const PlanStore::Handle& entry) {
     met_.splice(met_.begin(), met_, found);
   } else {
     drop_least_used();
-    met_.emplace_front(entry, tracer_);
+    met_.emplace_front(entry, tracer_, arena_);
   }
   return met_.front().execution;
 }
@@ -102,6 +102,7 @@ void Pipeline::finish(std::span<std::byte* const> outputs, Stream stream) {
 }
 
 void Pipeline::enqueue(const Stage& stage, std::span<std::byte* const> outputs, Stream stream) {
+  next_->use_arena(arena_);
   if (std::ranges::find(unreported_, next_) == unreported_.end()) unreported_.push_back(next_);
   if (stage.sizes.empty()) return next_->enqueue(next_inputs_, outputs, sizes(), stream);
 

@@ -17,6 +17,9 @@ class Pipeline {
  public:
   explicit Pipeline(PlanStore& store, Tracer* tracer = nullptr);
 
+  /// As Execution::use_arena. Stages run one after another, so all share it.
+  void use_arena(std::span<std::byte> arena) { arena_ = arena; }
+
   /// Chooses the plan for requests whose inputs have these sizes, and builds it if need be.
   void prepare(Bindings input_sizes);
   /// The most that any request puts into an input of the prepared plan.
@@ -46,7 +49,8 @@ class Pipeline {
 
  private:
   struct Met {
-    Met(PlanStore::Handle plan, Tracer* tracer) : entry(std::move(plan)), execution(entry->loaded, tracer) {}
+    Met(PlanStore::Handle plan, Tracer* tracer, std::span<std::byte> arena)
+        : entry(std::move(plan)), execution(entry->loaded, tracer, arena) {}
 
     PlanStore::Handle entry;
     Execution execution;
@@ -62,6 +66,7 @@ class Pipeline {
   PlanStore& store_;
   Device& device_;
   Tracer* tracer_;
+  std::span<std::byte> arena_;
   std::list<Met> met_;                  ///< The most recent first.
   std::vector<Execution*> unreported_;  ///< Those that have run since report_faults().
 

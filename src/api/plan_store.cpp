@@ -28,6 +28,16 @@ bool serves(const PlanEntry& entry, std::optional<size_t> profile, size_t stage,
   return entry.profile == profile.value_or(entry.profile) && entry.stage == stage && holds(entry.ranges, sizes);
 }
 
+void drop_weights(Plan& plan) {
+  plan.buffers.clear();
+  for (Step& step : plan.steps) {
+    step.graph = nullptr;
+    std::ranges::for_each(step.regions, drop_weights);
+  }
+  // Code that came from a file would keep all of that alive.
+  for (Tensor& code : plan.code) code = code.clone();
+}
+
 }  // namespace
 
 PlanStore::PlanStore(EngineContents contents, Machine machine, const CommonOptions& options)
@@ -49,6 +59,21 @@ void PlanStore::adopt(const MachinePlans& stored) {
   declared_ = stored.profiles();
   next_profile_ = declared_.size();
   for (const PlanEntry& entry : stored.entries) add(entry, declared_.at(entry.profile), true);
+}
+
+void PlanStore::inherit(const PlanStore& old) {
+  ancestors_ = old.plans();
+  for (PlanEntry& entry : ancestors_.entries) {
+    Plan plan = *entry.plan;
+    drop_weights(plan);
+    entry.plan = std::make_shared<const Plan>(std::move(plan));
+  }
+  for (const Ranges& given : old.declared_) declare(given);
+  // Those that requests asked for.
+  for (const Ranges& ranges : ancestors_.profiles()) {
+    const Ranges own = complete(network().graph, ranges, [](const std::string&) { return SizeRange(1); });
+    if (std::ranges::count(plans().profiles(), own) == 0) build_ahead(build_profile(own, false));
+  }
 }
 
 void PlanStore::await(const Ranges& given) {
@@ -151,8 +176,20 @@ PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bi
                       .workspace_bytes = contents_.recipe.workspace,
                       .use_libraries = !contents_.recipe.own_kernels,
                       .is_baseline = contents_.recipe.is_baseline};
+  if (const Plan* ancestor = ancestor_for(profile, stage, sizes)) {
+    options.tactics_from = ancestor;
+    options.refits = true;
+  }
   for (const auto& [name, range] : profile) options.symbols.push_back({name, range.min, range.opt, range.max});
   return options;
+}
+
+const Plan* PlanStore::ancestor_for(const Ranges& profile, size_t stage, const Bindings& sizes) const {
+  const std::vector<Ranges> profiles = ancestors_.profiles();
+  const auto found = std::ranges::find_if(ancestors_.entries, [&](const PlanEntry& entry) {
+    return agrees_with(profiles.at(entry.profile), profile) && serves(entry, std::nullopt, stage, sizes);
+  });
+  return found != ancestors_.entries.end() ? found->plan.get() : nullptr;
 }
 
 /// Null also for a later stage's sizes that the other engine never met.

@@ -30,14 +30,18 @@ class PlanStore {
   /// The network and the recipe, to plan anew.
   EngineContents bare_contents() const { return {.network = contents_.network, .recipe = contents_.recipe}; }
   const Machine& machine() const { return machine_; }
+  /// With their callbacks.
+  const CommonOptions& common_options() const { return workshop_->options; }
   std::span<const Stage> stages() const { return stages_; }
   /// Whether requests must bind ops::nonce().
   bool draws_numbers() const { return draws_numbers_; }
 
-  // These four set it up, before any other thread sees it.
+  // These five set it up, before any other thread sees it.
 
   /// Makes all builds repeat the choices of another engine.
   void repeat_choices_of(EngineContents other) { precedent_ = std::move(other); }
+  /// Takes the profiles of a store whose network has other constants, and plans them with its choices and its code.
+  void inherit(const PlanStore& old);
   /// Takes all its profiles and plans from a file.
   void adopt(const MachinePlans& stored);
   /// Adds a profile that sets `given`, and builds its plans unless that needs a request's sizes.
@@ -76,8 +80,9 @@ class PlanStore {
   /// What the stores of one engine share.
   struct Workshop {
     explicit Workshop(const CommonOptions& options)
-        : cache_folder(api::cache_folder(options.cache)), reporter(options.log, options.progress) {}
+        : options(options), cache_folder(api::cache_folder(options.cache)), reporter(options.log, options.progress) {}
 
+    const CommonOptions options;
     const std::string cache_folder;
     const Reporter reporter;
     std::mutex building;  ///< Held for a whole build, during which the existing plans still serve. Guards `constants`.
@@ -99,6 +104,7 @@ class PlanStore {
   Handle build_after(const Entry& previous, const Bindings& sizes, bool is_kept);
   void build_ahead(Handle last);
   PlanOptions options_for(const Ranges& profile, size_t stage, const Bindings& sizes) const;
+  const Plan* ancestor_for(const Ranges& profile, size_t stage, const Bindings& sizes) const;
   const Plan* precedent_for(const Ranges& profile, size_t stage, const Bindings& sizes) const;
 
   const EngineContents contents_;
@@ -107,6 +113,7 @@ class PlanStore {
   const bool draws_numbers_;
   const std::shared_ptr<Workshop> workshop_;
   std::optional<EngineContents> precedent_;
+  MachinePlans ancestors_;  ///< After inherit(): the old plans, without their weights.
   std::vector<Ranges> declared_;
   std::vector<Open> open_;
   size_t next_profile_ = 0;  ///< Only builds use it.

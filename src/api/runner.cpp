@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/gather.h"
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/math.h"
@@ -103,7 +104,7 @@ void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<Te
   adopt_shapes([&](size_t i) -> const Dims& { return inputs[i].shape; });
 
   for (size_t i = 0; i < inputs.size(); ++i) {
-    addresses_[i] = static_cast<std::byte*>(inputs[i].data);
+    addresses_[i] = place_input(i, inputs[i], stream);
     check_address(i);
   }
   start(stream);
@@ -116,23 +117,36 @@ void Runner::enqueue(const std::vector<TensorView>& inputs, const std::vector<Te
   for (size_t port = input_count_; port < given_.size(); ++port) {
     const TensorView& given = given_[port];
     if (given.data == nullptr || given.data == addresses_[port]) continue;
-    enqueue_copy(given.data, addresses_[port], byte_size(given.dtype, element_count(given.shape)), stream);
+    const int64_t room = byte_size(given.dtype, element_count(given.shape));
+    enqueue_copy(given.data, addresses_[port], std::min(room, bytes_[port]), stream);
     addresses_[port] = static_cast<std::byte*>(given.data);
   }
   has_results_ = true;
 }
 
+std::byte* Runner::place_input(size_t input, const TensorView& given, Stream stream) {
+  if (given.data == nullptr || (!given.on_host && is_dense(given))) return static_cast<std::byte*>(given.data);
+  std::byte* const dense = mirrors_[input].on_device(pipeline_.input_capacity(input), stream);
+  note_use_of(stream);
+  gather(device_, dense, given, graph_.inputs()[input]->name, stream);
+  return dense;
+}
+
 std::byte* Runner::place_output(size_t output, const TensorView& given, Stream stream) {
   const size_t port = input_count_ + output;
+  if (!is_dense(given))
+    fail(ErrorKind::BadInput, "{} is not contiguous in row-major order; give a buffer that is", describe_port(port));
+  given_[port].data = nullptr;
   if (!takes_any_room_ && !signature_.depends_on_data(output)) {
     if (given.shape != shapes_[port])
       fail(ErrorKind::BadInput, "{} has the shape {} for these inputs, but its buffer has {}; ask output_shapes()",
            describe_port(port), to_string(shapes_[port]), to_string(given.shape));
-    return static_cast<std::byte*>(given.data);
+    if (!given.on_host || given.data == nullptr) return static_cast<std::byte*>(given.data);
   }
   given_[port] = given;
   if (!awaits_count(port)) check_room(port);
-  const bool has_room = given.data != nullptr && byte_size(given.dtype, element_count(given.shape)) >= bytes_[port];
+  const bool has_room =
+      given.data != nullptr && !given.on_host && byte_size(given.dtype, element_count(given.shape)) >= bytes_[port];
   return has_room ? static_cast<std::byte*>(given.data)
                   : mirrors_[port].on_device(pipeline_.output_capacity(output), stream);
 }
@@ -193,7 +207,10 @@ std::vector<TensorView> Runner::wait() {
   std::vector<TensorView> results;
   for (size_t port = input_count_; port < shapes_.size(); ++port) {
     check_room(port);
-    results.push_back({addresses_[port], graph_.outputs()[port - input_count_].value->dtype(), shapes_[port]});
+    results.push_back({.data = addresses_[port],
+                       .dtype = graph_.outputs()[port - input_count_].value->dtype(),
+                       .shape = shapes_[port],
+                       .on_host = given_[port].data != nullptr && given_[port].on_host});
   }
   has_results_ = true;
   return results;
@@ -242,14 +259,19 @@ std::vector<Tensor> Runner::run_through_mirrors(std::span<const Tensor* const> i
   constexpr int64_t kTransfer = 4 << 20;  // The next piece is staged while this one crosses the bus.
   if (own_stream_ == nullptr) own_stream_ = device_.create_stream();
   Stream stream = own_stream_.get();
-  std::vector<std::byte*> staging;
-  const auto place = [&](size_t port, int64_t capacity) {
+  std::vector<std::byte*> staging(shapes_.size());
+  const auto place = [&](size_t port, int64_t capacity, bool needs_staging = true) {
     addresses_[port] = mirrors_[port].on_device(capacity, stream);
-    staging.push_back(mirrors_[port].on_host(capacity, stream));
+    if (needs_staging) staging[port] = mirrors_[port].on_host(capacity, stream);
   };
 
   for (size_t port = 0; port < input_count_; ++port) {
-    place(port, pipeline_.input_capacity(port));
+    const bool is_pinned = bytes_[port] > 0 && device_.is_staged(inputs[port]->data());
+    place(port, pipeline_.input_capacity(port), !is_pinned);
+    if (is_pinned) {
+      enqueue_copy(addresses_[port], inputs[port]->data(), bytes_[port], stream);
+      continue;
+    }
     for (int64_t at = 0; at < bytes_[port]; at += kTransfer) {
       const int64_t bytes = std::min(kTransfer, bytes_[port] - at);
       copy_on_host(staging[port] + at, inputs[port]->data() + at, bytes);

@@ -14,6 +14,7 @@ class Runner {
   /// Makes enqueue() treat all outputs as it does those whose shapes depend on data.
   void take_any_room() { takes_any_room_ = true; }
   void draw_as(int64_t nonce) { pipeline_.draw_as(nonce); }
+  void use_arena(std::span<std::byte> arena) { pipeline_.use_arena(arena); }
 
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
   void enqueue(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs, Stream stream);
@@ -42,6 +43,7 @@ class Runner {
   bool awaits_count(size_t port) const;
   void note_use_of(Stream stream);
 
+  std::byte* place_input(size_t input, const TensorView& given, Stream stream);
   std::byte* place_output(size_t output, const TensorView& given, Stream stream);
   void check_room(size_t port) const;
   void check_address(size_t port) const;
@@ -67,7 +69,7 @@ class Runner {
   std::vector<Dims> shapes_;
   std::vector<int64_t> bytes_;
   std::vector<std::byte*> addresses_;
-  std::vector<TensorView> given_;  ///< The caller's buffers for outputs whose shapes depend on data.
+  std::vector<TensorView> given_;  ///< The caller's buffers for outputs that may be computed elsewhere.
   std::vector<Mirror> mirrors_;
 };
 

@@ -8,6 +8,7 @@
 #include "builder/audit.h"
 #include "builder/conditions.h"
 #include "builder/gathering.h"
+#include "builder/inheritance.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
@@ -78,7 +79,9 @@ class Planner {
         reporter_(reporter),
         disk_(options.cache_folder, reporter),
         laboratory_(disk_, symbols_, reporter),
-        tuner_(laboratory_, disk_, method_for(options), reporter) {}
+        tuner_(laboratory_, disk_, method_for(options), reporter) {
+    if (options.refits) laboratory_.code().inherit(*options.tactics_from);
+  }
 
   Plan plan(Graph graph) {
     const std::string region = std::to_string(graphs_planned_++);
@@ -98,7 +101,9 @@ class Planner {
     if (options_.is_baseline) std::erase_if(options, joins_source_nodes);
     if (options_.check_every_candidate) audit(laboratory_, options, options_.checked_tactic, reporter_);
     std::vector<Option> gatherings;
-    if (options_.tactics_from != nullptr)
+    if (options_.refits)
+      inherit_choices(*options_.tactics_from, region, options, reporter_);
+    else if (options_.tactics_from != nullptr)
       keep_choices_of(*options_.tactics_from, region, sites, options);
     else
       gatherings = take_gatherings(options);

@@ -20,6 +20,8 @@ struct PlanOptions {
   std::string cache_folder;
   /// A plan whose choices to repeat, or fail.
   const Plan* tactics_from = nullptr;
+  /// Whether that plan is for this graph with other constants. Its code is reused, and its choices wherever they fit.
+  bool refits = false;
   /// For tests: compiles every candidate of every match and, given a device, checks each at every output element
   /// against the reference. A candidate that would be dropped is an error.
   bool check_every_candidate = false;

@@ -10,7 +10,15 @@ constexpr std::string_view kKind = "kernels";
 
 }  // namespace
 
+void CodeStore::inherit(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    if (step.code >= 0) outcomes_.emplace(step.source_key, plan.code[step.code]);
+    for (const Plan& region : step.regions) inherit(region);
+  }
+}
+
 std::string CodeStore::key_of(const Source& source) {
+  if (std::string inherited = digest(*source.text); outcomes_.contains(inherited)) return inherited;
   const auto [fingerprint, is_new] = fingerprints_.try_emplace(source.backend);
   if (is_new) fingerprint->second = digest(source.backend->compiler_fingerprint());
   return digest(fingerprint->second + *source.text);

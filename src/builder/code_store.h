@@ -16,6 +16,9 @@ class CodeStore {
 
   CodeStore(DiskCache& disk, const Reporter& reporter) : disk_(disk), reporter_(reporter) {}
 
+  /// Takes over the code of a plan for the same machine, for which it then needs no compiler.
+  void inherit(const Plan& plan);
+
   /// A digest of all that the code depends on.
   std::string key_of(const Source& source);
 

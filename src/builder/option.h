@@ -11,6 +11,8 @@ struct Option {
   const Tactic* tactic = nullptr;
   Match match;
   std::vector<Candidate> candidates;  ///< Never empty. In the order in which to try them.
+  /// In a refit, the digest of a source that has passed its check on this very problem.
+  std::string proven_source;
 };
 
 /// What the tactics of one device may know.

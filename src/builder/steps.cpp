@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/hash.h"
+#include "builder/inheritance.h"
 #include "builder/schedule.h"
 #include "builder/subgraph.h"
 #include "ops/control_flow.h"
@@ -88,6 +90,8 @@ class Assembler {
               .tactic = std::string(option.tactic->name()),
               .candidate = winner.candidate->name,
               .choice_key = choice_key(option, region),
+              .kin_key = kin_key(option),
+              .source_key = digest(winner.kernel.source),
               .time_us = winner.time_us};
     for (const auto& input : winner.kernel.inputs) {
       if (const auto* packed = std::get_if<PackedConstant>(&input)) {

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/hash.h"
+#include "ops/custom.h"
 
 namespace eaves::builder {
 namespace {
@@ -43,6 +45,8 @@ Tuner::Record& Tuner::record_of(const Trial& trial) {
   if (is_new)
     if (const auto file = disk_.read(kKind, trial.key); file && file->bytes.size() == sizeof(Record))
       std::memcpy(&entry->second, file->bytes.data(), sizeof(Record));
+  if (const std::string& proven = trial.option->proven_source; !proven.empty() && proven == digest(trial.kernel.source))
+    entry->second.verdict = Record::Verdict::Right;
   return entry->second;
 }
 
@@ -179,6 +183,9 @@ void Tuner::run_off(Rig& rig, std::span<Trial* const> ranked) {
 }
 
 void Tuner::warn_of_failures(std::span<const Trial> heat) {
+  // Nothing else can stand in for the user's own kernel.
+  if (const Node& node = *heat[0].option->match.nodes[0]; node.is(ops::kCustom) && !heat[0].failure.empty())
+    fail(ErrorKind::BadInput, "{}: {}", describe(node), heat[0].failure);
   for (const Trial& trial : heat)
     if (!trial.failure.empty() && (trial.key.empty() || dropped_.insert(trial.key).second))
       reporter_.warn(text("dropped {}: {}", describe(*trial.option, *trial.candidate), trial.failure));

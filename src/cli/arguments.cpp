@@ -36,6 +36,17 @@ std::map<std::string, std::string> parse_metadata(const Words& pairs) {
   return metadata;
 }
 
+std::map<std::string, std::string> parse_formats(const Words& pairs) {
+  std::map<std::string, std::string> formats;
+  for (const std::string& pair : pairs) {
+    const size_t equals = pair.rfind('=');
+    if (equals == 0 || equals == std::string::npos)
+      fail(ErrorKind::Usage, "--input-format {}: write NAME=FORMAT, such as image=uint8:nhwc:bgr", pair);
+    formats[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return formats;
+}
+
 /// A count of bytes, with K, M or G for powers of 1024.
 int64_t parse_bytes(std::string_view flag, std::string_view word) {
   const size_t unit = word.empty() ? std::string_view::npos : std::string_view("KMGkmg").find(word.back());
@@ -62,6 +73,7 @@ class Parser {
     declare_extract(
         add_command(Command::Extract, "extract", "Cut a model at named tensors, and write the part as ONNX"));
     declare_writing(add_command(Command::Convert, "convert", "Write a model of any format as standard ONNX"));
+    declare_refit(add_command(Command::Refit, "refit", "Put new weights into an engine, without tuning it again"));
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
@@ -116,13 +128,17 @@ class Parser {
     add(command, "--tag", build.tags, "TAG", "A tag of the SavedModel's graph (default: serve)");
   }
 
-  void declare_shared(CLI::App& command) {
+  void declare_machine(CLI::App& command) {
     BuildOptions& build = arguments_.build;
     command.option_defaults()->group(kMachine);
     add(command, "--device", build.device, "DEVICE", "auto (the GPU if there is one), cuda, cuda:N, cpu or reference");
     add(command, "--threads", build.threads, 1, 4096, "Host threads (default: all)");
     add(command, "--cache", build.cache, "DIR|none", "Compiled kernels and timings (default: $EAVES_CACHE)");
+  }
 
+  void declare_shared(CLI::App& command) {
+    BuildOptions& build = arguments_.build;
+    declare_machine(command);
     command.option_defaults()->group(kSizes);
     add(command, "--shape", shapes_, "NAME=SHAPE", "An input's shape, as 1x3x224x224 or as three: MIN,OPT,MAX");
     add(command, "--dim", dims_, "NAME=SIZE", "A named dimension in every input, as N or as MIN,OPT,MAX");
@@ -131,6 +147,7 @@ class Parser {
     command.option_defaults()->group(kBuilding);
     add(command, "--precision", precision_, "PRECISION", "auto (the model's types, with TF32), fp32, tf32 or fp16");
     add(command, "--output", build.outputs, "TENSOR", "Return this tensor instead of the model's outputs");
+    add(command, "--input-format", formats_, "NAME=FORMAT", "Take frames of any size, such as uint8:nhwc:bgr");
     declare_signature(command);
     add(command, "--effort", build.effort, 0, 3, "How long to tune, from 0 to 3 (default: 2)");
     add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
@@ -161,6 +178,13 @@ class Parser {
     add(command, "--target", arguments_.build.target, "GPU", "Plan for a GPU that need not be here, such as sm_90");
     add(command, "--metadata", metadata_, "KEY=VALUE", "Store this in the engine");
     declare_pictures(command);
+  }
+
+  void declare_refit(CLI::App& command) {
+    add(command, "WEIGHTS", arguments_.weights, "", "Another export of its model, or an .npz of weights by name")
+        ->required();
+    add(command, "-o", arguments_.destination, "ENGINE", "The file to write")->required();
+    declare_machine(command);
   }
 
   void declare_run(CLI::App& command) {
@@ -253,6 +277,7 @@ class Parser {
     if (!workspace_.empty()) arguments_.build.workspace = parse_bytes("--workspace", workspace_);
     arguments_.build.profiles = profiles_of(command);
     arguments_.build.metadata = parse_metadata(metadata_);
+    arguments_.build.input_formats = parse_formats(formats_);
     for (const CLI::Option* flag : command.parse_order())
       if (flag->get_group() == kBuilding || (flag->check_lname("profile") && arguments_.mixed == 0))
         arguments_.build_flags.push_back(flag->get_name());
@@ -282,7 +307,7 @@ class Parser {
 
   CLI::App app_{"eaves builds a trained network into an engine, and runs it.", "eaves"};
   Arguments arguments_;
-  Words further_inputs_, shapes_, dims_, metadata_;
+  Words further_inputs_, shapes_, dims_, metadata_, formats_;
   std::string precision_ = "auto", resize_ = "stretch", replan_, workspace_, mean_, deviation_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace eaves::cli {
 
-enum class Command { Build, Run, Bench, Explain, Compare, Inspect, Extract, Convert };
+enum class Command { Build, Run, Bench, Explain, Compare, Inspect, Extract, Convert, Refit };
 
 /// The flags of `explain` alone.
 struct ExplainArguments {
@@ -33,6 +33,7 @@ struct ToolArguments {
 struct Arguments {
   Command command = Command::Run;
   std::string source;               ///< The model or engine.
+  std::string weights;              ///< What `refit` takes them from.
   std::string destination;          ///< -o; empty if it is not given.
   std::vector<std::string> inputs;  ///< Each NAME=FILE or FILE.
   BuildOptions build;

@@ -5,6 +5,7 @@
 namespace eaves::cli {
 
 void build_command(const Arguments& arguments);
+void refit_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void explain_command(const Arguments& arguments);

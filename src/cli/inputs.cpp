@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/frame_format.h"
 #include "base/random_tensor.h"
 #include "cli/console.h"
 #include "cli/files/npy.h"
@@ -89,13 +90,19 @@ class InputReader {
     const TensorInfo& input = file.input ? *file.input : only_input(file.path);
     if (is_npy(content.bytes)) return add(input, read_npy(content, file.path), file.path);
     const Tensor picture = decode_picture(content.bytes, file.path);
+    if (!input.format.empty()) return add_frame(input, picture, file.path);
     add(input, prepare_picture(picture, picture_form(input, picture.shape()), pictures_), file.path);
     read_a_picture_ = true;
   }
 
   NamedTensors finish() {
-    if (!read_a_picture_ && pictures_ != PictureOptions())
-      log_message(LogLevel::Warning, "--resize, --mean and --std apply to pictures, and no input is one");
+    const bool has_frames =
+        std::ranges::any_of(source_.inputs(), [](const TensorInfo& input) { return !input.format.empty(); });
+    if (!read_a_picture_ && pictures_ != PictureOptions() && (!has_frames || source_.is_engine()))
+      log_message(LogLevel::Warning,
+                  has_frames
+                      ? "the engine prepares its frames as it was built to, whatever --resize, --mean and --std say now"
+                      : "--resize, --mean and --std apply to pictures, and no input is one");
     return std::move(tensors_);
   }
 
@@ -106,6 +113,19 @@ class InputReader {
       fail(ErrorKind::Usage, "the network has {} inputs ({}), so say which one '{}' is: -i NAME=FILE", inputs.size(),
            join(inputs, ", ", [](const TensorInfo& input) { return text("'{}'", input.name); }), path);
     return inputs[0];
+  }
+
+  /// The engine does the rest. A batch repeats the picture.
+  void add_frame(const TensorInfo& input, const Tensor& picture, const std::string& path) {
+    const Tensor frame = frame_of(picture, FrameFormat::parse(input.format));
+    if (input.shape.size() == frame.shape().size()) return add(input, frame, path);
+    const SizeRange batch = range_of(input, 0, source_.chosen_sizes(), source_.inputs()).value_or(input.shape[0]);
+    Dims shape = frame.shape();
+    shape.insert(shape.begin(), holds(batch, 1) ? 1 : batch.opt);
+    Tensor frames(frame.dtype(), shape);
+    for (int64_t i = 0; i < shape[0]; ++i)
+      std::copy_n(frame.data(), frame.byte_size(), frames.mutable_data() + i * frame.byte_size());
+    add(input, frames, path);
   }
 
   void add_archive(const InputFile& file, const NamedTensors& arrays) {

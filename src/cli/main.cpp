@@ -13,6 +13,7 @@ void execute(Arguments arguments) {
   report_to_console(arguments.build, arguments.verbose);
   switch (arguments.command) {
     case Command::Build: build_command(arguments); break;
+    case Command::Refit: refit_command(arguments); break;
     case Command::Run: run_command(arguments); break;
     case Command::Bench: bench_command(arguments); break;
     case Command::Explain: explain_command(arguments); break;

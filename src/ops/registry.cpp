@@ -4,6 +4,7 @@
 
 #include "ops/bit_cast.h"
 #include "ops/control_flow.h"
+#include "ops/custom.h"
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
@@ -21,12 +22,40 @@ namespace eaves::ops {
 
 std::span<const Primitive* const> all_primitives() {
   static constexpr std::array kAll = {
-      &kArgReduce, &kBitCast,    &kBroadcast,     &kConcat,     &kConv,     &kConvTranspose,
-      &kCumulate,  &kDequantize, &kElementwise,   &kGather,     &kGenerate, &kGroupRows,
-      &kIf,        &kIndexed,    &kIndexedReduce, &kLoop,       &kMatMul,   &kPad,
-      &kPool,      &kQuantize,   &kReadSize,      &kRecurrence, &kReduce,   &kReshape,
-      &kResize,    &kScatter,    &kSizes,         &kSlice,      &kSoftmax,  &kSuppressOverlaps,
-      &kTopK,      &kTranspose,  &kTruePositions,
+      &kArgReduce,
+      &kBitCast,
+      &kBroadcast,
+      &kConcat,
+      &kConv,
+      &kConvTranspose,
+      &kCumulate,
+      &kCustom,
+      &kDequantize,
+      &kElementwise,
+      &kGather,
+      &kGenerate,
+      &kGroupRows,
+      &kIf,
+      &kIndexed,
+      &kIndexedReduce,
+      &kLoop,
+      &kMatMul,
+      &kPad,
+      &kPool,
+      &kQuantize,
+      &kReadSize,
+      &kRecurrence,
+      &kReduce,
+      &kReshape,
+      &kResize,
+      &kScatter,
+      &kSizes,
+      &kSlice,
+      &kSoftmax,
+      &kSuppressOverlaps,
+      &kTopK,
+      &kTranspose,
+      &kTruePositions,
   };
   return kAll;
 }

@@ -4,6 +4,7 @@
 
 #include "base/flat_map.h"
 #include "ir/sweep.h"
+#include "ops/custom.h"
 #include "ops/evaluator.h"
 
 namespace eaves::passes {
@@ -47,8 +48,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
     }
     for (size_t i = 0; i < results.size(); ++i) {
       Node* heir = results[i]->producer;
-      if (heir != nullptr && !standing.insert(heir))
-        heir->sources = merged(std::move(heir->sources), node->sources);
+      if (heir != nullptr && !standing.insert(heir)) heir->sources = merged(std::move(heir->sources), node->sources);
       graph.replace(node->outputs[i], results[i]);
     }
     retire(graph, node);
@@ -88,7 +88,8 @@ bool is_constant(const Node& node) {
     const auto* shape = std::get_if<Shape>(&entry.second);
     return (expr != nullptr && is_symbolic(*expr)) || (shape != nullptr && std::ranges::any_of(*shape, is_symbolic));
   };
-  return node.regions.empty() &&
+  // A custom operator may have no function for the host.
+  return node.regions.empty() && !node.is(ops::kCustom) &&
          std::ranges::all_of(node.inputs, [](const Value* input) { return input->constant.has_value(); }) &&
          std::ranges::none_of(node.attributes, mentions_sizes);
 }

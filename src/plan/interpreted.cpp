@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "ops/custom.h"
 #include "ops/evaluator.h"
 #include "plan/host_device.h"
 
@@ -73,7 +74,7 @@ bool has_only_a_loop(const Node& node) {
 }
 
 bool runs_own_loop(const Backend& backend, const Node& node) {
-  return backend.device() && backend.device()->is_host() && has_only_a_loop(node);
+  return node.is(ops::kCustom) || (backend.device() && backend.device()->is_host() && has_only_a_loop(node));
 }
 
 std::unique_ptr<Tactic> interpreting_tactic(std::string_view name, bool (*takes)(const Node&)) {

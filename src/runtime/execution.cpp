@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/math.h"
 #include "ops/control_flow.h"
 #include "runtime/tracer.h"
 
@@ -17,7 +19,19 @@ int64_t bytes_of(const View& dense, const Bindings& sizes) {
   return byte_size(dense.dtype, count);
 }
 
+int64_t own_arena_bytes(const Plan& plan) {
+  return plan.arena_bytes.empty() ? 0 : round_up(plan.arena_bytes.front(), kArenaAlignment);
+}
+
 }  // namespace
+
+/// Only one of a plan's regions runs at a time, so they share what follows its own part.
+int64_t arena_bytes_of(const Plan& plan) {
+  int64_t regions = 0;
+  for (const Step& step : plan.steps)
+    for (const Plan& region : step.regions) regions = std::max(regions, arena_bytes_of(region));
+  return own_arena_bytes(plan) + regions;
+}
 
 /// The memory of one plan or region, and its steps grouped into stages that run one after another.
 class Activation {
@@ -30,6 +44,7 @@ class Activation {
 
   void bind_input(size_t port, std::byte* address) { addresses_[plan_.inputs[port].view.buffer] = address; }
   void bind_output(size_t port, std::byte* address) { addresses_[plan_.outputs[port].view.buffer] = address; }
+  void bind_arena(std::byte* arena);
 
   void run(const Bindings& sizes) {
     for (const SizeCondition& condition : plan_.conditions) condition.check(sizes);
@@ -61,7 +76,7 @@ class Activation {
 
   const Plan& plan_;
   Queues& queues_;
-  std::vector<Memory> arenas_;
+  std::vector<Memory> arenas_;  ///< By device; none for device 0.
   std::vector<std::byte*> addresses_;
   std::vector<std::unique_ptr<Activation>> regions_;
   std::vector<Stage> stages_;
@@ -92,11 +107,18 @@ void Activation::allocate_arenas() {
   arenas_.resize(plan_.arena_bytes.size());
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const Buffer& buffer = plan_.buffers[i];
-    if (buffer.kind != Buffer::Kind::Activation) continue;
+    if (buffer.kind != Buffer::Kind::Activation || buffer.device == 0) continue;
     Memory& arena = arenas_.at(buffer.device);
     if (arena == nullptr) arena = allocate(buffer.device, plan_.arena_bytes[buffer.device]);
     addresses_[i] = arena.get() + buffer.offset;
   }
+}
+
+void Activation::bind_arena(std::byte* arena) {
+  for (size_t i = 0; i < plan_.buffers.size(); ++i)
+    if (const Buffer& buffer = plan_.buffers[i]; buffer.kind == Buffer::Kind::Activation && buffer.device == 0)
+      addresses_[i] = arena + buffer.offset;
+  for (const std::unique_ptr<Activation>& region : regions_) region->bind_arena(arena + own_arena_bytes(plan_));
 }
 
 Activation::Stage Activation::stage_for(const Step& step, std::span<const LoadedPlan::Body> regions,
@@ -192,12 +214,25 @@ void Activation::copy_into(const View& view, Place from, const Bindings& sizes) 
   queues_.copy(place_of(view, sizes), from, bytes_of(view, sizes));
 }
 
-Execution::Execution(std::shared_ptr<const LoadedPlan> plan, Tracer* tracer)
+Execution::Execution(std::shared_ptr<const LoadedPlan> plan, Tracer* tracer, std::span<std::byte> arena)
     : plan_(std::move(plan)),
       queues_(plan_->devices(), tracer),
-      activation_(std::make_unique<Activation>(plan_->body(), queues_, executables_)) {}
+      arena_bytes_(arena_bytes_of(plan_->plan())),
+      activation_(std::make_unique<Activation>(plan_->body(), queues_, executables_)) {
+  use_arena(arena);
+}
 
 Execution::~Execution() = default;
+
+void Execution::use_arena(std::span<std::byte> arena) {
+  if (arena.data() == nullptr && own_arena_ == nullptr && arena_bytes_ > 0)
+    own_arena_ = queues_.device(0).allocate(arena_bytes_);
+  if (arena.data() != nullptr && std::ssize(arena) < arena_bytes_)
+    fail(ErrorKind::Usage, "the arena has {} bytes, but this request needs {}; give one of the engine's arena_bytes()",
+         arena.size(), arena_bytes_);
+  std::byte* const start = arena.data() != nullptr ? arena.data() : own_arena_.get();
+  if (std::exchange(arena_, start) != start) activation_->bind_arena(start);
+}
 
 void Execution::enqueue(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs, const Bindings& sizes,
                         Stream stream) {

@@ -1,6 +1,7 @@
 #include "runtime/loaded_plan.h"
 
 #include "base/fail.h"
+#include "ops/custom.h"
 
 namespace eaves {
 namespace {
@@ -34,6 +35,7 @@ void load(LoadedPlan::Body& body, const Plan& plan, const Devices& devices, std:
   body.regions.resize(plan.steps.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
+    if (step.graph) ops::check_host_functions(*step.graph);
     if (step.code >= 0 && body.modules[step.code] == nullptr)
       body.modules[step.code] = devices[step.device]->load(plan.code[step.code]);
     body.regions[i].resize(step.regions.size());

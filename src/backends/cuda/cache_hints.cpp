@@ -19,7 +19,7 @@ std::vector<Prefetch> weights_of(std::span<const Step> steps) {
   std::vector<Prefetch> weights(steps.size());
   std::set<int> seen;
   for (size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].code < 0) continue;  // A library's.
+    if (!Launch::is_in(steps[i].parameters)) continue;
     const int64_t slot = Launch::from(steps[i].parameters).weights;
     if (slot < 0 || !seen.insert(steps[i].inputs[slot].buffer).second) continue;
     const View& view = steps[i].inputs[slot];
@@ -70,7 +70,7 @@ std::vector<CacheHints> plan_cache_hints(std::span<const Step> steps, const Gpu&
   for (size_t i = 0; i < steps.size(); ++i) {
     traffic += steps[i].bytes;
     const std::optional<size_t> producer = main_producer(steps, i);
-    if (producer && steps[*producer].bytes > window && steps[i].code >= 0 &&
+    if (producer && steps[*producer].bytes > window && Launch::is_in(steps[i].parameters) &&
         Launch::from(steps[i].parameters).can_reverse != 0)
       hints[i].backwards = !hints[*producer].backwards;
   }

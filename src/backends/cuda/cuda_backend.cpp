@@ -5,6 +5,7 @@
 #include "backends/cuda/toolkit.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "ops/custom.h"
 #include "ops/ordering.h"
 #include "ops/recurrence.h"
 #include "ops/selection.h"
@@ -40,7 +41,8 @@ class CudaBackend final : public Backend {
                             scan_tactic,
                             scatter_tactic,
                             top_k_tactic,
-                            suppress_overlaps_tactic})
+                            suppress_overlaps_tactic,
+                            custom_tactic})
       tactics_.push_back(make(gpu_));
     if (device_ == nullptr) return;
     for (const auto make : {cudnn_tactic, cublas_lt_tactic}) tactics_.push_back(make(gpu_, *device_));
@@ -51,7 +53,7 @@ class CudaBackend final : public Backend {
 
   bool accepts(const Node& node) const override {
     return node.primitive->element != nullptr || node.is(ops::kRecurrence) || node.is(ops::kTopK) ||
-           node.is(ops::kSuppressOverlaps);
+           node.is(ops::kSuppressOverlaps) || (node.is(ops::kCustom) && ops::CustomKernel::from(node.attributes));
   }
   bool takes_any_view() const override { return true; }
 

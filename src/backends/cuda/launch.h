@@ -37,6 +37,8 @@ struct Launch {
   /// Which of the step's inputs and outputs, counted together, are a part's. Empty for all.
   Dims operands;
 
+  /// False for the steps of libraries and of custom operators.
+  static bool is_in(const Attributes& parameters) { return parameters.find("kernel") != nullptr; }
   static Launch from(const Attributes& parameters);
   Attributes to_attributes() const;
 };

@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "base/frame_format.h"
 #include "cli/pictures/resample.h"
 #include "cli/sizes.h"
 #include "cli/words.h"
@@ -22,17 +23,6 @@ std::vector<double> parse_channel_values(std::string_view flag, std::string_view
   if (std::ranges::max(values) > 1)
     fail(ErrorKind::Usage, "{} {}: pixels run from 0 to 1 here, not to 255; divide by 255", flag, word);
   return values;
-}
-
-/// The luma of ITU-R BT.601.
-Tensor grey_of(const Tensor& picture) {
-  Tensor grey(DType::UInt8, {picture.shape()[0], picture.shape()[1], 1});
-  const auto* rgb = picture.data<uint8_t>();
-  for (uint8_t& pixel : std::span(grey.mutable_data<uint8_t>(), grey.byte_size())) {
-    pixel = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
-    rgb += 3;
-  }
-  return grey;
 }
 
 Tensor centred_on_black(const Tensor& picture, int64_t height, int64_t width) {
@@ -105,7 +95,7 @@ Tensor prepare_picture(const Tensor& picture, const PictureForm& form, const Pic
   require((channels == 1 || channels == 3) && height > 0 && width > 0, "a picture cannot take the shape {}",
           to_string(form.shape));
   check_normalisation(options, form.dtype, channels);
-  const Tensor pixels = fitted(channels == 1 ? grey_of(picture) : picture, height, width, options.fit);
+  const Tensor pixels = fitted(channels == 1 ? frame_of(picture, {.order = "y"}) : picture, height, width, options.fit);
 
   Tensor input(form.dtype, form.shape);
   std::byte* to = input.mutable_data();

@@ -12,7 +12,8 @@ std::string message_for(const std::vector<RefusedNode>& nodes) {
     return printable(text("node '{}' ({}): {}", node.name, node.op, node.reason));
   };
   return text(
-      "the model has {0} that eaves does not support; rewrite {1}, or choose outputs that do not need {1}:\n  {2}",
+      "the model has {0} that eaves does not support; rewrite {1}, register a custom operator, or choose outputs that "
+      "do not need {1}:\n  {2}",
       nodes.size() == 1 ? "a node" : text("{} nodes", nodes.size()), nodes.size() == 1 ? "it" : "them",
       join(nodes, "\n  ", line));
 }

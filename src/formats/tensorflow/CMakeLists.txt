@@ -1,1 +1,1 @@
-eaves_component(tensorflow COLD USES eaves_formats)
+eaves_component(tensorflow COLD USES eaves_onnx)

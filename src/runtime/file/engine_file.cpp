@@ -1,5 +1,8 @@
 #include "runtime/file/engine_file.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/fail.h"
 #include "engine_generated.h"
 #include "runtime/file/graph_reader.h"
@@ -25,6 +28,24 @@ Metadata read_metadata(const List<schema::Entry>* entries) {
   return metadata;
 }
 
+constexpr std::array<std::string_view, 3> kFits = {"stretch", "crop", "letterbox"};
+
+Offset<schema::Frames> write_frames(FlatWriter& flat, const Network& network) {
+  if (network.input_formats.empty()) return {};
+  const auto formats = write_metadata(flat, network.input_formats);
+  const auto fit = flat.string(kFits.at(static_cast<size_t>(network.pictures.fit)));
+  const auto mean = flat.CreateVector(network.pictures.mean);
+  return schema::CreateFrames(flat, formats, fit, mean, flat.CreateVector(network.pictures.deviation));
+}
+
+void read_frames(const schema::Frames& stored, Network& network) {
+  const auto* const fit = std::ranges::find(kFits, stored.fit()->string_view());
+  if (fit == kFits.end()) needs_newer_release(text("the way to resize '{}'", stored.fit()->string_view()));
+  network.input_formats = read_metadata(stored.formats());
+  network.pictures = {static_cast<Fit>(fit - kFits.begin()), read_numbers(stored.mean()),
+                      read_numbers(stored.deviation())};
+}
+
 Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, ContainerWriter& container) {
   GraphWriter graphs(flat, container);
   const auto graph = graphs.write(network.graph);
@@ -41,8 +62,9 @@ Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, 
     const auto op = flat.string(node.op);
     return schema::CreateOutlineNode(flat, name, op, flat.CreateVector(node.inputs), node.is_needed);
   });
+  const auto frames = write_frames(flat, network);
   return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline,
-                               files);
+                               files, frames);
 }
 
 Outline read_outline(const List<schema::OutlineNode>* stored) {
@@ -64,6 +86,7 @@ Network read_network(const schema::Network& stored, const ContainerReader& conta
   if (stored.model_files() != nullptr)
     for (const schema::File* file : *stored.model_files())
       network.model_files[file->name()->str()] = container.blob(file->blob());
+  if (stored.frames() != nullptr) read_frames(*stored.frames(), network);
   if (network.is_deferred() && !network.model_files.contains("")) damaged("it lacks its model");
   return network;
 }

@@ -64,11 +64,13 @@ class PlanWriter {
     const auto tactic = flat_.string(step.tactic);
     const auto candidate = flat_.string(step.candidate);
     const auto choice_key = flat_.string(step.choice_key);
+    const auto kin_key = flat_.string(step.kin_key);
+    const auto source_key = flat_.string(step.source_key);
     const auto source_nodes = flat_.strings(step.source_nodes);
     const auto account = graphs_.write(step.account);
     return schema::CreateStep(flat_, static_cast<uint8_t>(step.kind), step.device, after, inputs, outputs, step.code,
-                              graph, parameters, regions, tactic, candidate, choice_key, source_nodes, step.flops,
-                              step.bytes, step.time_us, account);
+                              graph, parameters, regions, tactic, candidate, choice_key, kin_key, source_key,
+                              source_nodes, step.flops, step.bytes, step.time_us, account);
   }
 
   Offset<schema::Plan> write(const Plan& plan) {
@@ -155,6 +157,8 @@ class PlanReader {
             .tactic = step->tactic()->str(),
             .candidate = step->candidate()->str(),
             .choice_key = step->choice_key()->str(),
+            .kin_key = step->kin_key()->str(),
+            .source_key = step->source_key()->str(),
             .source_nodes = read_strings(step->source_nodes()),
             .flops = step->flops(),
             .bytes = step->bytes(),

@@ -39,6 +39,8 @@ std::unique_ptr<Tactic> scatter_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> top_k_tactic(const Gpu& gpu);
 std::unique_ptr<Tactic> suppress_overlaps_tactic(const Gpu& gpu);
 
+std::unique_ptr<Tactic> custom_tactic(const Gpu& gpu);
+
 // These call a library, where the device has it.
 std::unique_ptr<Tactic> cudnn_tactic(const Gpu& gpu, Device& device);
 std::unique_ptr<Tactic> cublas_lt_tactic(const Gpu& gpu, Device& device);

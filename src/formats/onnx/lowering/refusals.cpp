@@ -19,6 +19,7 @@ std::string_view why_missing(const model::Node& node) {
 }  // namespace
 
 Definition definition_of(const model::Node& node, const model::Opsets& opsets, const Model& model) {
+  if (auto custom = custom_definition_of(node)) return custom;
   const auto function = std::ranges::find_if(model.functions, [&](const model::Function& candidate) {
     return candidate.name == node.op && candidate.domain == node.domain && candidate.overload == node.overload;
   });

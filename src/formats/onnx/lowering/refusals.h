@@ -4,13 +4,16 @@
 #include <set>
 
 #include "formats/common/refusal.h"
+#include "formats/onnx/custom.h"
 #include "formats/onnx/lowering/operator.h"
 #include "model/model.h"
 
 namespace eaves::onnx {
 
-/// What gives a node its meaning: an entry of the tables, one of the model's functions, or else the reason for neither.
-using Definition = std::variant<const Operator*, const model::Function*, std::string>;
+/// What gives a node its meaning: the user's operator, an entry of the tables, one of the model's functions, or else
+/// the reason for none.
+using Definition =
+    std::variant<std::shared_ptr<const CustomOperator>, const Operator*, const model::Function*, std::string>;
 
 Definition definition_of(const model::Node& node, const model::Opsets& opsets, const Model& model);
 

@@ -139,6 +139,9 @@ void Scope::lower_node(const model::Node& node) {
     const Call call(*this, **entry, node, std::move(inputs), resolve_attributes(node));
     shared_->is_checking_form = false;
     bind_outputs(node, (*entry)->lower(call));
+  } else if (const auto* custom = std::get_if<std::shared_ptr<const CustomOperator>>(&definition)) {
+    shared_->is_checking_form = false;
+    bind_outputs(node, lower_custom(*this, **custom, std::move(inputs), resolve_attributes(node)));
   } else {
     shared_->is_checking_form = false;
     bind_outputs(node, lower_function(*std::get<const model::Function*>(definition), inputs, resolve_attributes(node)));

@@ -1,7 +1,9 @@
 #include "formats/tensorflow/lowering/call.h"
 
 #include "formats/common/size_arithmetic.h"
+#include "formats/onnx/custom.h"
 #include "ops/compose.h"
+#include "ops/custom.h"
 #include "ops/data_sizes.h"
 
 namespace eaves::tensorflow {
@@ -24,6 +26,13 @@ int64_t most_of(const Value* scalar, int steps = 4) {
   for (const Expr& operand : ops::function_of(*node)->operands)
     if (operand.op() == Op::Argument) most = std::min(most, most_of(node->inputs[operand->slot], steps - 1));
   return most;
+}
+
+Results lower_custom(const Call& call) {
+  const auto definition = ops::find_custom(call.node().op);
+  require(definition != nullptr, "its operator is no longer registered");
+  return onnx::lower_custom(call.graph(), *definition, call.count() > 0 ? call.inputs() : Results(),
+                            call.node().attributes);
 }
 
 }  // namespace
@@ -153,6 +162,8 @@ const Operator* find_operator(std::string_view name) {
         for (const std::string_view word : words_of(entry.names)) all.emplace(word, entry);
     return all;
   }();
+  static const Operator custom{.lower = lower_custom};
+  if (ops::find_custom(std::string(name)) != nullptr) return &custom;
   const auto found = table.find(name);
   return found != table.end() ? &found->second : nullptr;
 }

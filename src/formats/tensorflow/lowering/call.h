@@ -73,7 +73,7 @@ Value* element_at(Graph& graph, Value* input, int64_t axis, const Expr& position
 using Lowering = std::function<Results(const Call&)>;
 
 struct Operator {
-  std::string_view names;  ///< Separated by spaces.
+  std::string_view names;  ///< Separated by spaces. Empty for the entry of all custom operators.
   Lowering lower;
   std::string_view results;  ///< Likewise, where it has several that functions tell apart by name.
 

@@ -105,6 +105,10 @@ Value* Scope::tensor(std::string_view name) {
   const Operator* entry = reference.result.empty() ? nullptr : find_operator(node.op);
   const size_t port = reference.port + (entry != nullptr ? entry->position_of(reference.result) : 0);
   Results& results = lowered_.at(&node);
+  if (entry != nullptr && entry->names.empty() && results.size() > 1)
+    fail(ErrorKind::Unsupported,
+         "a function reads a result of {} by name, and their order is unknown; freeze the graph",
+         model::describe(node));
   if (const auto called = invocations_.find(&node); called != invocations_.end() && port < results.size())
     results[port] = called->second.scope->tensor(called->second.function->body.outputs[port].name);
   if (port >= results.size() || results[port] == nullptr)
