@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "base/fail.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ops/matmul.h"
@@ -58,6 +59,7 @@ void store_operands(std::span<const float> values, Multiply multiply, std::byte*
     case Multiply::Exact: return store_all([](float value) { return value; });
     case Multiply::Tf32: return store_all([](float value) { return round_to_tf32(value); });
     case Multiply::Fp16: return store_all([](float value) { return float_to_half(value); });
+    default: ensure(false, "the layer's arithmetic has kernels");
   }
 }
 
