@@ -1,9 +1,12 @@
 #!/usr/bin/env python3
-"""Times eaves on the CPU beside ONNX Runtime and OpenVINO, whichever are installed, in float32 at batch 1.
+"""Times eaves on the CPU beside ONNX Runtime and OpenVINO, whichever are installed, at batch 1.
 
 The runtimes take turns, each in a process of its own, and each keeps the median of its best turn: other load on the
 machine only ever adds time. The last columns are the faster peer's time over ours, and our distance from the first
 peer's answer. With --memory, it gives the peak resident memory of a process that answers one request instead.
+
+With --precision int8, ONNX Runtime's tool quantises each model, and all runtimes run that file. With bf16, only eaves
+changes. Both add our own time for the original in float32.
 """
 
 from __future__ import annotations
@@ -20,13 +23,14 @@ import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnx
 
-from harness import CommandError, Eaves, argument_parser, option, relative_error, set_up
+from harness import CommandError, Eaves, argument_parser, option, relative_error, replacing, set_up
 from models import NETWORKS
 
 Arrays = dict[str, npt.NDArray[Any]]
@@ -85,13 +89,28 @@ def random_inputs(model: Path, length: int, shapes: list[str]) -> Arrays:
     return inputs
 
 
-def build(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> tuple[Path, Arrays, Path]:
+def quantized(model: Path, folder: Path, arguments: Any) -> Path:
+    """With unsigned activations and signed weights by channel, which ONNX Runtime runs fastest."""
+    tool = importlib.import_module("onnxruntime.quantization")
+    path = folder / f"{model.stem}-int8.onnx"
+    if not path.exists():
+        samples = iter([random_inputs(model, arguments.length, arguments.shape)])
+        reader = SimpleNamespace(get_next=lambda: next(samples, None))
+        with replacing(path) as draft:
+            tool.quantize_static(model, draft, reader, per_channel=True, activation_type=tool.QuantType.QUInt8)
+    return path
+
+
+def build(
+    eaves: Eaves, model: Path, folder: Path, arguments: Any, precision: str = "auto"
+) -> tuple[Path, Arrays, Path]:
     """An engine for random inputs, those, and their file."""
     inputs = random_inputs(model, arguments.length, arguments.shape)
-    engine, given = folder / "cpu.engine", folder / "cpu-inputs.npz"
+    engine, given = folder / f"cpu-{precision}.engine", folder / "cpu-inputs.npz"
     np.savez(given, allow_pickle=False, **inputs)
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
-    eaves.build(model, "-o", engine, *shapes, "--cache", "none", *option("--effort", arguments.effort))
+    flags = ["--precision", precision, "--cache", "none", *option("--effort", arguments.effort)]
+    eaves.build(model, "-o", engine, *shapes, *flags)
     return engine, inputs, given
 
 
@@ -121,15 +140,20 @@ def compare_memory(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> s
 
 def compare_times(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> str:
     """A row of the table."""
-    engine, inputs, given = build(eaves, model, folder, arguments)
+    engines = {} if arguments.precision == "fp32" else {"fp32": build(eaves, model, folder, arguments, "fp32")[0]}
+    if arguments.precision == "int8":
+        model = quantized(model, folder, arguments)
+    engine, inputs, given = build(eaves, model, folder, arguments, "bf16" if arguments.precision == "bf16" else "auto")
+    engines["eaves"] = engine
     answers = folder / "cpu-outputs.npz"
     eaves.call("run", engine, "-i", given, "-o", answers)
 
-    best = dict.fromkeys(["eaves", *PEERS], math.inf)
+    best = dict.fromkeys([*engines, *PEERS], math.inf)
     expected: Arrays = {}
     for _ in range(arguments.rounds):
-        report = json.loads(eaves.call("bench", engine, "-i", given, "--json", "--threads", arguments.threads))
-        best["eaves"] = min(best["eaves"], report["on_device"]["median_us"])
+        for name, timed in engines.items():
+            report = json.loads(eaves.call("bench", timed, "-i", given, "--json", "--threads", arguments.threads))
+            best[name] = min(best[name], report["on_device"]["median_us"])
         for peer in PEERS:
             with multiprocessing.Pool(1) as process:  # Its threads end with it, and so cannot spin on.
                 microseconds, outputs = process.apply(time_peer, (peer, model, inputs, arguments.threads))
@@ -150,9 +174,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="turns for each runtime (default: 5)")
     parser.add_argument("--length", type=int, default=128, help="any free size but the batch (default: 128)")
     parser.add_argument("--shape", action="append", default=[], help="an input's, as NAME=1x3x224x224")
+    parser.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32", help="default: fp32")
     parser.add_argument("--memory", action="store_true", help="compare peak memory with ONNX Runtime's")
     arguments = parser.parse_args()
-    if not PEERS or (arguments.memory and "onnxruntime" not in PEERS):
+    if not PEERS or ((arguments.memory or arguments.precision == "int8") and "onnxruntime" not in PEERS):
         parser.error("there is no peer to compare with; pip install onnxruntime openvino")
     if missing := [name for name in arguments.models if name not in NETWORKS and not Path(name).is_file()]:
         parser.error(f"{', '.join(missing)} is neither a file nor one of {', '.join(NETWORKS)}")
@@ -160,6 +185,8 @@ def main() -> None:
     files.folder.mkdir(parents=True, exist_ok=True)
 
     compare, titles = compare_times, ["eaves, ms", *PEERS, "Lead", "Error"]
+    if arguments.precision != "fp32":
+        titles.insert(0, "eaves in float32, ms")
     if arguments.memory:
         compare, titles = compare_memory, ["eaves from its engine, MiB", "eaves from the model", "onnxruntime"]
     print(f"| Network | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")

@@ -15,7 +15,7 @@ namespace eaves::api {
 namespace {
 
 /// Raise it when the method changes.
-constexpr int kMethod = 2;
+constexpr int kMethod = 3;
 
 std::string encode(const Limits& limits) {
   std::string lines =

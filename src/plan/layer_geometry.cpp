@@ -4,6 +4,7 @@
 
 #include "ops/matmul.h"
 #include "ops/window.h"
+#include "plan/pricing.h"
 
 namespace eaves {
 namespace {
@@ -49,7 +50,6 @@ bool has_constant_parameters(const Node& node) {
 bool may_be_a_layer(const Node& node) { return node.is(ops::kConv) || node.is(ops::kPool) || node.is(ops::kMatMul); }
 
 std::optional<LayerGeometry> any_layer(const Node& node) {
-  if (!has_constant_parameters(node)) return std::nullopt;
   std::optional<LayerGeometry> layer = node.is(ops::kMatMul) ? product_layer(node) : window_layer(node);
   if (!layer || layer->in_channels == 0 || layer->out_channels == 0 || layer->rows()->range.max > kMostPixels)
     return std::nullopt;
@@ -63,18 +63,22 @@ std::optional<LayerGeometry> any_layer(const Node& node) {
 }  // namespace
 
 std::optional<LayerGeometry> LayerGeometry::of(const Node& node) {
-  if (!may_be_a_layer(node)) return std::nullopt;
+  if (!may_be_a_layer(node) || !has_constant_parameters(node)) return std::nullopt;
   const DType dtype = node.output()->dtype();
   return is_float(dtype) && dtype != DType::Float64 ? any_layer(node) : std::nullopt;
 }
 
 std::optional<LayerGeometry> LayerGeometry::of_integers(const Node& node) {
-  if (!may_be_a_layer(node)) return std::nullopt;
+  if (!may_be_a_layer(node) || !has_constant_parameters(node)) return std::nullopt;
   const DType dtype = node.inputs[0]->dtype();
   if (dtype != DType::Int8 && dtype != DType::UInt8) return std::nullopt;
   const bool qualifies = node.is(ops::kPool) ? ops::Pooling::of(node).kind == ops::Pooling::Kind::Max
                                              : node.output()->dtype() == DType::Int32;
   return qualifies ? any_layer(node) : std::nullopt;
+}
+
+std::optional<LayerGeometry> geometry_to_price(const Node& node) {
+  return node.is(ops::kConv) || node.is(ops::kMatMul) ? any_layer(node) : std::nullopt;
 }
 
 Index LayerGeometry::index_in(const Value& input_or_output, const Expr& image, const Expr& at_y, const Expr& at_x,

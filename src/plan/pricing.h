@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plan/backend.h"
+#include "plan/layer_geometry.h"
 
 namespace eaves {
 
@@ -20,6 +21,9 @@ class Pricing {
   /// What a step takes that does nothing but quantise a tensor.
   virtual double conversion_us(int64_t elements) const = 0;
 };
+
+/// That of a contraction as it will be once its weights are constant.
+std::optional<LayerGeometry> geometry_to_price(const Node& node);
 
 /// On a back end that cannot tell, every layer gains and no conversion costs.
 const Pricing& pricing_of(const Backend& backend);

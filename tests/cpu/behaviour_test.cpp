@@ -76,7 +76,7 @@ TEST_F(Numbers, FunctionsKeepTheirStatedErrors) {
     Sketch graph;
     graph.output(
         ops::elementwise(graph, {graph.input({std::ssize(points)})}, unary(op, Expr::argument(0, DType::Float32))));
-    for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    for (const cpu::InstructionSet& set : sets) {
       const std::vector<double> results = reals_of(run(plan_for(set, graph), {input})[0]);
       for (size_t i = 0; i < points.size(); ++i) {
         const double exact = apply_real(op, points[i], 0);
@@ -97,7 +97,7 @@ TEST_F(Numbers, NanAndInfinityReachWhatTheyReachInTheReference) {
   Tensors inputs = random_inputs(g);
   for (const auto& [at, value] : {std::pair(0, NAN), {700, INFINITY}, {2879, -INFINITY}})
     inputs[0].mutable_data<float>()[at] = value;
-  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets())
+  for (const cpu::InstructionSet& set : sets)
     EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs))) << set.name;
 }
 
@@ -111,7 +111,7 @@ TEST_F(Numbers, WinogradSpreadsNoNanOrInfinity) {
        {std::pair(0, NAN), {100, INFINITY}, {606, -INFINITY}, {102, INFINITY}, {300, -INFINITY}, {8095, INFINITY}})
     inputs[0].mutable_data<float>()[at] = value;
   const Tensors expected = ops::evaluate(g, inputs);
-  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+  for (const cpu::InstructionSet& set : sets) {
     const Plan plan = plan_for(set, g);
     EXPECT_EQ(plan.steps.back().candidate, "winograd 4x4");
     EXPECT_TRUE(are_close(run(plan, inputs), expected)) << set.name;
@@ -134,7 +134,7 @@ TEST_F(Numbers, OnlyArithmeticFlushesDenormals) {
   g.output(ops::matmul(g, x, g.add_constant(floats({1, 1}, {3}))));
   g.output(g.add(x, x));
   g.output(g.relu(x));
-  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+  for (const cpu::InstructionSet& set : sets) {
     const Tensors results = run(plan_for(set, g), {floats({2, 1}, {0x1p-140, 1})});
     EXPECT_EQ(reals_of(results[0]), std::vector<double>({0, 3}));
     EXPECT_EQ(reals_of(results[1]), std::vector<double>({0, 2}));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/kernels/kernels.h"
 #include "backends/reference/reference.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -37,16 +38,26 @@ class CpuTest : public testing::Test {
     return outputs;
   }
 
-  /// On each instruction set: checks every candidate at every element, then the whole plan, and that threads change no
+  /// Extensions for narrow numbers change nothing for floats.
+  static std::vector<cpu::InstructionSet> sets_for_floats() {
+    std::vector<cpu::InstructionSet> all = cpu::usable_instruction_sets();
+    const auto repeats = std::ranges::unique(all, {}, [](const auto& set) { return set.kernels->multiply; });
+    all.erase(repeats.begin(), repeats.end());
+    return all;
+  }
+
+  virtual Tensors inputs_for(const Graph& graph, const Bindings& sizes) { return random_inputs(graph, sizes); }
+
+  /// On each of `sets`: checks every candidate at every element, then the whole plan, and that threads change no
   /// bit. Returns the steps of the best set's plan, with commas between.
   std::string check(const Graph& graph, double tolerance = 2e-5) {
     SCOPED_TRACE(to_string(graph));
     Bindings sizes;
     for (const SizeSymbol& symbol : options.symbols) sizes[symbol.name] = symbol.max;
-    const Tensors inputs = random_inputs(graph, sizes);
+    const Tensors inputs = inputs_for(graph, sizes);
     const Tensors expected = ops::evaluate(graph, inputs, sizes);
     std::string steps;
-    for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    for (const cpu::InstructionSet& set : sets) {
       SCOPED_TRACE(set.name);
       const Plan plan = plan_for(set, graph);
       const Tensors alone = run(plan, inputs, sizes, 1);
@@ -66,6 +77,7 @@ class CpuTest : public testing::Test {
   Expr free_size(const SizeSymbol& symbol) { return Expr::symbol(options.symbols.emplace_back(symbol).name); }
 
   Sketch g;
+  std::vector<cpu::InstructionSet> sets = sets_for_floats();
   PlanOptions options{.precision = Precision::Fp32, .effort = 0, .check_every_candidate = true};
 };
 

@@ -1,9 +1,7 @@
-// Seeded layers of odd shapes, which reach the edges of every kernel.
+// Seeded layers of floats.
 #include <gmock/gmock.h>
 
-#include <random>
-
-#include "cpu/fixture.h"
+#include "cpu/seeded.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -12,25 +10,9 @@
 namespace eaves {
 namespace {
 
-class Sweep : public CpuTest, public testing::WithParamInterface<int> {
+class Sweep : public SeededTest {
  protected:
-  int64_t between(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
-  int64_t one_of(const Dims& choices) { return choices[between(0, std::ssize(choices) - 1)]; }
-
-  /// `filter` and `stride` are 0 for any.
-  ops::Window any_window(int64_t filter = 0, int64_t stride = 0) {
-    const auto each = [](const auto& draw) { return Dims{draw(), draw()}; };
-    const Dims size = each([&] { return filter > 0 ? filter : between(1, 4); });
-    const auto pads = [&] { return Shape{between(0, size[0] - 1), between(0, size[1] - 1)}; };
-    return {size, each([&] { return stride > 0 ? stride : one_of({1, 1, 2, 3}); }),
-            each([&] { return filter > 0 ? 1 : one_of({1, 1, 2}); }), pads(), pads()};
-  }
-
-  Value* any_image(int64_t channels) {
-    const Expr batch = GetParam() % 4 == 1 ? free_size({"N", 1, 2, 3}) : between(1, 2);
-    const Expr width = GetParam() % 8 == 2 ? free_size({"W", 7, 9, 20}) : between(7, 22);
-    return g.input({batch, channels, between(7, 15), width});
-  }
+  Value* any_image(int64_t channels) { return g.input(any_image_shape(channels)); }
 
   /// Results that are stored channels first or last, and epilogues that are plain or not.
   Value* any_ending(Value* x) {
@@ -48,9 +30,6 @@ class Sweep : public CpuTest, public testing::WithParamInterface<int> {
   Value* relu6(Value* x) {
     return ops::map(g, [](const Expr& a) { return clamp(a, 0, 0.6); }, x);
   }
-
- private:
-  std::mt19937_64 random_{static_cast<uint64_t>(GetParam())};
 };
 
 using Convolutions = Sweep;

@@ -1,19 +1,20 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include "backends/cpu/pricing.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "base/fail.h"
+#include "ops/matmul.h"
 #include "plan/interpreted.h"
 
 namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 2;
+constexpr int kKernelsVersion = 3;
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public Backend, public CpuPricing {
  public:
-  explicit CpuBackend(std::shared_ptr<Device> device) : device_(std::move(device)) {
-    const Kernels& kernels = *instruction_set_named(info().architecture).kernels;
+  CpuBackend(std::shared_ptr<Device> device, const Kernels& kernels) : CpuPricing(kernels), device_(std::move(device)) {
     for (const auto make :
          {map_tactic, convolution_tactic, window_tactic, chain_tactic, product_tactic, attention_tactic})
       tactics_.push_back(make(kernels));
@@ -26,16 +27,16 @@ class CpuBackend final : public Backend {
   /// The reference has loops for the other contractions, which beat their expressions.
   bool accepts(const Node& node) const override {
     if (has_only_a_loop(node)) return true;
-    if (node.has(Trait::Contraction)) return LayerGeometry::of(node) || is_float_product(node);
+    if (node.has(Trait::Contraction)) return layer_of(node) || is_float_product(node);
     return node.primitive->element != nullptr;
   }
   bool takes_any_view() const override { return true; }
 
   /// A layer's vectors run along its channels.
   LayoutWishes wishes(const Node& node, Multiply /*multiply*/) const override {
-    const std::optional<LayerGeometry> layer = LayerGeometry::of(node);
+    const std::optional<LayerGeometry> layer = layer_of(node);
     if (!layer) return {};
-    const auto layout = is_float_product(node) ? Layout::row_major : Layout::channels_last;
+    const auto layout = node.is(ops::kMatMul) ? Layout::row_major : Layout::channels_last;
     LayoutWishes wishes{.output = layout(node.output()->rank(), 1)};
     if (!is_thin(*layer)) wishes.inputs = {layout(layer->input->rank(), 1)};
     return wishes;
@@ -55,7 +56,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::shared_ptr<Backend> backend_for(std::shared_ptr<Device> device) {
-  return std::make_shared<CpuBackend>(std::move(device));
+  const Kernels& kernels = *instruction_set_named(device->info().architecture).kernels;
+  return std::make_shared<CpuBackend>(std::move(device), kernels);
 }
 
 }  // namespace eaves::cpu

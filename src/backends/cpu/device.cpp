@@ -13,6 +13,7 @@ std::unique_ptr<Operation> operation_for(const Step& step, const Kernels& kernel
   const auto& name = step.parameters.get<std::string>("operation");
   if (name == "map") return map_operation(step, kernels);
   if (name == "direct") return direct_operation(step, kernels);
+  if (name == "word_direct") return word_direct_operation(step, kernels);
   if (name == "winograd") return winograd_operation(step, kernels);
   if (name == "window") return window_operation(step, kernels);
   if (name == "chain") return chain_operation(step, kernels);

@@ -1,5 +1,9 @@
 #include "backends/cpu/instruction_set.h"
 
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include <algorithm>
 #include <fstream>
 
@@ -7,6 +11,19 @@
 #include "base/fail.h"
 
 namespace eaves::cpu {
+namespace {
+
+template <const Kernels& kKernels, const Dots& kDots>
+InstructionSet set_of(std::string_view name) {
+  static const Kernels kJoined = [] {
+    Kernels kernels = kKernels;
+    kernels.dots = &kDots;
+    return kernels;
+  }();
+  return {name, &kJoined};
+}
+
+}  // namespace
 
 std::vector<InstructionSet> usable_instruction_sets() {
   std::vector<InstructionSet> sets;
@@ -14,15 +31,24 @@ std::vector<InstructionSet> usable_instruction_sets() {
   // These also ask whether the system saves the registers. No processor has them without the rest of their level.
   const bool has_avx2 =
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  if (has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq"))
-    sets.push_back({"avx512", &kAvx512Kernels});
-  if (has_avx2) sets.push_back({"avx2", &kAvx2Kernels});
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq");
+  const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  if (has_vnni && __builtin_cpu_supports("avx512bf16"))
+    sets.push_back(set_of<kAvx512Kernels, kAvx512Bf16Dots>("avx512-bf16"));
+  if (has_vnni) sets.push_back(set_of<kAvx512Kernels, kAvx512VnniDots>("avx512-vnni"));
+  if (has_avx512) sets.push_back(set_of<kAvx512Kernels, kAvx512Dots>("avx512"));
+  if (has_avx2 && __builtin_cpu_supports("avxvnni")) sets.push_back(set_of<kAvx2Kernels, kAvxVnniDots>("avx2-vnni"));
+  if (has_avx2) sets.push_back(set_of<kAvx2Kernels, kAvx2Dots>("avx2"));
 #endif
 #if defined(__aarch64__)
-  sets.push_back({"neon", &kBaselineKernels});
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  if (has_dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0)
+    sets.push_back(set_of<kBaselineKernels, kNeonBf16Dots>("neon-bf16"));
+  if (has_dot) sets.push_back(set_of<kBaselineKernels, kNeonDotDots>("neon-dot"));
+  sets.push_back(set_of<kBaselineKernels, kBaselineDots>("neon"));
 #else
-  sets.push_back({"baseline", &kBaselineKernels});
+  sets.push_back(set_of<kBaselineKernels, kBaselineDots>("baseline"));
 #endif
   return sets;
 }

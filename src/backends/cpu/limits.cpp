@@ -56,6 +56,26 @@ double flops_per_s(const Kernels& kernels, int64_t depth) {
          });
 }
 
+/// The same for a product of words that hold `in_word` numbers each.
+double flops_per_s(const Dot& dot, int64_t columns, int64_t in_word) {
+  constexpr int64_t kRows = 60;
+  constexpr int64_t kDepth = 96;
+  constexpr int kRepeats = 16;
+  const auto memory = allocate_zeroed((kDepth + kDepth * columns + kRows * columns) * int64_t{sizeof(Word)}, 64);
+  const std::vector<const std::byte*> rows(kRows, memory.get());
+  Word* const b = reinterpret_cast<Word*>(memory.get()) + kDepth;
+  const WordProduct product{.a = rows.data(),
+                            .b = b,
+                            .rows = kRows,
+                            .columns = columns,
+                            .depth = kDepth,
+                            .sums = b + kDepth * columns,
+                            .pitch = columns};
+  return static_cast<double>(2 * kRows * columns * kDepth * in_word * kRepeats) * bursts_per_s([&] {
+           for (int i = 0; i < kRepeats; ++i) dot.multiply(product);
+         });
+}
+
 /// The better of reading and copying, by the C library's loops, over this much data.
 double bytes_per_s(int64_t bytes) {
   constexpr int64_t kBurst = 1 << 20;
@@ -108,6 +128,10 @@ Limits measure_limits(const InstructionSet& set) {
   for (const int64_t depth : {96, 384})
     limits.fp32_flops_per_s =
         std::max(limits.fp32_flops_per_s, on_all_threads([&] { return flops_per_s(*set.kernels, depth); }));
+  const Dots& dots = *set.kernels->dots;
+  limits.int8_flops_per_s = on_all_threads([&] { return flops_per_s(dots.bytes, dots.panel, 4); });
+  if (dots.bfloats.multiply != nullptr)
+    limits.bf16_flops_per_s = on_all_threads([&] { return flops_per_s(dots.bfloats, dots.panel, 2); });
 
   // Each level is tried with data that the one before it cannot hold.
   limits.memories.push_back({.name = "memory"});

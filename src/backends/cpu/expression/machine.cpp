@@ -14,6 +14,14 @@ using Kind = Instruction::Kind;
 
 constexpr int64_t kMostRows = 64;
 
+/// Calls `action` with a pointer to the elements of a type that is loaded in Float form.
+template <class Action>
+void with_elements(DType dtype, const std::byte* data, const Action& action) {
+  if (dtype == DType::UInt8) return action(reinterpret_cast<const uint8_t*>(data));
+  if (dtype == DType::Int8) return action(reinterpret_cast<const int8_t*>(data));
+  action(reinterpret_cast<const float*>(data));
+}
+
 /// The registers of one thread, and the block that they hold.
 class Machine {
  public:
@@ -89,9 +97,7 @@ class Machine {
       case Kind::Column:
         for (int64_t i = 0; i < count; ++i) scalars(result)[i].integer = block_.first_column + i % block_.columns;
         return;
-      case Kind::Argument:
-        return call_.kernels.copy_rows(floats(result), block_.columns, argument_, argument_pitch_, block_.rows,
-                                       block_.columns);
+      case Kind::Argument: return read_argument(expr.dtype(), result);
       case Kind::Convert: return convert(operands[0], result);
       case Kind::Scalars:
         return compute(expr.op(), operands[0].dtype, result.dtype,
@@ -112,6 +118,17 @@ class Machine {
     }
   }
 
+  void read_argument(DType dtype, const Register& to) const {
+    const int64_t columns = block_.columns;
+    if (dtype == DType::Float32)
+      return call_.kernels.copy_rows(floats(to), columns, argument_, argument_pitch_, block_.rows, columns);
+    if (to.form == Form::Float)
+      return call_.kernels.read_integers(floats(to), columns, dtype, argument_, argument_pitch_, block_.rows, columns);
+    for (int64_t row = 0; row < block_.rows; ++row)
+      read_scalars(dtype, reinterpret_cast<const std::byte*>(argument_), row * argument_pitch_, 1,
+                   scalars(to) + row * columns, columns);
+  }
+
   void convert(const Register& from, const Register& to) const {
     const bool is_real = is_float(from.dtype);
     const auto narrow = [&](Scalar value) {
@@ -127,8 +144,9 @@ class Machine {
     } else if (to.form == Form::Float) {
       std::transform(scalars(from), scalars(from) + count_of(from), floats(to), narrow);
     } else {
-      std::transform(floats(from), floats(from) + count_of(from), scalars(to),
-                     [&](float value) { return is_real ? Scalar{.real = value} : Scalar{.integer = value != 0}; });
+      std::transform(floats(from), floats(from) + count_of(from), scalars(to), [&](float value) {
+        return is_real ? Scalar{.real = value} : Scalar{.integer = static_cast<int64_t>(value)};
+      });
     }
   }
 
@@ -139,9 +157,9 @@ class Machine {
     const int64_t count = count_of(load.result);
     if (load.result.form == Form::Float) {
       float* out = floats(load.result);
-      for (int64_t i = 0; i < count; ++i)
-        out[i] = guards[i].integer != 0 ? reinterpret_cast<const float*>(data)[positions[i].integer] : 0;
-      return;
+      return with_elements(load.result.dtype, data, [&](const auto* from) {
+        for (int64_t i = 0; i < count; ++i) out[i] = guards[i].integer != 0 ? from[positions[i].integer] : 0;
+      });
     }
     Scalar* out = scalars(load.result);
     for (int64_t i = 0; i < count; ++i) {
@@ -164,7 +182,7 @@ class Machine {
         else
           std::fill_n(out, columns, Scalar{});
       } else if (float* out = floats(load.result) + row * columns; is_wanted) {
-        copy_run(out, 1, reinterpret_cast<const float*>(data) + first, step);
+        read_run(out, load.result.dtype, data, first, step);
       } else {
         call_.kernels.spread(0, out, columns);
       }
@@ -180,9 +198,25 @@ class Machine {
     }
   }
 
-  void copy_run(float* to, int64_t to_step, const float* from, int64_t from_step) const {
-    if (to_step == 1 && from_step == 1) return call_.kernels.copy_rows(to, 0, from, 0, 1, block_.columns);
-    for (int64_t i = 0, count = block_.columns; i < count; ++i) to[i * to_step] = from[i * from_step];
+  void read_run(float* to, DType dtype, const std::byte* data, int64_t first, int64_t step) const {
+    const int64_t count = block_.columns;
+    if (step == 1 && is_byte(dtype)) return call_.kernels.read_integers(to, 0, dtype, data + first, 0, 1, count);
+    if (step == 1) return call_.kernels.copy_rows(to, 0, reinterpret_cast<const float*>(data) + first, 0, 1, count);
+    with_elements(dtype, data, [&](const auto* from) {
+      for (int64_t i = 0; i < count; ++i) to[i] = from[first + i * step];
+    });
+  }
+
+  void write_run(DType dtype, int64_t first, int64_t step, const float* from) const {
+    const int64_t count = block_.columns;
+    if (std::byte* const to = call_.output + first; is_byte(dtype)) {
+      if (step == 1) return call_.kernels.write_bytes(dtype, to, from, count);
+      for (int64_t i = 0; i < count; ++i) to[i * step] = static_cast<std::byte>(static_cast<int>(from[i]));
+      return;
+    }
+    float* const to = reinterpret_cast<float*>(call_.output) + first;
+    if (step == 1) return call_.kernels.copy_rows(to, 0, from, 0, 1, count);
+    for (int64_t i = 0; i < count; ++i) to[i * step] = from[i];
   }
 
   void fold(const Instruction& reduce) const {
@@ -237,7 +271,7 @@ class Machine {
       const int64_t step = scalars(program_.step)[row].integer;
       const int64_t first = scalars(program_.position)[row].integer + block_.first_column * step;
       if (value.form == Form::Float)
-        copy_run(reinterpret_cast<float*>(call_.output) + first, step, floats(value) + row * columns, 1);
+        write_run(value.dtype, first, step, floats(value) + row * columns);
       else
         write_scalars(value.dtype, call_.output, first, step, scalars(value) + row * columns, columns);
     }

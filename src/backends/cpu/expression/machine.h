@@ -18,12 +18,6 @@ struct Call {
   const float* floats(int64_t slot) const { return slot >= 0 ? reinterpret_cast<const float*>(inputs[slot]) : nullptr; }
 };
 
-/// A part of a matrix.
-struct Rectangle {
-  int64_t first_row, rows;
-  int64_t first_column, columns;
-};
-
 /// The elements of a block: its registers should stay in the first cache.
 inline constexpr int64_t kBlockElements = 768;
 

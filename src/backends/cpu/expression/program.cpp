@@ -22,6 +22,12 @@ bool is_arithmetic(Op op) {
   return std::ranges::find(kArithmetic, op) != kArithmetic.end();
 }
 
+/// The form of an element that differs from column to column. Floats hold bytes exactly.
+Form form_for(DType dtype) { return dtype == DType::Float32 || is_byte(dtype) ? Form::Float : Form::Wide; }
+
+/// Whether it gives the same on floats that hold bytes as on those bytes.
+bool only_picks(Op op) { return op == Op::Select || op == Op::Min || op == Op::Max || is_comparison(op); }
+
 /// Such a formula means to work with them, as a cast to the smallest powers of two does.
 bool names_a_denormal(const Expr& formula) {
   bool found = false;
@@ -45,7 +51,7 @@ class Compiler {
     program_.step = emit(stride->step).where;
     const Result value = emit(formula_.value);
     // A row has a single result if all that runs along it is folded.
-    const Form form = value.where.dtype == DType::Float32 ? Form::Float : Form::Wide;
+    const Form form = form_for(value.where.dtype);
     program_.value = (stride->step == 0 && value.where.form == Form::Row ? value : as(form, value)).where;
 
     program_.once = std::move(scopes_[0].code);
@@ -68,7 +74,7 @@ class Compiler {
   struct Scope {
     std::vector<Instruction> code;
     std::unordered_map<Expr, Result, ExprHash> emitted;
-    std::map<std::tuple<Form, int, Form>, Result> converted;
+    std::map<std::tuple<Form, int, DType, Form>, Result> converted;
   };
 
   struct Stride {
@@ -99,20 +105,21 @@ class Compiler {
   Scope& scope_for(uint64_t scopes) { return scopes_[std::bit_width(scopes | 1) - 1]; }
 
   /// Appends an instruction to the outermost scope that it can be in.
-  Result place(Instruction instruction, Form form, const std::vector<Result>& operands, uint64_t scopes = 0) {
+  Result place(Instruction instruction, Form form, const std::vector<Result>& operands, uint64_t scopes = 0,
+               std::optional<DType> dtype = {}) {
     for (const Result& operand : operands) {
       instruction.operands.push_back(operand.where);
       scopes |= operand.scopes;
     }
-    instruction.result = allocate(form, instruction.result ? instruction.result.dtype : instruction.expr.dtype());
+    instruction.result = allocate(form, dtype.value_or(instruction.expr.dtype()));
     return {scope_for(scopes).code.emplace_back(std::move(instruction)).result, scopes};
   }
 
   Result as(Form form, const Result& value) {
     if (value.where.form == form) return value;
-    const std::tuple key(value.where.form, value.where.number, form);
+    const std::tuple key(value.where.form, value.where.number, value.where.dtype, form);
     if (const auto& known = scope_for(value.scopes).converted; known.contains(key)) return known.at(key);
-    const Result converted = place({.kind = Kind::Convert, .result = value.where}, form, {value});
+    const Result converted = place({Kind::Convert}, form, {value}, 0, value.where.dtype);
     return scope_for(value.scopes).converted[key] = converted;
   }
 
@@ -130,7 +137,8 @@ class Compiler {
       case Op::Symbol:
         return expr == column() ? place({Kind::Column, expr}, Form::Wide, {})
                                 : place({Kind::Size, expr}, Form::Row, {});
-      case Op::Argument: return place({Kind::Argument, expr}, Form::Float, {}, 1U << kBlockScope);
+      case Op::Argument: return emit_argument(expr, expr.dtype());
+      case Op::Cast: return emit_cast(expr);
       case Op::Load: return emit_load(expr);
       case Op::Reduce: return emit_reduce(expr);
       case Op::Require: {
@@ -150,12 +158,32 @@ class Compiler {
 
   static bool is_row(const Result& result) { return result.where.form == Form::Row; }
 
+  Result emit_argument(const Expr& argument, DType dtype) {
+    return place({Kind::Argument, argument}, form_for(dtype), {}, 1U << kBlockScope, dtype);
+  }
+
+  Result emit_cast(const Expr& cast) {
+    const Expr& operand = cast.operand(0);
+    if (operand.op() == Op::Argument && cast.dtype() == DType::Float32) return emit_argument(operand, DType::Float32);
+    Result from = emit(operand);
+    if (is_row(from) || form_for(cast.dtype()) != Form::Float || form_for(operand.dtype()) != Form::Float ||
+        is_byte(cast.dtype()) == is_byte(operand.dtype()))
+      return emit_operation(cast);
+    from = as(Form::Float, from);
+    if (is_byte(cast.dtype()))
+      return place({.kind = Kind::Vectors, .expr = cast, .function = kernels_.cast_for(cast.dtype())}, Form::Float,
+                   {from});
+    from.where.dtype = DType::Float32;
+    return from;
+  }
+
   Result emit_operation(const Expr& expr) {
     std::vector<Result> operands;
     for (const Expr& operand : expr->operands) operands.push_back(emit(operand));
     if (std::ranges::all_of(operands, is_row)) return place({Kind::Scalars, expr}, Form::Row, operands);
 
-    const bool is_on_floats = expr->operands.back().dtype() == DType::Float32;
+    const DType dtype = expr->operands.back().dtype();
+    const bool is_on_floats = dtype == DType::Float32 || (is_byte(dtype) && only_picks(expr.op()));
     const VectorFunction function = is_on_floats ? kernels_.function_for(expr.op()) : nullptr;
     const Form form = function != nullptr ? Form::Float : Form::Wide;
     has_arithmetic_ |= function != nullptr && is_arithmetic(expr.op());
@@ -166,14 +194,14 @@ class Compiler {
 
   Result emit_load(const Expr& load) {
     const Result guard = emit(load.operand(0));
-    const Form form = load.dtype() == DType::Float32 ? Form::Float : Form::Wide;
+    const Form form = form_for(load.dtype());
     if (const std::optional<Stride> stride = stride_of(load.operand(1)); stride && is_row(guard)) {
       const Result start = emit(stride->start);
       if (is_row(start) && stride->step == 0) return place({Kind::Gather, load}, Form::Row, {guard, start});
       if (is_row(start)) return place({Kind::Stream, load}, form, {guard, start, emit(stride->step)});
     }
     if (const Expr& position = load.operand(1);
-        always(load.operand(0)) && form == Form::Float && !position->reads_data) {
+        always(load.operand(0)) && load.dtype() == DType::Float32 && !position->reads_data) {
       const Expr start = substitute(position, {{column()->name, 0}});
       if (const Result offsets = emit(position - start); offsets.scopes == 0)
         return place({Kind::Lookup, load}, form, {emit(start), as(Form::Wide, offsets)});
@@ -236,6 +264,19 @@ void Formula::write(Attributes& parameters, const std::string& prefix) const {
   parameters.set(prefix + "variables", variables);
   parameters.set(prefix + "extents", extents);
   parameters.set(prefix + "whole_rows", int64_t{whole_rows});
+}
+
+std::optional<Expr> Formula::pitch_of(const Expr& place) const {
+  if (place->reads_data) return std::nullopt;
+  const Index pixel(variables.begin(), variables.end() - 1);
+  const Expr row = flatten(pixel, {extents.begin(), extents.end() - 1});
+  Substitution second_row;
+  for (const Expr& variable : variables)
+    if (!variable.is_constant()) second_row[variable->name] = 0;
+  const auto innermost = std::find_if_not(pixel.rbegin(), pixel.rend(), std::mem_fn(&Expr::is_constant));
+  if (innermost != pixel.rend()) second_row[(*innermost)->name] = 1;
+  const Expr pitch = substitute(place, second_row);
+  return row * pitch + variables.back() == place ? std::optional(pitch) : std::nullopt;
 }
 
 Program compile(const Formula& formula, const Kernels& kernels) { return Compiler(formula, kernels).compile(); }

@@ -16,7 +16,7 @@ inline constexpr int64_t kLongestRow = 16384;
 /// What to compute, as a step stores it.
 struct Formula {
   /// Its Load of slot i reads the step's input i at a single index, which counts elements from the view's start. Its
-  /// Argument is a float32 that a kernel has computed for this element.
+  /// Argument is a float32 or int32 that a kernel has computed for this element.
   Expr value;
   /// Where it goes, counted likewise.
   Expr position;
@@ -26,15 +26,30 @@ struct Formula {
   /// Whether blocks hold whole rows, so that a reduction as long as a row can run along the columns.
   bool whole_rows = false;
 
+  /// The pitch, if `place` is a position in a matrix with contiguous rows, whose rows and columns are the formula's.
+  std::optional<Expr> pitch_of(const Expr& place) const;
+
   /// A step's second formula needs a prefix for its parameters.
   static Formula read(const Attributes& parameters, const std::string& prefix = "");
   void write(Attributes& parameters, const std::string& prefix = "") const;
 };
 
+/// If `value` is `op` of something and an operand that `is_wanted`, returns that and leaves the other in `value`.
+template <class Predicate>
+std::optional<Expr> peel(Expr& value, Op op, const Predicate& is_wanted) {
+  for (size_t side = 0; value.op() == op && side < 2; ++side) {
+    Expr operand = value.operand(side);
+    if (!is_wanted(operand)) continue;
+    value = Expr(value.operand(1 - side));
+    return operand;
+  }
+  return std::nullopt;
+}
+
 /// How a register holds its values.
 enum class Form : uint8_t {
   Row,    ///< A Scalar for each row.
-  Float,  ///< A float for each element. Bool is 0 or 1.
+  Float,  ///< A float for each element, of Float32, a byte, or Bool as 0 or 1.
   Wide,   ///< A Scalar for each element.
 };
 

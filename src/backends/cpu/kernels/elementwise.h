@@ -48,6 +48,8 @@ template <Op kOp>
 HWY_INLINE Vector apply(Vector a) {
   if constexpr (kOp == Op::Neg) return hn::Neg(a);
   if constexpr (kOp == Op::Abs) return hn::Abs(a);
+  if constexpr (kOp == Op::Floor) return hn::Floor(a);
+  if constexpr (kOp == Op::Round) return hn::Round(a);
   if constexpr (kOp == Op::Sqrt) return hn::Sqrt(a);
   if constexpr (kOp == Op::Exp) return exponential(a);
   if constexpr (kOp == Op::Sigmoid) return hn::Div(all(1), hn::Add(all(1), exponential(hn::Neg(a))));
@@ -91,8 +93,8 @@ VectorFunction function_among(Op op) {
 
 inline VectorFunction function_for(Op op) {
   using enum Op;
-  return function_among<Select, Neg, Abs, Sqrt, Exp, Sigmoid, Tanh, Erf, Add, Sub, Mul, Div, Min, Max, Equal, Less,
-                        LessEqual>(op);
+  return function_among<Select, Neg, Abs, Floor, Round, Sqrt, Exp, Sigmoid, Tanh, Erf, Add, Sub, Mul, Div, Min, Max,
+                        Equal, Less, LessEqual>(op);
 }
 
 template <Op kOp>

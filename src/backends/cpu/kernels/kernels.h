@@ -1,9 +1,10 @@
-// The innermost loops, compiled once for each instruction set. All data is float32, and pitches count elements.
+// The innermost loops, compiled once for each instruction set. Pitches count elements.
 #pragma once
 
 #include <cstdint>
 #include <limits>
 
+#include "backends/cpu/dots/dots.h"
 #include "ir/expr.h"
 
 namespace eaves::cpu {
@@ -16,6 +17,14 @@ inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kDepthwisePixels = 7;
 inline constexpr int64_t kDepthwiseLines = 4;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+constexpr bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
+
+/// A part of a matrix.
+struct Rectangle {
+  int64_t first_row, rows;
+  int64_t first_column, columns;
+};
 
 /// Where sums go, each as clamp(sum + bias + residual). Its rows are pixels, and its columns channels.
 struct Target {
@@ -97,10 +106,73 @@ struct WinogradOutput {
   int64_t line_rows;  ///< The target's rows from one line to the next.
 };
 
+/// The same tile of bytes, which has twice a vector's floats in channels at least.
+struct IntegerWinogradInput {
+  const std::byte* const* pixels;
+  bool is_signed;
+  int64_t channels;
+  int16_t* out;
+  int64_t position_pitch;
+};
+
+/// Winograd's method on integers is exact for sums that would fit an int32 with so many bits less.
+constexpr int lost_bits(int64_t tile) { return tile == 2 ? 2 : 6; }
+
 struct WinogradKernels {
   /// Takes NaNs and infinities for zero, and returns false if there may have been any.
   bool (*input)(const WinogradInput& tile);
   void (*output)(const WinogradOutput& tile);
+
+  void (*integer_input)(const IntegerWinogradInput& tile);
+  /// From int32 to int32, in whole vectors. The target is bare.
+  void (*integer_output)(const WinogradOutput& tile);
+};
+
+/// What a Pipeline does to each value, in float32.
+struct Stage {
+  enum class Kind : uint8_t {
+    // With an operand for each column at `data`, or else with `scalar`.
+    Add,
+    Multiply,
+    Divide,
+    AtLeast,
+    AtMost,
+
+    Round,
+    ZeroNan,
+
+    // These add (element + shift) * scalar, from the matrix at `data`.
+    AddUInt8s,
+    AddInt8s,
+    AddFloats,
+  };
+
+  Kind kind;
+  float scalar = 0, shift = 0;
+  const void* data = nullptr;
+  int64_t pitch = 0;
+};
+
+/// The way of a kernel's sums into a matrix of floats or bytes.
+struct Pipeline {
+  bool takes_integers;
+  const Stage* stages;
+  int64_t count;
+  DType dtype;
+  /// For bytes, values must fit an int32 or be negative. They are rounded, moved by this, and saturated.
+  int32_t zero;
+  void* out;
+  int64_t pitch;
+};
+
+/// A pipeline is fastest on so many columns at a time, from left to right.
+inline constexpr int64_t kPipedColumns = 64;
+
+/// Those of a part of the result, as float32 or int32.
+struct Sums {
+  Rectangle part;
+  const float* data;
+  int64_t pitch;
 };
 
 /// Applies an operation to arrays that are padded to whole vectors. Bool is 0 or 1. Spare operands are not read.
@@ -114,6 +186,8 @@ struct Kernels {
   /// Stores the sum of two matrices, of which the second may be missing.
   void (*add_into)(const Target& out, Matrix a, Matrix b, int64_t rows, int64_t columns);
   WinogradKernels winograd2, winograd4;
+  const Dots* dots;
+  void (*pipe)(const Pipeline& pipeline, const Sums& sums);
 
   void (*depthwise)(const WindowLine& line);
   void (*depthwise3)(const WindowBlock& block);
@@ -133,8 +207,20 @@ struct Kernels {
                       int64_t count);
   /// Takes an element of each line in turn, `length` times. Those of a line lie `step` apart.
   void (*interleave)(float* to, const float* const* lines, int64_t count, int64_t step, int64_t length);
+
+  /// Flips the bits `flipped` of each byte.
+  void (*copy_bytes)(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch, int64_t rows,
+                     int64_t count, uint8_t flipped);
+  /// Converts bytes or Int32.
+  void (*read_integers)(float* to, int64_t to_pitch, DType dtype, const void* from, int64_t from_pitch, int64_t rows,
+                        int64_t count);
+  /// Of floats that are bytes of this type already.
+  void (*write_bytes)(DType dtype, void* to, const float* from, int64_t count);
+  /// Makes them so, as Op::Cast does.
+  VectorFunction (*cast_for)(DType dtype);
 };
 
+/// These lack their `dots`, which instruction_set.cpp adds.
 extern const Kernels kBaselineKernels, kAvx2Kernels, kAvx512Kernels;
 
 }  // namespace eaves::cpu

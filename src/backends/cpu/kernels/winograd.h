@@ -8,7 +8,8 @@ HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
 /// Row p holds the coefficients of the polynomial whose roots are all finite points but p.
-HWY_INLINE void transform_input(const Vector (&d)[4], Vector (&out)[4]) {
+template <class V>
+HWY_INLINE void transform_input(const V (&d)[4], V (&out)[4]) {
   out[0] = hn::Sub(d[2], d[0]);
   out[1] = hn::Add(d[2], d[1]);
   out[2] = hn::Sub(d[2], d[1]);
@@ -32,7 +33,8 @@ HWY_INLINE void transform_input(const Vector (&d)[6], Vector (&out)[6]) {
 }
 
 /// Output i sums the products, each times its point to the power of i.
-HWY_INLINE void transform_output(const Vector (&m)[4], Vector (&out)[2]) {
+template <class V>
+HWY_INLINE void transform_output(const V (&m)[4], V (&out)[2]) {
   out[0] = hn::Add(m[0], hn::Add(m[1], m[2]));
   out[1] = hn::Add(m[3], hn::Sub(m[1], m[2]));
 }

@@ -18,7 +18,8 @@ class Direct final : public Operation {
     const int64_t columns = g.out_channels / g.groups;
     const int64_t depth = patches_of(0).depth();
     const auto copies = patches_of(0).needs_copies() ? Partition::Copies::A : Partition::Copies::Neither;
-    const Partition partition(g.groups, g.images * g.y.out * g.x.out, columns, depth, copies, call.kernels);
+    const Partition partition(g.groups, g.images * g.y.out * g.x.out, columns, depth, copies, call.kernels.panel,
+                              call.kernels);
     sink_.bind(call);
 
     run_tasks(partition.count() * g.groups, [&](int64_t task) {

@@ -22,6 +22,7 @@ class Operation {
 /// A step's parameter "operation" names one of these.
 std::unique_ptr<Operation> map_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> direct_operation(const Step& step, const Kernels& kernels);
+std::unique_ptr<Operation> word_direct_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> winograd_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> window_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> chain_operation(const Step& step, const Kernels& kernels);

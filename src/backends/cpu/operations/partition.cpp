@@ -6,9 +6,9 @@
 
 namespace eaves::cpu {
 
-Partition::Partition(int64_t products, int64_t rows, int64_t columns, int64_t depth, Copies copies,
+Partition::Partition(int64_t products, int64_t rows, int64_t columns, int64_t depth, Copies copies, int64_t panel,
                      const Kernels& kernels)
-    : rows_(rows), columns_(columns), panel_(kernels.panel) {
+    : rows_(rows), columns_(columns), panel_(panel) {
   const int64_t tiles = ceil_div(rows, kTileRows);
   const int64_t panels = ceil_div(columns, panel_);
   // Fewer rows wait for B as long as these take to multiply.

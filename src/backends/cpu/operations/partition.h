@@ -10,8 +10,9 @@ class Partition {
   /// The operand that each task must first copy its part of.
   enum class Copies { Neither, A, B };
 
-  /// For each of `products` that are alike.
-  Partition(int64_t products, int64_t rows, int64_t columns, int64_t depth, Copies copies, const Kernels& kernels);
+  /// For each of `products` that are alike. The depth counts 32 bits at a time.
+  Partition(int64_t products, int64_t rows, int64_t columns, int64_t depth, Copies copies, int64_t panel,
+            const Kernels& kernels);
 
   int64_t count() const { return row_parts_ * column_parts_; }
   Rectangle operator[](int64_t task) const;

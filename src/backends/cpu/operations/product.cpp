@@ -21,7 +21,7 @@ class BatchedProduct final : public Operation {
     const int64_t depth = evaluate(depth_, call.sizes);
     const int64_t batches = a_.batches(call);
     const Partition partition(batches, rows, evaluate(shape_.back(), call.sizes), depth, Partition::Copies::B,
-                              call.kernels);
+                              call.kernels.panel, call.kernels);
     sink_.bind(call);
 
     run_tasks(batches * partition.count(), [&](int64_t task) {

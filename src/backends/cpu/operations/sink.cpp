@@ -20,14 +20,18 @@ void PlainEpilogue::write(Attributes& parameters) const {
 }
 
 Sink::Sink(const Step& step, const Kernels& kernels) : bias_(step.parameters.get<int64_t>("bias")) {
-  if (step.parameters.find("pitch") != nullptr)
+  if (step.parameters.find("pitch") != nullptr) {
     plain_ = PlainEpilogue::read(step.parameters);
-  else
-    program_ = compile(Formula::read(step.parameters), kernels);
+    return;
+  }
+  const Formula formula = Formula::read(step.parameters);
+  pipeline_ = PipedFormula::of(formula);
+  if (!pipeline_) program_ = compile(formula, kernels);
 }
 
 void Sink::bind(const Call& call) {
   call_ = &call;
+  if (pipeline_) pipeline_->bind(call);
   whole_ = {.data = reinterpret_cast<float*>(call.output),
             .pitch = evaluate(plain_.pitch, call.sizes),
             .bias = call.floats(bias_),
@@ -61,7 +65,14 @@ Target Sink::target_for(const Rectangle& part) const { return part_of(whole_, pa
 
 Target Sink::stage_for(const Rectangle& part, int64_t lines) const {
   thread_local Scratch stage;
-  return {stage.reserve(lines * part.rows * part.columns), part.columns, part_of(whole_, 0, part.first_column).bias};
+  const int64_t pitch = round_up(part.columns, kMostLanes);
+  return {stage.reserve(lines * part.rows * pitch), pitch, part_of(whole_, 0, part.first_column).bias};
+}
+
+void Sink::finish(const Sums& sums) const {
+  if (program_) return run(*program_, *call_, sums.part, sums.data, sums.pitch);
+  const FlushDenormals flushing;
+  if (pipeline_) pipeline_->run(call_->kernels, sums);
 }
 
 Target part_of(Target target, int64_t row, int64_t column) {

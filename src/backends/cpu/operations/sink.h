@@ -1,6 +1,7 @@
 // What becomes of a kernel's sums, seen as a matrix of pixels by channels.
 #pragma once
 
+#include "backends/cpu/expression/pipeline.h"
 #include "backends/cpu/operations/operation.h"
 
 namespace eaves::cpu {
@@ -17,7 +18,7 @@ struct PlainEpilogue {
   void write(Attributes& parameters) const;
 };
 
-/// Any other epilogue is a program, which runs on each part of the sums while that is in the cache.
+/// Any other epilogue is a pipeline or else a program, which runs on each part of the sums while that is in the cache.
 class Sink {
  public:
   Sink(const Step& step, const Kernels& kernels);
@@ -34,11 +35,11 @@ class Sink {
   /// The same for several such parts, `line_rows` apart, by `compute(target, line_rows of the target)`.
   template <class Compute>
   void write(Rectangle part, int64_t lines, int64_t line_rows, const Compute& compute) const {
-    if (!program_) return compute(target_for(part), line_rows);
+    if (!program_ && !pipeline_) return compute(target_for(part), line_rows);
     const Target stage = stage_for(part, lines);
     compute(stage, part.rows);
     for (int64_t line = 0; line < lines; ++line, part.first_row += line_rows)
-      run(*program_, *call_, part, stage.data + line * part.rows * stage.pitch, stage.pitch);
+      finish({part, stage.data + line * part.rows * stage.pitch, stage.pitch});
   }
 
   /// Writes a part that is a product, whose panels of B start at the part's first column. This sets the product's rows,
@@ -47,9 +48,12 @@ class Sink {
 
  private:
   Target target_for(const Rectangle& part) const;
+  /// Its rows are padded to whole vectors.
   Target stage_for(const Rectangle& part, int64_t lines) const;
+  void finish(const Sums& sums) const;
 
   int64_t bias_;  ///< Among the step's inputs, or -1.
+  std::optional<PipedFormula> pipeline_;
   std::optional<Program> program_;
   PlainEpilogue plain_;
   const Call* call_ = nullptr;

@@ -141,8 +141,7 @@ class MapTactic final : public CpuTactic {
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr) return {};
-    if (const std::optional<LayerGeometry> layer = LayerGeometry::of(anchor); layer && is_window(*layer, site))
-      return {};
+    if (const std::optional<LayerGeometry> layer = layer_of(anchor); layer && is_window(*layer, site)) return {};
     std::vector<Match> matches;
     for (Nodes& nodes : prologues_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
     for (Nodes& nodes : row_groups_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
@@ -150,8 +149,6 @@ class MapTactic final : public CpuTactic {
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    // What loading, storing and interpreting an element costs, in multiply-adds.
-    constexpr double kElementCost = 8;
     return {
         {folded_in(match, site) != nullptr ? "whole rows" : "blocks",
          overhead_us(match, site, kernels()) + arithmetic_us(kElementCost * optimal(work_of(match), site), kernels()),

@@ -38,8 +38,9 @@ class ProductTactic final : public CpuTactic {
 }  // namespace
 
 bool is_float_product(const Node& node) {
-  const DType dtype = node.output()->dtype();
-  return node.is(ops::kMatMul) && (dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::BFloat16);
+  if (!node.is(ops::kMatMul)) return false;
+  const DType dtype = node.inputs[0]->dtype();
+  return dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::BFloat16;
 }
 
 std::unique_ptr<Tactic> product_tactic(const Kernels& kernels) { return std::make_unique<ProductTactic>(kernels); }

@@ -15,52 +15,52 @@
 namespace eaves::cpu {
 namespace {
 
-/// The pitch, if `position` is that of a matrix with contiguous rows, whose rows and columns are the formula's.
-std::optional<Expr> even_pitch(const Expr& position, const Formula& formula) {
-  if (position->reads_data) return std::nullopt;
-  const Index pixel(formula.variables.begin(), formula.variables.end() - 1);
-  const Expr row = flatten(pixel, {formula.extents.begin(), formula.extents.end() - 1});
-  Substitution second_row;
-  for (const Expr& variable : formula.variables)
-    if (!variable.is_constant()) second_row[variable->name] = 0;
-  const auto innermost = std::find_if_not(pixel.rbegin(), pixel.rend(), std::mem_fn(&Expr::is_constant));
-  if (innermost != pixel.rend()) second_row[(*innermost)->name] = 1;
-  const Expr pitch = substitute(position, second_row);
-  return row * pitch + formula.variables.back() == position ? std::optional(pitch) : std::nullopt;
+/// The rows of a product's A. Those that lie unevenly pass for the pixels of images.
+void set_rows(GeometryOf<Expr>& geometry, const View& a) {
+  if (const std::optional<Expr> pitch = row_pitch_of(a)) {
+    geometry.x.pitch = *pitch;
+    return;
+  }
+  const auto size = [&](size_t back) { return back <= a.shape.size() ? a.shape.end()[-back] : 1; };
+  const auto pitch = [&](size_t back) { return back <= a.shape.size() ? a.strides.end()[-back] : 0; };
+  geometry.channel_pitch = pitch(1);
+  for (const auto& [axis, back] : {std::pair(&geometry.x, 2), {&geometry.y, 3}}) {
+    axis->in = axis->out = size(back);
+    axis->pitch = pitch(back);
+  }
+  geometry.images = size(4);
+  geometry.image_pitch = pitch(4);
 }
 
-/// If `value` is `op` of something and an operand that `is_wanted`, returns that and leaves the other in `value`.
-template <class Predicate>
-std::optional<Expr> peel(Expr& value, Op op, const Predicate& is_wanted) {
-  for (size_t side = 0; value.op() == op && side < 2; ++side) {
-    Expr operand = value.operand(side);
-    if (!is_wanted(operand)) continue;
-    value = Expr(value.operand(1 - side));
-    return operand;
-  }
-  return std::nullopt;
+/// An element of a node's result, from what its kernel computes: floats, but for the products of bytes.
+Expr result_of_kernel(const Node& node, const Site& site) {
+  const DType dtype = node.output()->dtype();
+  const Expr real = Expr::argument(0, DType::Float32);
+  if (is_float(dtype)) return cast(dtype, real);
+  return is_window(layer_of(node).value(), site) ? cast(dtype, unary(Op::Round, real)) : Expr::argument(0, dtype);
 }
 
 std::optional<PlainEpilogue> as_plain(const Formula& formula) {
-  const std::optional<Expr> pitch = even_pitch(formula.position, formula);
+  const std::optional<Expr> pitch = formula.pitch_of(formula.position);
   Expr value = formula.value;
   if (!pitch || value.dtype() != DType::Float32) return std::nullopt;
   PlainEpilogue plain{.pitch = *pitch};
   std::tie(plain.low, plain.high) = peel_clamp(value);
   const auto is_residual = [&](const Expr& operand) {
-    return operand.op() == Op::Load && always(operand.operand(0)) && even_pitch(operand.operand(1), formula);
+    return operand.op() == Op::Load && always(operand.operand(0)) && formula.pitch_of(operand.operand(1));
   };
   if (const auto residual = peel(value, Op::Add, is_residual)) {
     plain.residual = (*residual)->slot;
-    plain.residual_pitch = even_pitch(residual->operand(1), formula).value();
+    plain.residual_pitch = formula.pitch_of(residual->operand(1)).value();
   }
-  return value.op() == Op::Argument ? std::optional(plain) : std::nullopt;
+  return value == Expr::argument(0, DType::Float32) ? std::optional(plain) : std::nullopt;
 }
 
 }  // namespace
 
 StepWriter::StepWriter(std::string operation, const Match& match, const Site& site) : match_(match), site_(site) {
   set("operation", std::move(operation));
+  kernel_.arithmetic.is_plain = true;
 }
 
 int64_t StepWriter::add(const Value& value) {
@@ -83,14 +83,18 @@ View StepWriter::view_of(const Value& value) const {
 
 Expr StepWriter::element_of(const Value& result, const Index& index, const Node* computed) {
   const auto boundary = [&](const Value& value, const Index& at, const Expr& guard) -> std::optional<Expr> {
-    if (computed != nullptr && value.producer == computed)
-      return cast(value.dtype(), Expr::argument(0, DType::Float32));
+    if (computed != nullptr && value.producer == computed) return result_of_kernel(*computed, site_);
     if (match_.covers(value.producer)) return std::nullopt;
     const View view = view_of(value);
     const auto slot = static_cast<int>(slots_.contains(&value) ? slots_.at(&value) : add(value));
     return cast(value.dtype(), Expr::load(slot, view.dtype, std::array{dot(at, view.strides)}, guard));
   };
-  return ops::compose(result, index, boundary);
+  const Expr element = ops::compose(result, index, boundary);
+  // A window's sum of bytes is a whole float already.
+  const Expr sum = Expr::argument(0, DType::Float32);
+  const Expr detour = cast(DType::Float32, cast(DType::Int32, unary(Op::Round, sum)));
+  if (computed == nullptr || computed->output()->dtype() != DType::Int32) return element;
+  return transform(element, [&](const Expr& part) { return part == detour ? sum : part; });
 }
 
 Formula StepWriter::formula_at(const Index& index, const Node* computed) {
@@ -125,7 +129,7 @@ void StepWriter::set_geometry(std::string name, const LayerGeometry& layer) {
                             layer.in_channels, layer.out_channels, layer.groups};
   geometry.is_planar = int64_t{reads_planes(layer, site_)};
   geometry.channel_pitch = is_thin(layer) ? input.strides[1] : 1;
-  if (layer.node->is(ops::kMatMul)) geometry.x.pitch = row_pitch_of(input).value();
+  if (layer.node->is(ops::kMatMul)) set_rows(geometry, input);
   Shape fields;
   geometry.for_each_field([&](const Expr& field) { fields.push_back(field); });
   set(std::move(name), std::move(fields));
@@ -143,8 +147,7 @@ int64_t StepWriter::add_bias(const Node& anchor) {
   return bias.constant ? add(PackedConstant{{&bias}, "float32", [&bias] { return floats_of(bias); }}) : add(bias);
 }
 
-void StepWriter::add_epilogue(const Node& anchor) {
-  set("bias", add_bias(anchor));
+Formula StepWriter::epilogue_of(const Node& anchor) {
   const Shape& shape = anchor.output()->shape();
   const Index index = index_variables("%i", shape);
   Formula formula = formula_at(index, &anchor);
@@ -153,6 +156,17 @@ void StepWriter::add_epilogue(const Node& anchor) {
     formula.variables.push_back(index[axis]);
     formula.extents.push_back(shape[axis]);
   }
+  return formula;
+}
+
+void StepWriter::add_staged_epilogue(const Node& anchor) {
+  set("bias", int64_t{-1});
+  set(epilogue_of(anchor));
+}
+
+void StepWriter::add_epilogue(const Node& anchor) {
+  set("bias", add_bias(anchor));
+  const Formula formula = epilogue_of(anchor);
   if (const std::optional<PlainEpilogue> plain = as_plain(formula))
     plain->write(kernel_.parameters);
   else
@@ -173,7 +187,7 @@ std::string window_kind(const LayerGeometry& layer) {
 
 std::optional<Expr> row_pitch_of(const View& view) {
   const Index index = index_variables("%i", view.shape);
-  return even_pitch(dot(index, view.strides), {.variables = index, .extents = view.shape});
+  return Formula{.variables = index, .extents = view.shape}.pitch_of(dot(index, view.strides));
 }
 
 }  // namespace eaves::cpu

@@ -36,10 +36,14 @@ class StepWriter {
   int64_t add_bias(const Node& anchor);
   /// Describes for a Sink all that follows the sums of `anchor`: its bias, the later nodes and the store.
   void add_epilogue(const Node& anchor);
+  /// The same for a kernel that adds the bias itself, and writes only to the Sink's stage.
+  void add_staged_epilogue(const Node& anchor);
 
   Kernel finish() { return std::move(kernel_); }
 
  private:
+  Formula epilogue_of(const Node& anchor);
+
   const Match& match_;
   const Site& site_;
   Kernel kernel_;

@@ -33,12 +33,20 @@ std::unique_ptr<Tactic> product_tactic(const Kernels& kernels);
 /// Two products and the softmax between them.
 std::unique_ptr<Tactic> attention_tactic(const Kernels& kernels);
 
+/// Of floats or of bytes.
+std::optional<LayerGeometry> layer_of(const Node& node);
+/// Whether each channel of the result comes from the same one of the input alone, as in a pool too.
+bool is_depthwise(const LayerGeometry& layer);
 /// Whether the window tactic takes a layer.
 bool is_window(const LayerGeometry& layer, const Site& site);
 /// Whether it is a convolution of so few channels that it reads its input in any layout, as a first layer does.
 bool is_thin(const LayerGeometry& layer);
 /// Whether it is thin, and reads each channel by itself.
 bool reads_planes(const LayerGeometry& layer, const Site& site);
+/// Whether a product of bytes has so few axes that A may lie in any way.
+bool has_few_axes(const Node& node);
+/// Whether its window is one that Winograd's method takes.
+bool has_three_by_three(const LayerGeometry& layer);
 /// Whether it is a matrix product that can be computed in float32.
 bool is_float_product(const Node& node);
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
+#include "ops/matmul.h"
 #include "plan/fusion.h"
 
 namespace eaves::cpu {
@@ -19,12 +20,12 @@ class WindowTactic final : public CpuTactic {
   explicit WindowTactic(const Kernels& kernels) : CpuTactic("window", kernels) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    const std::optional<LayerGeometry> layer = LayerGeometry::of(anchor);
+    const std::optional<LayerGeometry> layer = layer_of(anchor);
     return layer && is_window(*layer, site) ? with_epilogues({&anchor}, anchor, site) : std::vector<Match>();
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    const LayerGeometry layer = LayerGeometry::of(anchor_of(match)).value();
+    const LayerGeometry layer = layer_of(anchor_of(match)).value();
     return {{window_kind(layer), overhead_us(match, site, kernels()) + window_us(layer, site, kernels()),
              [match, &site, layer] { return generate(match, site, layer); }}};
   }
@@ -32,9 +33,16 @@ class WindowTactic final : public CpuTactic {
 
 }  // namespace
 
+bool is_depthwise(const LayerGeometry& layer) {
+  return !layer.node->is(ops::kMatMul) && layer.is_channelwise() && layer.out_channels == layer.in_channels;
+}
+
 bool is_window(const LayerGeometry& layer, const Site& site) {
-  return !is_float_product(*layer.node) && layer.is_channelwise() && layer.out_channels == layer.in_channels &&
-         site.view(layer.input).dtype == DType::Float32;
+  // The most products of bytes whose sum a float holds exactly.
+  constexpr int64_t kMostTaps = (1 << 24) / (255 * 128);
+  const DType dtype = site.view(layer.input).dtype;
+  return is_depthwise(layer) &&
+         (dtype == DType::Float32 || (is_byte(dtype) && (layer.weights == nullptr || layer.taps() <= kMostTaps)));
 }
 
 std::unique_ptr<Tactic> window_tactic(const Kernels& kernels) { return std::make_unique<WindowTactic>(kernels); }

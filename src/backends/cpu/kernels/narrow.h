@@ -1,0 +1,123 @@
+// Integers on their way to and from the floats that all arithmetic between layers is done in.
+#pragma once
+
+#include "backends/cpu/kernels/vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace eaves::cpu::HWY_NAMESPACE {
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_as_floats(D d, const T* from) {
+  const auto stored = hn::LoadU(hn::Rebind<T, D>(), from);
+  if constexpr (hwy::IsFloat<T>())
+    return stored;
+  else if constexpr (sizeof(T) == 4)
+    return hn::ConvertTo(d, stored);
+  else
+    return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), stored));
+}
+
+/// Ties go to even. Unlike Highway's, this need not saturate above.
+template <class V>
+HWY_INLINE auto nearest_integers(V values) {
+#if HWY_TARGET <= HWY_AVX2
+  if constexpr (sizeof(V) > 16) {
+    hn::Vec<hn::RebindToSigned<Full>> integers;
+    asm("vcvtps2dq %1, %0" : "=v"(integers.raw) : "v"(values.raw));
+    return integers;
+  } else
+#endif
+    return hn::NearestInt(values);
+}
+
+/// Saturates vectors of int32 that lie side by side to bytes.
+template <class T, class V, int kCount>
+HWY_INLINE void store_as_bytes(const V (&integers)[kCount], T* to) {
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (kCount == 4) {
+    const __m512i ab = _mm512_packs_epi32(integers[0].raw, integers[1].raw);
+    const __m512i cd = _mm512_packs_epi32(integers[2].raw, integers[3].raw);
+    const V bytes{hwy::IsSigned<T>() ? _mm512_packs_epi16(ab, cd) : _mm512_packus_epi16(ab, cd)};
+    static constexpr int32_t kOrder[] = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return _mm512_storeu_si512(to, hn::TableLookupLanes(bytes, hn::SetTableIndices(hn::DFromV<V>(), kOrder)).raw);
+  }
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (kCount == 4) {
+    const __m256i ab = _mm256_packs_epi32(integers[0].raw, integers[1].raw);
+    const __m256i cd = _mm256_packs_epi32(integers[2].raw, integers[3].raw);
+    const __m256i bytes = hwy::IsSigned<T>() ? _mm256_packs_epi16(ab, cd) : _mm256_packus_epi16(ab, cd);
+    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                               _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+#endif
+  const hn::Rebind<T, hn::DFromV<V>> bytes;
+  EAVES_UNROLLED for (int i = 0; i < kCount; ++i) hn::StoreU(hn::DemoteTo(bytes, integers[i]), bytes, to + i * kLanes);
+}
+
+/// Calls `body(tag, start)` for vectors that cover `count` elements, and reach no further.
+template <class Body>
+HWY_INLINE void cover(int64_t count, const Body& body) {
+  if (count >= kLanes) return for_each_vector(count, [&](int64_t start) { body(kFull, start); });
+  for (int64_t i = 0; i < count; ++i) body(Single(), i);
+}
+
+template <class T>
+void read_rows(float* to, int64_t to_pitch, const T* from, int64_t from_pitch, int64_t rows, int64_t count) {
+  for (int64_t row = 0; row < rows; ++row, to += to_pitch, from += from_pitch)
+    cover(count, [=](auto d, int64_t i) { hn::StoreU(load_as_floats(d, from + i), d, to + i); });
+}
+
+inline void read_integers(float* to, int64_t to_pitch, DType dtype, const void* from, int64_t from_pitch, int64_t rows,
+                          int64_t count) {
+  if (dtype == DType::UInt8) return read_rows(to, to_pitch, static_cast<const uint8_t*>(from), from_pitch, rows, count);
+  if (dtype == DType::Int8) return read_rows(to, to_pitch, static_cast<const int8_t*>(from), from_pitch, rows, count);
+  read_rows(to, to_pitch, static_cast<const int32_t*>(from), from_pitch, rows, count);
+}
+
+template <class T>
+void write_run(T* to, const float* from, int64_t count) {
+  cover(count, [=](auto d, int64_t i) {
+    const hn::Vec<hn::RebindToSigned<decltype(d)>> integers[] = {nearest_integers(hn::LoadU(d, from + i))};
+    store_as_bytes(integers, to + i);
+  });
+}
+
+inline void write_bytes(DType dtype, void* to, const float* from, int64_t count) {
+  if (dtype == DType::UInt8) return write_run(static_cast<uint8_t*>(to), from, count);
+  write_run(static_cast<int8_t*>(to), from, count);
+}
+
+template <class T>
+void cast_to(const float* a, const float* /*b*/, const float* /*c*/, float* out, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = hn::LoadU(kFull, a + i);
+    const Vector bounded = clamped(value, all(hwy::LimitsMin<T>()), all(hwy::LimitsMax<T>()));
+    // The sum turns -0 into 0.
+    hn::StoreU(hn::IfThenZeroElse(hn::IsNaN(value), hn::Add(hn::Trunc(bounded), all(0))), kFull, out + i);
+  }
+}
+
+inline VectorFunction cast_for(DType dtype) { return dtype == DType::UInt8 ? cast_to<uint8_t> : cast_to<int8_t>; }
+
+template <int kWidth = kLanes * 4>
+void copy_bytes(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch, int64_t rows, int64_t count,
+                uint8_t flipped) {
+  constexpr int kWidest = hn::MaxLanes(hn::ScalableTag<uint8_t>());
+  if constexpr (kWidth > 1)
+    if (count < kWidth || kWidth > kWidest)
+      return copy_bytes<kWidth / 2>(to, to_pitch, from, from_pitch, rows, count, flipped);
+  const hn::CappedTag<uint8_t, kWidth> d;
+  const auto mask = hn::Set(d, flipped);
+  const int64_t last = count - kWidth;
+  for (int64_t row = 0; row < rows; ++row, to += to_pitch, from += from_pitch) {
+    const auto copy = [&](int64_t i) {
+      hn::StoreU(hn::Xor(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from) + i), mask), d,
+                 reinterpret_cast<uint8_t*>(to) + i);
+    };
+    for (int64_t i = 0; i < last; i += kWidth) copy(i);
+    copy(last);
+  }
+}
+
+}  // namespace eaves::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
