@@ -11,6 +11,7 @@
 #include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "ops/selection.h"
+#include "plan/pricing.h"
 
 namespace eaves {
 namespace {
@@ -150,6 +151,51 @@ TEST_F(Planning, AnInvertedResidualIsOneKernelFromTuringOn) {
   Value* y = relu(conv(relu(conv(x, 144, square_window(1))), 144, square_window(3), 144));
   EXPECT_EQ(tactics(relu_of_sum(conv(y, 24, square_window(1)), x), Precision::Fp16, "sm_75").back(), "separable");
   EXPECT_EQ(plan_.steps.end()[-2].tactic, "thin input pool");
+}
+
+TEST_F(Planning, AQuantisedBottleneckKeepsItsFusionsAndItsEightBits) {
+  codes = DType::Int8;
+  Value* wide = ops::pool(graph, stem(256, 600), square_window(3, 2), {});
+  Value* x = relu(conv(relu(conv(wide, 64, square_window(1))), 64, square_window(3)));
+  wide = relu_of_sum(conv(x, 256, square_window(1)), wide);
+  x = relu(conv(relu(conv(wide, 64, square_window(1))), 256, square_window(3)));
+  EXPECT_THAT(tactics(conv(relu_of_sum(x, wide), 64, square_window(3, 2))),
+              ElementsAre("thin input pool", "wgmma", "wgmma chain", "wgmma", "wgmma"));
+  for (const Step& step : std::span(plan_.steps).first(4))
+    EXPECT_THAT(step.outputs, testing::Each(testing::Field(&View::dtype, DType::UInt8))) << step.tactic;
+}
+
+TEST_F(Planning, CodesArePooledAndConcatenatedByTheLayersThatMakeThem) {
+  codes = DType::Float8E4M3FN;
+  const auto pooled = [&](Value* x) { return ops::pool(graph, x, {{2, 2}, {2, 2}, {1, 1}, {0, 0}, {0, 0}}, {}); };
+  Value* x = relu(conv(quantised(input({4, 64, 112, 112})), 64, square_window(3)));
+  x = ops::concat(graph, {pooled(relu(conv(x, 64, square_window(3)))), relu(conv(x, 32, square_window(3, 2)))}, 1);
+  EXPECT_THAT(tactics(conv(x, 32, square_window(3))),
+              testing::UnorderedElementsAre("map", "wgmma", "wgmma pool", "wgmma", "wgmma"));
+}
+
+TEST_F(Planning, TuringMultipliesIntegersOnItsTensorCores) {
+  codes = DType::Int8;
+  Value* x = relu(conv(stem(64, 224), 128, square_window(3, 4)));
+  x = dense(ops::reshape(graph, ops::reduce(graph, x, ops::Reduction::Mean, {2, 3}), {1, 128}), 1000);
+  EXPECT_THAT(tactics(x, Precision::Fp16, "sm_75"),
+              testing::IsSupersetOf({"thin input", "mma layer", "matrix-vector"}));
+}
+
+TEST_F(Planning, EightBitsPayOnlyWhereNoFasterKernelOfFloatsIsLost) {
+  const auto gain_us = [](const Value* layer, Multiply multiply, const char* target = "sm_90") {
+    return pricing_of(*cuda::backend_for_target(target)).gain_us(*layer->producer, multiply, {});
+  };
+  const Value* first = conv(input({32, 3, 56, 56}), 128, square_window(3));
+  Value* wide = conv(input({32, 128, 56, 56}), 128, square_window(3));
+  Value* expansion = conv(wide, 512, square_window(1));
+  const Value* depthwise = conv(relu(expansion), 512, square_window(3), 512);
+  EXPECT_GT(gain_us(wide, Multiply::Int8).value(), 10);
+  EXPECT_GT(gain_us(wide, Multiply::Fp8, "sm_89").value(), 10);
+  EXPECT_EQ(gain_us(wide, Multiply::Fp8, "sm_80"), std::nullopt);
+  EXPECT_EQ(gain_us(wide, Multiply::Int8, "sm_62"), std::nullopt);
+  for (const Value* layer : std::array<const Value*, 3>{first, expansion, depthwise})
+    EXPECT_LT(gain_us(layer, Multiply::Int8).value(), 0);
 }
 
 TEST_F(Planning, LayersPrefetchTheWeightsOfThoseAfterThem) {

@@ -8,7 +8,7 @@
 
 namespace eaves {
 
-/// Compiles only the first kernel of each family and kind of operand that a process meets, and prints its family.
+/// Compiles only the first kernel of each family, ending and operand type that a process meets, and prints its family.
 class SamplingBackend final : public Backend {
  public:
   explicit SamplingBackend(std::shared_ptr<Backend> whole) : whole_(std::move(whole)) {}
@@ -25,8 +25,11 @@ class SamplingBackend final : public Backend {
   Tensor compile(const std::string& source) const override {
     const size_t start = source.rfind(" \"") + 2;  // A source ends by including its family's file.
     const std::string family = source.substr(start, source.rfind(".cuh") - start);
-    if (!is_first(family + (source.find("Element = float") != std::string::npos ? " in TF32" : "")))
-      return {DType::UInt8, {1}};
+    const auto line = [&](std::string_view opening) {
+      const size_t at = std::min(source.find(opening), source.size());
+      return source.substr(at, source.find('\n', at) - at);
+    };
+    if (!is_first(family + line("using Element") + line("#define EAVES_ENDING"))) return {DType::UInt8, {1}};
     Tensor code = whole_->compile(source);
     std::printf("compiled %s with %s\n", family.c_str(), compiler_fingerprint().c_str());
     return code;

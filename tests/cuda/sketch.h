@@ -4,11 +4,13 @@
 #include <random>
 
 #include "backends/cuda/cuda_backend.h"
+#include "base/elements.h"
 #include "builder/builder.h"
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/quantization.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
@@ -23,6 +25,8 @@ struct Sketch {
   Graph graph;
   std::mt19937 random{1};
   std::vector<SizeSymbol> symbols;
+  /// With Int8 or Float8E4M3FN, layers and ReLUs are those of a quantised model.
+  std::optional<DType> codes;
 
   Value* input(Shape shape, DType dtype = DType::Float32) {
     return graph.add_input("input" + std::to_string(graph.inputs().size()), {dtype, std::move(shape)});
@@ -37,25 +41,62 @@ struct Sketch {
     return graph.add_constant(tensor);
   }
 
+  Value* number(DType dtype, double value) { return graph.add_constant(tensor_of_reals(dtype, {}, {&value, 1})); }
+
+  static bool comes_of_codes(const Value* x) {
+    const Node* node = x->producer;
+    if (node == nullptr || node->is(ops::kDequantize)) return node != nullptr;
+    const bool takes_maximum = node->is(ops::kPool) && ops::Pooling::of(*node).kind == ops::Pooling::Kind::Max;
+    return (takes_maximum || node->has(Trait::Movement)) && comes_of_codes(node->inputs[0]);
+  }
+
+  /// Rounds to codes and back, if there are any.
+  Value* quantised(Value* x, bool is_signed = true) {
+    if (!codes || comes_of_codes(x)) return x;
+    Value* scale = number(DType::Float32, is_signed ? 0.03 : 0.02);
+    Value* zero = number(is_signed || is_float(*codes) ? *codes : DType::UInt8, 0);
+    return ops::dequantize(graph, ops::quantize(graph, x, scale, zero), scale, zero);
+  }
+
+  /// Filters that count along one axis of `shape`. Quantised ones each have their own scale.
+  Value* filters(const Dims& shape, size_t axis) {
+    const double deviation = std::sqrt(static_cast<double>(shape[axis]) / static_cast<double>(element_count(shape)));
+    if (!codes) return normal(shape, deviation);
+    const auto draw = [&](DType dtype, const Dims& dims, double low, double high) {
+      std::vector<double> values(element_count(dims));
+      std::ranges::generate(values, [&] { return std::uniform_real_distribution(low, high)(random); });
+      return graph.add_constant(tensor_of_reals(dtype, dims, values));
+    };
+    Dims by_filter(shape.size(), 1);
+    by_filter[axis] = shape[axis];
+    Value* scales = draw(DType::Float32, by_filter, deviation / 100, deviation / 60);
+    return ops::dequantize(graph, draw(*codes, shape, -128.5, 127.5), scales, number(*codes, 0));
+  }
+
   Value* conv(Value* x, int64_t channels, const ops::Window& window, int64_t groups = 1) {
     Dims shape{channels, x->shape()[1].value() / groups};
     shape.insert(shape.end(), window.size.begin(), window.size.end());
-    const auto depth = static_cast<double>(product(to_shape(shape)).value()) / static_cast<double>(channels);
-    return ops::conv(graph, x, normal(shape, 1 / std::sqrt(depth)), normal({channels}, 0.5), window, groups);
+    return ops::conv(graph, quantised(x), filters(shape, 0), normal({channels}, 0.5), window, groups);
   }
 
   Value* dense(Value* x, int64_t channels, bool transposed = true) {
     const int64_t depth = x->shape().back().value();
-    Value* weights = normal(transposed ? Dims{channels, depth} : Dims{depth, channels}, 1 / std::sqrt(depth));
-    return ops::matmul(graph, x, weights, normal({channels}, 0.5), transposed);
+    Value* weights = transposed ? filters({channels, depth}, 0) : filters({depth, channels}, 1);
+    return ops::matmul(graph, quantised(x), weights, normal({channels}, 0.5), transposed);
   }
 
   Value* relu(Value* x) {
-    return ops::map(graph, [](const Expr& a) { return max(a, 0); }, x);
+    return quantised(ops::map(graph, [](const Expr& a) { return max(a, 0); }, x), false);
   }
 
   Value* relu_of_sum(Value* x, Value* y) {
-    return ops::map(graph, [](const Expr& a, const Expr& b) { return max(a + b, 0); }, x, y);
+    return quantised(ops::map(graph, [](const Expr& a, const Expr& b) { return max(a + b, 0); }, x, y), false);
+  }
+
+  /// An input to add to `x`.
+  Value* residual_for(const Value* x) {
+    if (!codes) return input(x->shape());
+    return ops::dequantize(graph, input(x->shape(), *codes), number(DType::Float32, 0.01), number(*codes, 0));
   }
 
   Value* layer_norm(Value* x, const Dims& axes) {

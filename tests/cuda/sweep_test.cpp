@@ -1,10 +1,12 @@
 // Every candidate of every tactic, against the reference at every element, with the bytes around the result poisoned.
 // With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU; with EAVES_TEST_SAMPLE too, one a family.
+// Cases named Int8, Fp8 or Bf16 have that precision, and the others FP16 or TF32.
 #include <gtest/gtest.h>
 
 #include "backends/cuda/limits.h"
 #include "backends/cuda/toolkit.h"
 #include "base/elements.h"
+#include "base/math.h"
 #include "cuda/sampling_backend.h"
 #include "cuda/sketch.h"
 #include "ops/movement.h"
@@ -27,6 +29,22 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     if (std::getenv("EAVES_TEST_SAMPLE") != nullptr) backend_ = std::make_shared<SamplingBackend>(backend_);
     std::seed_seq seed{GetParam()};
     random.seed(seed);
+    if (multiply() == Multiply::Int8 || multiply() == Multiply::Fp8) codes = cuda::operand_type(multiply());
+    if (codes && !gpu().has_mma(multiply())) GTEST_SKIP() << "the GPU lacks this arithmetic";
+  }
+
+  static Multiply multiply() {
+    const std::string_view name = testing::UnitTest::GetInstance()->current_test_suite()->name();
+    if (name.starts_with("Int8")) return Multiply::Int8;
+    if (name.starts_with("Fp8")) return Multiply::Fp8;
+    if (name.starts_with("Bf16")) return Multiply::Bf16;
+    return GetParam() % 3 == 2 ? Multiply::Tf32 : Multiply::Fp16;
+  }
+
+  static Precision precision() {
+    return multiply() == Multiply::Tf32   ? Precision::Tf32
+           : multiply() == Multiply::Bf16 ? Precision::Bf16
+                                          : Precision::Fp16;
   }
 
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(random() % (high - low + 1)); }
@@ -56,15 +74,15 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     return input({any_batch(one_of({2, 9, 33})), channels, side(0), side(1)});
   }
 
-  /// Has the result stored channels last, and in FP16 where that is the precision.
-  Value* then_pooled(Value* x) { return ops::pool(graph, x, {{1, 1}, {1, 2}, {1, 1}, {0, 0}, {0, 0}}, {}); }
+  /// Has the result stored channels last, and as narrow as the precision is.
+  Value* then_pooled(Value* x) { return ops::pool(graph, quantised(x), {{1, 1}, {1, 2}, {1, 1}, {0, 0}, {0, 0}}, {}); }
 
   Value* any_ending(Value* x) {
     switch (between(0, 3)) {
       case 0: return x;
       case 1: return ops::transpose(graph, x, {0, 2, 3, 1});
       case 2: return then_pooled(x);
-      default: return then_pooled(relu_of_sum(x, input(x->shape())));
+      default: return then_pooled(relu_of_sum(x, residual_for(x)));
     }
   }
 
@@ -76,21 +94,20 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
   void compile(const std::string& source) const { backend_->compile(source); }
 
   /// Whether the GPU has what the tactic needs: its library, or else tensor cores for this precision.
-  bool can_use(std::string_view tactic, Precision precision) const {
+  bool can_use(std::string_view tactic) const {
     const std::shared_ptr<Device> device = backend_->device();
     if (is_library(tactic)) return device != nullptr && cuda::library_of(*device, tactic) != nullptr;
-    return gpu().has_mma(precision == Precision::Fp16 ? Multiply::Fp16 : Multiply::Tf32);
+    return gpu().has_mma(multiply());
   }
   static bool is_library(std::string_view tactic) { return tactic == cuda::kCudnn || tactic == cuda::kCublasLt; }
 
   void check(Value* result, std::string_view tactic = "") {
-    constexpr std::array kPrecisions = {Precision::Fp16, Precision::Fp16, Precision::Tf32};
     SCOPED_TRACE(to_string(graph));
-    const PlanOptions options{.precision = kPrecisions.at(GetParam() % 3),
+    const PlanOptions options{.precision = precision(),
                               .check_every_candidate = true,
                               .checked_tactic = std::string(tactic),
                               .use_libraries = is_library(tactic)};
-    if (!tactic.empty() && !can_use(tactic, options.precision)) GTEST_SKIP() << tactic << " cannot be used here";
+    if (!tactic.empty() && !can_use(tactic)) GTEST_SKIP() << tactic << " cannot be used here";
     EXPECT_NO_THROW(plan(result, backend_, options));
   }
 
@@ -106,15 +123,19 @@ TEST_P(Convolutions, MatchTheReference) {
   check(any_ending(conv(x, groups * one_of({between(1, 150 / groups), 8 * between(1, 20 / groups)}), window, groups)));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Convolutions, testing::Range(0, 24));
+INSTANTIATE_TEST_SUITE_P(Int8, Convolutions, testing::Values(1, 2, 3, 5, 7, 10));
+INSTANTIATE_TEST_SUITE_P(Fp8, Convolutions, testing::Values(4));
+INSTANTIATE_TEST_SUITE_P(Bf16, Convolutions, testing::Values(6));
 
 /// More tiles than a GPU has processors, so that blocks persist and pair up.
 using LargeConvolutions = Sweep;
 TEST_P(LargeConvolutions, MatchTheReference) {
   Value* x = input({any_batch(3), between(40, 140), between(110, 130), between(130, 150)});
   Value* y = conv(x, one_of({136, 250, 256}), square_window(GetParam() % 2 == 0 ? 3 : 1));
-  check(then_pooled(GetParam() == 1 ? relu_of_sum(y, input(y->shape())) : y));
+  check(then_pooled(GetParam() == 1 ? relu_of_sum(y, residual_for(y)) : y));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, LargeConvolutions, testing::Range(0, 3));
+INSTANTIATE_TEST_SUITE_P(Int8, LargeConvolutions, testing::Values(0, 1));
 
 using ThinConvolutions = Sweep;
 TEST_P(ThinConvolutions, MatchTheReference) {
@@ -124,6 +145,9 @@ TEST_P(ThinConvolutions, MatchTheReference) {
   check(any_ending(conv(x, thin_input ? between(5, 100) : between(1, 4), window)));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, ThinConvolutions, testing::Range(0, 6));
+INSTANTIATE_TEST_SUITE_P(Int8, ThinConvolutions, testing::Values(0, 1));
+INSTANTIATE_TEST_SUITE_P(Fp8, ThinConvolutions, testing::Values(2));
+INSTANTIATE_TEST_SUITE_P(Bf16, ThinConvolutions, testing::Values(4));
 
 using PooledStems = Sweep;
 TEST_P(PooledStems, MatchTheReference) {
@@ -135,6 +159,9 @@ TEST_P(PooledStems, MatchTheReference) {
   check(conv(ops::pool(graph, x, window, {}), 8, square_window(1)), "thin input pool");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, PooledStems, testing::Values(0, 1, 3));
+INSTANTIATE_TEST_SUITE_P(Int8, PooledStems, testing::Values(0, 1));
+INSTANTIATE_TEST_SUITE_P(Fp8, PooledStems, testing::Values(3));
+INSTANTIATE_TEST_SUITE_P(Bf16, PooledStems, testing::Values(4));
 
 using Gates = Sweep;
 TEST_P(Gates, MatchTheReference) {
@@ -163,6 +190,9 @@ TEST_P(Windows, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Windows, testing::Range(0, 10));
+INSTANTIATE_TEST_SUITE_P(Int8, Windows, testing::Values(0, 1, 2));
+INSTANTIATE_TEST_SUITE_P(Fp8, Windows, testing::Values(3));
+INSTANTIATE_TEST_SUITE_P(Bf16, Windows, testing::Values(5));
 
 using Products = Sweep;
 TEST_P(Products, MatchTheReference) {
@@ -183,12 +213,15 @@ TEST_P(Products, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Values(0, 1, 2, 3, 4, 5, 6, 7, 11, 15, 23));
+INSTANTIATE_TEST_SUITE_P(Int8, Products, testing::Values(0, 1, 2));
+INSTANTIATE_TEST_SUITE_P(Fp8, Products, testing::Values(4, 5));
+INSTANTIATE_TEST_SUITE_P(Bf16, Products, testing::Values(11));
 
 /// On Hopper, these run with EAVES_CUDA_ARCH=sm_80 or sm_75.
 using MmaLayers = Sweep;
 TEST_P(MmaLayers, MatchTheReference) {
   if (gpu().has_wgmma()) GTEST_SKIP() << "Hopper has wgmma";
-  const auto ending = [&](Value* x) { return then_pooled(relu_of_sum(x, input(x->shape()))); };
+  const auto ending = [&](Value* x) { return then_pooled(relu_of_sum(x, residual_for(x))); };
   switch (GetParam()) {
     case 0: return check(ending(conv(input({2, 64, 97, 101}), 128, square_window(3))), "mma layer");
     case 1: return check(relu(dense(input({any_batch(3), 19, 1003}), 70)), "mma layer");
@@ -202,6 +235,9 @@ TEST_P(MmaLayers, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, MmaLayers, testing::Range(0, 10));
+INSTANTIATE_TEST_SUITE_P(Int8, MmaLayers, testing::Values(0, 1, 2, 3, 4));
+INSTANTIATE_TEST_SUITE_P(Fp8, MmaLayers, testing::Values(2));
+INSTANTIATE_TEST_SUITE_P(Bf16, MmaLayers, testing::Values(1));
 
 using LibraryLayers = Sweep;
 TEST_P(LibraryLayers, MatchTheReference) {
@@ -224,6 +260,8 @@ TEST_P(Siblings, MatchTheReference) {
   check(any_ending(conv(x, one_of({between(1, 90), 64}), window)), "wgmma siblings");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Siblings, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Int8, Siblings, testing::Values(0, 1));
+INSTANTIATE_TEST_SUITE_P(Fp8, Siblings, testing::Values(2));
 
 using IndependentLayers = Sweep;
 TEST_P(IndependentLayers, MatchTheReference) {
@@ -231,13 +269,14 @@ TEST_P(IndependentLayers, MatchTheReference) {
   const Expr batch = any_batch(3);
   const auto layer = [&] {
     Value* x = conv(input({batch, between(60, 300), between(13, 24), between(13, 24)}), between(5, 200), any_window(3));
-    return between(0, 1) == 0 ? relu(x) : relu_of_sum(x, input(x->shape()));
+    return between(0, 1) == 0 ? relu(x) : relu_of_sum(x, residual_for(x));
   };
   for (int64_t more = GetParam() == 3 ? 9 : between(1, 3); more > 0; --more)
     graph.add_output("other" + std::to_string(more), then_pooled(layer()));
   check(layer(), "wgmma together");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, IndependentLayers, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Int8, IndependentLayers, testing::Values(0));
 
 /// Case 3 has more tiles than a GPU has processors.
 using NormalizedLayers = Sweep;
@@ -253,6 +292,8 @@ TEST_P(NormalizedLayers, MatchTheReference) {
   check(dense(GetParam() == 2 ? rms_norm(x) : layer_norm(x, {2}), 8), "wgmma normalize");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, NormalizedLayers, testing::Range(0, 6));
+INSTANTIATE_TEST_SUITE_P(Int8, NormalizedLayers, testing::Values(1, 2, 4));
+INSTANTIATE_TEST_SUITE_P(Fp8, NormalizedLayers, testing::Values(0));
 
 /// So has case 0 here.
 using ThinEndings = Sweep;
@@ -263,7 +304,7 @@ TEST_P(ThinEndings, MatchTheReference) {
   x = relu(conv(x, GetParam() == 0 ? 16 : between(5, 100), square_window(GetParam() == 3 ? 1 : 3)));
   const ops::Window uneven{{2, 5}, {1, 1}, {1, 1}, {0, 3}, {1, 1}};
   x = conv(x, 1 + GetParam(), GetParam() == 1 ? uneven : square_window(3));
-  check(GetParam() == 2 ? relu_of_sum(x, input(x->shape())) : x, "wgmma thin");
+  check(GetParam() == 2 ? relu_of_sum(x, residual_for(x)) : x, "wgmma thin");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, ThinEndings, testing::Range(0, 4));
 
@@ -277,22 +318,30 @@ TEST_P(PooledConvolutions, MatchTheReference) {
         "wgmma pool");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, PooledConvolutions, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Int8, PooledConvolutions, testing::Values(0, 2));
+INSTANTIATE_TEST_SUITE_P(Fp8, PooledConvolutions, testing::Values(4));
+INSTANTIATE_TEST_SUITE_P(Bf16, PooledConvolutions, testing::Values(1));
 
 /// These and the next are in FP16. Case 6 has more tiles than a GPU has processors, and case 7 the least weights.
 using Bottlenecks = Sweep;
 TEST_P(Bottlenecks, MatchTheReference) {
   if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
+  // Codes are passed on in whole words.
+  const auto channels = [&](int64_t low, int64_t high) { return round_up(between(low, high), codes ? 4 : 1); };
   const int64_t side = GetParam() == 6 ? 200 : between(3, 30);
   Value* x = input({GetParam() == 6 ? 1 : any_batch(5), GetParam() == 7 ? 12 : between(5, 70), side, side + 1});
   x = relu(GetParam() == 7
                ? conv(x, 8, square_window(1))
-               : conv(x, one_of({between(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));
-  x = conv(x, GetParam() == 4 ? 3 : between(130, 300), square_window(1));
-  x = relu_of_sum(x, input(x->shape()));
+               : conv(x, one_of({channels(5, 130), 64}), square_window(one_of({1, 3, 3}), GetParam() == 3 ? 2 : 1)));
+  x = conv(x, GetParam() == 4 ? 3 : channels(130, 300), square_window(1));
+  x = relu_of_sum(x, residual_for(x));
   if (GetParam() % 2 == 0) graph.add_output("stored", then_pooled(x));
   check(any_ending(conv(x, between(1, 130), square_window(1))), "wgmma chain");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Bottlenecks, testing::Values(0, 1, 3, 4, 6, 7));
+INSTANTIATE_TEST_SUITE_P(Int8, Bottlenecks, testing::Values(0, 1, 3, 6, 7));
+INSTANTIATE_TEST_SUITE_P(Fp8, Bottlenecks, testing::Values(0));
+INSTANTIATE_TEST_SUITE_P(Bf16, Bottlenecks, testing::Values(1));
 
 using SeparableBlocks = Sweep;
 TEST_P(SeparableBlocks, MatchTheReference) {
@@ -303,6 +352,7 @@ TEST_P(SeparableBlocks, MatchTheReference) {
         "separable");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, SeparableBlocks, testing::Values(0, 1, 3, 4, 6));
+INSTANTIATE_TEST_SUITE_P(Bf16, SeparableBlocks, testing::Values(1));
 
 using Attentions = Sweep;
 TEST_P(Attentions, MatchTheReference) {
@@ -313,6 +363,7 @@ TEST_P(Attentions, MatchTheReference) {
   check(any_ending(attention({batch, 4, between(1, 150), size()}, keys, size(), GetParam() % 3 == 0)), "attention");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Attentions, testing::Range(0, 7));
+INSTANTIATE_TEST_SUITE_P(Bf16, Attentions, testing::Values(0, 1));
 
 using Reductions = Sweep;
 TEST_P(Reductions, MatchTheReference) {

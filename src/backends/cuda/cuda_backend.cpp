@@ -1,6 +1,7 @@
 #include "backends/cuda/cuda_backend.h"
 
 #include "backends/cuda/kernel_files.h"
+#include "backends/cuda/pricing.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/toolkit.h"
 #include "base/hash.h"
@@ -13,10 +14,10 @@
 namespace eaves::cuda {
 namespace {
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, public GpuPricing {
  public:
   CudaBackend(Gpu gpu, std::shared_ptr<Device> device)
-      : gpu_(std::move(gpu)), info_(gpu_.info()), device_(std::move(device)) {
+      : GpuPricing(gpu), gpu_(std::move(gpu)), info_(gpu_.info()), device_(std::move(device)) {
     for (const auto make : {map_tactic,
                             reduce_tactic,
                             tiled_product_tactic,

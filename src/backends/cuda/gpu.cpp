@@ -66,6 +66,18 @@ DeviceInfo Gpu::info() const {
   return {"cuda", text("sm_{}{}", native_architecture(), is_posing() ? text(" as sm_{}", architecture) : ""), name};
 }
 
+bool Gpu::has_mma(Multiply multiply) const {
+  switch (multiply) {
+    case Multiply::Fp16:
+    case Multiply::Int8: return architecture >= 75;
+    case Multiply::Tf32:
+    case Multiply::Bf16: return architecture >= 80;
+    case Multiply::Fp8: return architecture >= 89;
+    case Multiply::Exact: break;
+  }
+  return false;
+}
+
 int64_t Gpu::shared_bytes_for_each_of(int64_t blocks) const {
   const int64_t reserved = architecture >= 80 ? 1024 : 0;  // By the system, for each block.
   return (shared_bytes + reserved) / blocks - reserved;

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/backend.h"
+#include "backends/cuda/multiplies.h"
 
 namespace eaves::cuda {
 
@@ -31,9 +31,7 @@ struct Gpu {
   int native_architecture() const { return hidden_architecture.value_or(architecture); }
   DeviceInfo info() const;
 
-  bool has_mma(Multiply multiply) const {
-    return multiply != Multiply::Exact && architecture >= (multiply == Multiply::Fp16 ? 75 : 80);
-  }
+  bool has_mma(Multiply multiply) const;
   bool has_async_copies() const { return architecture >= 80; }
   bool has_wgmma() const { return architecture == 90 && !is_posing(); }
   bool has_clusters() const { return architecture >= 90; }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/cuda/launch.h"
+#include "backends/cuda/tactics/wgmma/endings.h"
 #include "backends/cuda/toolkit.h"
 #include "base/text.h"
 
@@ -106,20 +107,10 @@ class Prober {
   Memory input_, output_;
 };
 
-/// Inline assembly must list each register, so this one function is generated.
-std::string warpgroup_product() {
-  std::vector<int> sums(kSums);
-  std::iota(sums.begin(), sums.end(), 0);
-  const auto product = [&](const char* depth_and_types, const char* transposition) {
-    return text(
-        R"(asm volatile("wgmma.mma_async.sync.aligned.m64n{0}{1} {{{2}}}, {{%{3}, %{3}, %{3}, %{3}}}, %{4}, 1, 1, 1{5};" : {6} : "r"(a), "l"(b));)",
-        2 * kSums, depth_and_types, join(sums, ", ", [](int i) { return text("%{}", i); }), kSums, kSums + 1,
-        transposition, join(sums, ", ", [](int i) { return text(R"("+f"(sums[{}]))", i); }));
-  };
-  return text(
-      "template <bool Tf32>\nDEVICE void warpgroup_product(float* sums, u32 a, u64 b) {{\n  if (Tf32) {}\n  else "
-      "{}\n}}\n",
-      product("k8.f32.tf32.tf32", ""), product("k16.f32.f16.f16", ", 0"));
+/// BF16 is as fast as FP16 wherever it exists, and FP8 twice as fast.
+void derive_rates(Limits& limits, const Gpu& gpu) {
+  if (gpu.has_mma(Multiply::Bf16)) limits.bf16_flops_per_s = limits.fp16_flops_per_s;
+  if (gpu.has_mma(Multiply::Fp8)) limits.fp8_flops_per_s = 2 * limits.fp16_flops_per_s;
 }
 
 }  // namespace
@@ -134,15 +125,18 @@ Limits published_limits(const Gpu& gpu) {
       generation.fp16_flops * cycles_per_s / (is_named("GeForce") || gpu.name.starts_with("RTX") ? 2 : 1);
   // The cache's bandwidth and the cost of a launch are not published. These are an H100's, the first by its cycles.
   constexpr double kCacheBytesInCycle = 32;
-  return {.processors = gpu.processors,
+  Limits limits{.processors = gpu.processors,
           .fp32_flops_per_s = generation.fp32_flops * cycles_per_s,
           .tf32_flops_per_s = gpu.architecture >= 80 ? fp16 / 2 : 0,
           .fp16_flops_per_s = fp16,
+          .int8_flops_per_s = gpu.has_mma(Multiply::Int8) ? 2 * generation.fp16_flops * cycles_per_s : 0,
           .memories = {{"L2 cache", static_cast<double>(gpu.cache_bytes),
                         std::max(kCacheBytesInCycle * cycles_per_s, 2e6 * gpu.memory_bytes_per_us)},
                        {"memory", 0, 1e6 * gpu.memory_bytes_per_us}},
           .launch_us = gpu.has_dependent_launch() ? 0.85 : 1.16,
           .transfer_bytes_per_s = is_named("Jetson") ? 0 : 1e9 * generation.bus_gigabytes_per_s};
+  derive_rates(limits, gpu);
+  return limits;
 }
 
 Limits measure_limits(Device& device) {
@@ -154,6 +148,9 @@ Limits measure_limits(Device& device) {
   if (gpu.has_mma(Multiply::Tf32)) limits.tf32_flops_per_s = prober.flops_per_s("tf32", 2 * kSums * 8);
   if (gpu.has_mma(Multiply::Fp16))
     limits.fp16_flops_per_s = prober.flops_per_s("fp16", 2 * kSums * (gpu.architecture >= 80 ? 16 : 8));
+  if (gpu.has_mma(Multiply::Int8))
+    limits.int8_flops_per_s = prober.flops_per_s("int8", 2 * kSums * (gpu.architecture >= 80 ? 32 : 16));
+  derive_rates(limits, gpu);
   limits.memories = {{"L2 cache", static_cast<double>(gpu.cache_bytes), prober.cache_bytes_per_s()},
                      {"memory", 0, prober.memory_bytes_per_s()}};
   limits.launch_us = prober.launch_us();
@@ -162,8 +159,12 @@ Limits measure_limits(Device& device) {
 }
 
 std::string source_of_probes(const Gpu& gpu) {
+  std::string products;
+  if (gpu.has_wgmma())
+    for (const auto& [name, element] : {std::pair("fp16", DType::Float16), {"tf32", DType::Float32}, {"int8", DType::Int8}})
+      products += wgmma::wgmma_function(text("{}_product", name), 2 * kSums, element, true) + "\n";
   return text("#include \"prelude.cuh\"\nconstexpr int kThreads = {}, kSums = {};\n{}#include \"limits.cuh\"\n",
-              kThreads, kSums, gpu.has_wgmma() ? warpgroup_product() : "");
+              kThreads, kSums, products);
 }
 
 }  // namespace eaves::cuda

@@ -31,6 +31,7 @@ class Arguments {
   /// The slot of the field with this name, or -1.
   int slot_named(std::string_view name) const;
   const Field& input(int slot) const { return fields_[slot]; }
+  bool is_constant(int slot) const { return std::holds_alternative<PackedConstant>(step_inputs_[slot]); }
   const Field& output(size_t position) const { return outputs_[position]; }
 
   std::string declaration() const;

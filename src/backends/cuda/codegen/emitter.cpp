@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/codegen/scalar_code.h"
 #include "base/elements.h"
 #include "base/fail.h"
+#include "ops/quantization.h"
 
 namespace eaves::cuda {
 namespace {
@@ -58,6 +60,17 @@ void Emitter::provide(const Expr& expr, std::string code) {
   known_[expr] = std::move(code);
 }
 
+void Emitter::provide_vector(const Expr& load, std::string_view vector, int64_t lanes) {
+  provide(load, text("{}(element({}, {}))", register_type(load), vector, lanes > 1 ? "lane" : "0"));
+  note_bytes(load, vector, lanes);
+}
+
+/// A vector's bytes have a quicker way of becoming floats than single ones.
+void Emitter::note_bytes(const Expr& load, std::string_view vector, int64_t lanes) {
+  if (lanes > 1 && (load.dtype() == DType::UInt8 || load.dtype() == DType::Int8))
+    bytes_as_floats_[load] = text("float_element({}, lane)", vector);
+}
+
 std::string Emitter::value(const Expr& expr) {
   if (const auto found = known_.find(expr); found != known_.end()) return found->second;
   std::string code = compute(expr);
@@ -89,9 +102,10 @@ void Emitter::store(const Expr& offset, const Expr& stored, size_t output) {
   // Storing rounds anyway.
   const bool rounds = stored.op() == Op::Cast && stored.dtype() == field.dtype && is_float(field.dtype) &&
                       stored.operand(0).dtype() == DType::Float32 && field.dtype != DType::Float64;
-  const std::string code = value(rounds ? stored.operand(0) : stored);
-  line(text("{} results[{}];", register_type(stored), lanes_));
-  line(text("{}results[lane] = {};", each_lane(true), code));
+  const std::optional<Expr> nearest = stored.dtype() == field.dtype ? before_rounding(stored) : std::nullopt;
+  const std::string code = value(nearest ? *nearest : rounds ? stored.operand(0) : stored);
+  line(text("{} results[{}];", nearest ? "Nearest" : register_type(stored), lanes_));
+  line(text("{}results[lane]{} = {};", each_lane(true), nearest ? ".value" : "", code));
   if (const std::optional<Expr> start = start_of_run(offset)) {
     line(text("store<{}, {}>(args.{} + {}, results);", lanes_, alignment_at(field, *start), field.name, value(*start)));
   } else {
@@ -127,7 +141,8 @@ std::string Emitter::compute(const Expr& expr) {
     return text("{}({})", register_type(expr), arguments_.size(expr));
   if (const std::optional<Expr> gate = gate_in(expr)) {
     const std::string x = value(with_reciprocal(gate->operand(0)));
-    const bool is_precise = arguments_.output(0).dtype != DType::Float16;
+    const DType stored = arguments_.output(0).dtype;
+    const bool is_precise = stored != DType::Float16 && stored != DType::BFloat16 && !ops::is_code(stored);
     return define(expr,
                   gate->op() == Op::Erf ? text("one_plus_erf<{}>({})", is_precise, x) : text("one_plus_tanh({})", x));
   }
@@ -142,6 +157,8 @@ std::string Emitter::compute(const Expr& expr) {
     default: {
       std::vector<std::string> operands;
       for (const Expr& operand : expr->operands) operands.push_back(value(operand));
+      if (expr.op() == Op::Cast && expr.dtype() == DType::Float32 && bytes_as_floats_.contains(expr.operand(0)))
+        return define(expr, bytes_as_floats_.at(expr.operand(0)));
       return define(expr, scalar_code(expr, operands));
     }
   }
@@ -152,6 +169,7 @@ std::string Emitter::compute_load(const Expr& load) {
     const std::string code = load_code(load->slot, *vector);
     const std::string name = text("t{}", temporaries_++);
     line(text("const auto {} = {};", name, code));
+    note_bytes(load, name, vector->lanes);
     return define(load, text("element({}, {})", name, vector->lanes > 1 ? "lane" : "0"));
   }
   return define(load, text("element({}, 0)", load_code(load->slot, {load.operand(1), load.operand(0), 1})));

@@ -22,6 +22,9 @@ class Emitter {
   /// Says that `code` holds an expression's value. It may mention `lane`.
   void provide(const Expr& expr, std::string code);
 
+  /// Says that a load has been made into the Vector `vector`, which has one lane or all.
+  void provide_vector(const Expr& load, std::string_view vector, int64_t lanes);
+
   /// Emits what an expression needs, and returns code for its value within a loop over `lane`.
   std::string value(const Expr& expr);
 
@@ -49,6 +52,7 @@ class Emitter {
   std::optional<Expr> start_of_run(const Expr& offset);
 
   std::string compute(const Expr& expr);
+  void note_bytes(const Expr& load, std::string_view vector, int64_t lanes);
   std::string compute_load(const Expr& load);
   std::string compute_reduce(const Expr& reduce);
   std::string define(const Expr& expr, std::string_view code, bool is_variable = false);
@@ -60,6 +64,7 @@ class Emitter {
   int depth_ = 1;
   int temporaries_ = 0;
   std::unordered_map<Expr, std::string, ExprHash> known_;
+  std::unordered_map<Expr, std::string, ExprHash> bytes_as_floats_;  ///< By load.
   std::unordered_map<Expr, uint8_t, ExprHash> dependences_;
 };
 

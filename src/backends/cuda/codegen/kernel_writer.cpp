@@ -1,8 +1,12 @@
 #include "backends/cuda/codegen/kernel_writer.h"
 
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/codegen/scalar_code.h"
+#include "backends/cuda/multiplies.h"
+#include "base/elements.h"
 #include "base/text.h"
 #include "ops/compose.h"
+#include "ops/quantization.h"
 #include "plan/fusion.h"
 
 namespace eaves::cuda {
@@ -95,10 +99,22 @@ Expr KernelWriter::element(const Value& value, const Index& index, const Expr& g
 }
 
 Expr KernelWriter::element_given(const Results& results, const Value& value, const Index& index) {
-  return ops::compose(value, index, [&](const Value& operand, const Index& at, const Expr& guard) {
+  std::vector<Expr> held_as_floats;
+  const Expr element = ops::compose(value, index, [&](const Value& operand, const Index& at, const Expr& guard) {
     const auto given = results.find(operand.producer);
-    return given != results.end() ? cast(operand.dtype(), given->second) : load(operand, at, guard);
+    if (given == results.end()) return load(operand, at, guard);
+    const Expr result = cast(operand.dtype(), given->second);
+    if (!is_float(operand.dtype()) && given->second == given_sum()) held_as_floats.push_back(result);
+    return std::optional(result);
   });
+  // A kernel that sums integers in floats need not convert them there and back.
+  return held_as_floats.empty() ? element : transform(element, [&](const Expr& part) {
+    return part == cast(DType::Float32, held_as_floats[0]) ? given_sum() : part;
+  });
+}
+
+void KernelWriter::element_type(DType dtype) {
+  declare(text("using Element = {};\n#include \"operands.cuh\"", stored_type(dtype)));
 }
 
 void KernelWriter::reader(std::string_view name, const Parameters& parameters, const Expr& value) {
@@ -162,17 +178,55 @@ std::string KernelWriter::fetcher(const Parameters& parameters, std::span<const 
   int count = 0;
   for (const Expr& load : early_loads(values)) {
     const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
-    if (!vector) continue;
+    if (!vector || is_shared(load)) continue;
     const std::string field = text("vector{}", count++);
     fields += text(" Vector<{}, {}> {};", stored_type(load.dtype()), vector->lanes, field);
     fetch.line(text("fetched.{} = {};", field, fetch.load_code(load->slot, *vector, "inside")));
-    finish.provide(load,
-                   text("{}(element(fetched.{}, {}))", register_type(load), field, vector->lanes > 1 ? "lane" : "0"));
+    finish.provide_vector(load, "fetched." + field, vector->lanes);
   }
   return text(
       "struct Fetched {{{} }};\n{} Fetched fetch({}, bool inside = true) {{\n  Fetched fetched;\n{}  return "
-      "fetched;\n}}",
-      fields, qualifier, parameters.declaration(), fetch.body());
+      "fetched;\n}}\n{}",
+      fields, qualifier, parameters.declaration(), fetch.body(),
+      constant_fetcher(parameters.lanes(), values, qualifier, finish));
+}
+
+bool KernelWriter::is_shared(const Expr& load) const {
+  bool is_by_channel = shares_constants_ && arguments_.is_constant(load->slot) && always(load.operand(0));
+  visit(load.operand(1), [&](const Expr& part) {
+    is_by_channel &= !part->name.starts_with('%') || part->name == "%group" || part->name == "%lane";
+  });
+  return is_by_channel;
+}
+
+/// The same for Constants, constants() and warm().
+std::string KernelWriter::constant_fetcher(int64_t lanes, std::span<const Expr> values, std::string_view qualifier,
+                                           Emitter& finish) {
+  constexpr int64_t kSectorBytes = 32;
+  Emitter fetch(arguments_, lanes);
+  Emitter warm(arguments_, lanes);
+  std::string fields;
+  int count = 0;
+  for (const Expr& load : shares_constants_ ? early_loads(values) : std::vector<Expr>()) {
+    const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
+    if (!vector || !is_shared(load)) continue;
+    const std::string field = text("vector{}", count++);
+    fields += text(" Vector<{}, {}> {};", stored_type(load.dtype()), vector->lanes, field);
+    fetch.line(text("fetched.{} = {};", field, fetch.load_code(load->slot, *vector, "inside")));
+    finish.provide_vector(load, "constants." + field, vector->lanes);
+    for (int64_t lane = 0; lane < vector->lanes; lane += kSectorBytes / byte_size(load.dtype(), 1))
+      warm.line(
+          text("warm_sector(args.{} + {});", arguments_.input(load->slot).name, warm.value(vector->offset + lane)));
+  }
+  return text(
+      "struct Constants {{{0} }};\n{1} Constants constants(const Arguments& args, int group, bool inside = true) {{\n"
+      "  Constants fetched;\n{2}  return fetched;\n}}\n{1} void warm(const Arguments& args, int group) {{\n{3}}}",
+      fields, qualifier, fetch.body(), warm.body());
+}
+
+std::string KernelWriter::finish_head(const Parameters& parameters, std::string_view totals) const {
+  return text("DEVICE void finish({}, {}* totals, const Fetched& fetched, const Constants& constants{})",
+              parameters.declaration(), totals, shares_constants_ ? "" : " = {}");
 }
 
 void KernelWriter::epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total) {
@@ -181,25 +235,28 @@ void KernelWriter::epilogue(const Parameters& parameters, const Index& index, co
   constants({{"kLanes", parameters.lanes()}});
   declare(fetcher(parameters, std::array{value}, "DEVICE", finish));
   finish.store(output_offset(index), value);
-  declare(text("DEVICE void finish({}, const {}* totals, const Fetched& fetched) {{\n{}}}", parameters.declaration(),
-               register_type(Expr::argument(0, total)), finish.body()));
+  declare(text("{} {{\n{}}}", finish_head(parameters, text("const {}", register_type(Expr::argument(0, total)))),
+               finish.body()));
 }
 
 void KernelWriter::layer_epilogue(std::string_view structure, const Parameters& parameters, const Index& index,
                                   const Match& layer, const Value* passed_on) {
   const auto stored =
       std::ranges::find_if(match_.outputs, [&](const Value* output) { return layer.covers(output->producer); });
+  const Node& anchor = anchor_of(layer);
+  const Expr sum = Expr::argument(0, sum_type(site_.multiply.at(&anchor)));
   std::vector<Expr> values;
   for (const Value* result : {stored != match_.outputs.end() ? *stored : nullptr, passed_on})
-    if (result != nullptr) values.push_back(element_given({{&anchor_of(layer), given_sum()}}, *result, index));
+    if (result != nullptr) values.push_back(element_given({{&anchor, sum}}, *result, index));
 
   Emitter finish(arguments_, parameters.lanes());
-  finish.provide(given_sum(), "totals[lane]");
+  finish.provide(sum, "totals[lane]");
   declare(text("struct {} {{\nstatic constexpr int kLanes = {};", structure, parameters.lanes()));
   declare(fetcher(parameters, values, "static DEVICE", finish));
   Emitter prefetch(arguments_, parameters.lanes());
   for (const Expr& load : early_loads(values))
-    if (const std::optional<Emitter::VectorLoad> vector = prefetch.as_vector(load); vector && always(vector->guard))
+    if (const std::optional<Emitter::VectorLoad> vector = prefetch.as_vector(load);
+        vector && always(vector->guard) && !is_shared(load))
       prefetch.line(
           text("prefetch_sector(args.{} + {});", arguments_.input(load->slot).name, prefetch.value(vector->offset)));
   declare(text("static DEVICE void prefetch({}) {{\n{}}}", parameters.declaration(), prefetch.body()));
@@ -207,9 +264,16 @@ void KernelWriter::layer_epilogue(std::string_view structure, const Parameters& 
     const auto output = static_cast<size_t>(stored - match_.outputs.begin());
     finish.store(output_offset(index, output), values.front(), output);
   }
-  if (passed_on != nullptr) finish.line(text("EAVES_LANES(kLanes) totals[lane] = {};", finish.value(values.back())));
-  declare(text("static DEVICE void finish({}, float* totals, const Fetched& fetched) {{\n{}}}\n}};",
-               parameters.declaration(), finish.body()));
+  if (passed_on != nullptr && ops::is_code(passed_on->dtype())) {
+    const std::string value = finish.value(to_be_rounded(values.back()));
+    finish.line("Nearest passed[kLanes];");
+    finish.line(text("EAVES_LANES(kLanes) passed[lane].value = {};", value));
+    finish.line(text("pass_on_packed<{}>(totals, passed);", stored_type(passed_on->dtype())));
+  } else if (passed_on != nullptr) {
+    finish.line(
+        text("EAVES_LANES(kLanes) totals[lane] = same_bits<{}>({});", register_type(sum), finish.value(values.back())));
+  }
+  declare(text("static {} {{\n{}}}\n}};", finish_head(parameters, register_type(sum)), finish.body()));
 }
 
 Kernel KernelWriter::finish(std::string_view family, Launch launch) const {

@@ -80,14 +80,22 @@ class KernelWriter {
   /// Defines `name(args, parameters...)`, which points to `index` of the output.
   void locator(std::string_view name, const Parameters& parameters, const Index& index);
 
+  /// Defines Element, the type in which the tensor cores take their left operand, and what follows from it.
+  void element_type(DType dtype);
+
+  /// Has the epilogues leave what depends on the channel alone to `Constants constants(args, group, inside)`, which
+  /// finish() then needs as a last argument. `warm(args, group)` brings it into the first-level cache.
+  void share_constants() { shares_constants_ = true; }
+
   /// Defines kLanes and a writer in two halves, so that a kernel can start the loads long before it has its totals:
   /// `Fetched fetch(args, parameters..., inside)` and `finish(args, parameters..., totals, fetched)`.
   /// Argument 0 of `value` is the total.
   void epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total = DType::Float32);
 
   /// The same for one of several layers in a match, as the static members of a structure. It stores whichever of
-  /// `layer`'s values is an output, if any, and leaves `passed_on`, unless that is null, in the totals. `prefetch(args,
-  /// parameters...)` brings what fetch() reads into the second-level cache.
+  /// `layer`'s values is an output, if any, and leaves `passed_on`, unless that is null, in the totals: packed if it
+  /// has 8 bits, and otherwise as the bits of a float. `prefetch(args, parameters...)` brings what fetch() reads into
+  /// the second-level cache.
   void layer_epilogue(std::string_view structure, const Parameters& parameters, const Index& index, const Match& layer,
                       const Value* passed_on);
 
@@ -101,12 +109,17 @@ class KernelWriter {
   Expr output_offset(const Index& index, size_t output = 0) const;
   std::string fetcher(const Parameters& parameters, std::span<const Expr> values, std::string_view qualifier,
                       Emitter& finish);
+  std::string constant_fetcher(int64_t lanes, std::span<const Expr> values, std::string_view qualifier,
+                               Emitter& finish);
+  bool is_shared(const Expr& load) const;
+  std::string finish_head(const Parameters& parameters, std::string_view totals) const;
 
   const Match& match_;
   const Site& site_;
   Arguments arguments_;
   std::string code_;
   Arithmetic arithmetic_;
+  bool shares_constants_ = false;
 };
 
 }  // namespace eaves::cuda

@@ -2,7 +2,6 @@
 //
 // A unit is Run sums in each thread of a warp. The units of all warps are dealt out over the blocks, and each goes to
 // its block to be added up in the order of the senders, so every run gives the same bits.
-#pragma once
 
 #include "hopper.cuh"
 
@@ -23,20 +22,21 @@ struct ClusterSum {
 
   DEVICE bool is_mine(int unit) const { return Blocks == 1 || ticket_of(unit) % Blocks == rank; }
 
-  DEVICE void send(int unit, const float* sums) const {
+  DEVICE void send(int unit, const Sum* sums) const {
     EAVES_LANES(Run / 4) send_quad(address(unit, rank, lane), ticket_of(unit) % Blocks, sums + 4 * lane, arrived);
   }
 
   DEVICE void wait() const { arrived.wait(0); }
 
-  DEVICE void receive(int unit, float* totals) const {
+  DEVICE void receive(int unit, Sum* totals) const {
     EAVES_LANES(Run) totals[lane] = 0;
     EAVES_UNROLL
     for (int sender = 0; sender < Blocks; ++sender) {
       EAVES_LANES(Run / 4) {
         const float4 quad = load_shared_quad(address(unit, sender, lane));
-        float* total = totals + 4 * lane;
-        total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
+        Sum* total = totals + 4 * lane;
+        total[0] += same_bits<Sum>(quad.x), total[1] += same_bits<Sum>(quad.y);
+        total[2] += same_bits<Sum>(quad.z), total[3] += same_bits<Sum>(quad.w);
       }
     }
   }

@@ -112,8 +112,11 @@ DEVICE void copy_im2col(u32 to, const TensorMap& map, int channel, int x, int y,
       : "memory");
 }
 
-/// Writes four floats into block `rank`, and counts them on its barrier.
-DEVICE void send_quad(u32 to, int rank, const float* values, Barrier done) {
+/// Writes four words into block `rank`, and counts them on its barrier.
+template <class Word>
+DEVICE void send_quad(u32 to, int rank, const Word* words, Barrier done) {
+  float values[4];
+  EAVES_LANES(4) values[lane] = same_bits<float>(words[lane]);
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
                    in_block(to, rank)),
                "r"(in_block(done.address, rank)), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
@@ -154,7 +157,7 @@ DEVICE void pin(float (&values)[N]) {
   EAVES_LANES(N) asm volatile("" : "+f"(values[lane])::"memory");
 }
 
-template <int N>
-DEVICE void pin(u32 (&words)[N]) {
+template <class Integer, int N>
+DEVICE void pin(Integer (&words)[N]) {
   EAVES_LANES(N) asm volatile("" : "+r"(words[lane])::"memory");
 }

@@ -1,6 +1,6 @@
 // Kernels that each press on one of the GPU's limits. None computes anything of use.
 //
-// Generated: kThreads, kSums, and on Hopper warpgroup_product().
+// Generated: kThreads, kSums, and on Hopper a function for the product of each type.
 
 #if __CUDA_ARCH__ == 900
 #include "hopper.cuh"
@@ -19,20 +19,20 @@ struct Arguments {
 #define EAVES_PROBE(name) extern "C" __global__ void __launch_bounds__(kThreads) eaves_##name(const Arguments args)
 
 /// Runs `round` on kSums sums again and again, and keeps the compiler from dropping it.
-template <class Round>
+template <class Sum = float, class Round>
 DEVICE void accumulate(const Arguments& args, Round round) {
   const KernelScope scope(args);
   wait_for_earlier_kernels();
   const u32 zero = args.input[threadIdx.x];
-  float sums[kSums];
-  EAVES_LANES(kSums) sums[lane] = __uint_as_float(args.input[lane]);
+  Sum sums[kSums];
+  EAVES_LANES(kSums) sums[lane] = same_bits<Sum>(args.input[lane]);
 #pragma unroll 4
   for (int i = 0; i < int(args.rounds); ++i) round(sums, zero);
 #if __CUDA_ARCH__ == 900
   wait_for_products<0>();
   pin(sums);
 #endif
-  float total = 0;
+  Sum total = 0;
   EAVES_LANES(kSums) total += sums[lane];
   args.output[threadIdx.x] = total;
 }
@@ -45,21 +45,26 @@ EAVES_PROBE(fp32) {
 
 #if __CUDA_ARCH__ == 900
 
-template <bool Tf32>
-DEVICE void multiply_by_warpgroups(const Arguments& args) {
+template <class Sum, class Product>
+DEVICE void multiply_by_warpgroups(const Arguments& args, Product product) {
   __shared__ __align__(1024) u32 filters[2 * kSums * 32];
   for (int i = threadIdx.x; i < 2 * kSums * 32; i += kThreads) filters[i] = 0;
   __syncthreads();
   const u64 descriptor = describe_operand<128>(shared_address(filters));
-  accumulate(args, [&](float* sums, u32 zero) {
+  accumulate<Sum>(args, [&](Sum* sums, u32 zero) {
+    const u32 pixels[4] = {zero, zero, zero, zero};
     begin_products();
-    warpgroup_product<Tf32>(sums, zero, descriptor);
+    product(sums, pixels, descriptor);
     commit_products();
   });
 }
 
-EAVES_PROBE(fp16) { multiply_by_warpgroups<false>(args); }
-EAVES_PROBE(tf32) { multiply_by_warpgroups<true>(args); }
+#define EAVES_WARPGROUP_PROBE(name, Sum) \
+  EAVES_PROBE(name) { multiply_by_warpgroups<Sum>(args, [](auto... operands) { name##_product(operands...); }); }
+
+EAVES_WARPGROUP_PROBE(fp16, float)
+EAVES_WARPGROUP_PROBE(tf32, float)
+EAVES_WARPGROUP_PROBE(int8, int)
 
 #elif __CUDA_ARCH__ >= 750
 
@@ -78,6 +83,22 @@ EAVES_PROBE(tf32) { EAVES_WARP_PRODUCTS("m16n8k8.row.col.f32.tf32.tf32", "{%4, %
 #else
 EAVES_PROBE(fp16) { EAVES_WARP_PRODUCTS("m16n8k8.row.col.f32.f16.f16", "{%4, %4}", "{%4}"); }
 #endif
+
+EAVES_PROBE(int8) {
+  accumulate<int>(args, [](int* sums, u32 zero) {
+#if __CUDA_ARCH__ >= 800
+    EAVES_LANES(kSums / 4)
+      asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3};"
+                   : "+r"(sums[4 * lane]), "+r"(sums[4 * lane + 1]), "+r"(sums[4 * lane + 2]), "+r"(sums[4 * lane + 3])
+                   : "r"(zero));
+#else
+    EAVES_LANES(kSums / 2)
+      asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%2}, {%0, %1};"
+                   : "+r"(sums[2 * lane]), "+r"(sums[2 * lane + 1])
+                   : "r"(zero));
+#endif
+  });
+}
 
 #endif
 

@@ -1,6 +1,4 @@
 // The tensor cores of Turing and later, a warp at a time, and the copies that feed them.
-//
-// Generated: Element, which is Half, or float for TF32.
 #pragma once
 
 #if __CUDACC_VER_MAJOR__ < 11
@@ -11,7 +9,6 @@ DEVICE u64 __cvta_generic_to_shared(const void* pointer) {
 }
 #endif
 
-constexpr bool kTf32 = sizeof(Element) == 4;
 constexpr int kVector = 16 / sizeof(Element), kSliceK = 2 * kVector;
 
 /// A thread's share of 16 rows or columns by one slice of the depth: rows 0 to 7, rows 8 to 15, and both again for the
@@ -44,6 +41,10 @@ DEVICE void multiply(float* sums, const Fragment& a, const Fragment& b, int half
         "r"(b.words[half + 2]))
   if (kTf32)
     EAVES_MMA("m16n8k8", "tf32");
+  else if (kBf16)
+    EAVES_MMA("m16n8k16", "bf16");
+  else if (kEightBits)
+    EAVES_MMA("m16n8k32", "e4m3");
   else
     EAVES_MMA("m16n8k16", "f16");
 #undef EAVES_MMA
@@ -55,6 +56,29 @@ DEVICE void multiply(float* sums, const Fragment& a, const Fragment& b, int half
   }
 #endif
 #undef EAVES_SUMS
+}
+
+DEVICE void multiply(int* sums, const Fragment& a, const Fragment& b, int half) {
+#if __CUDA_ARCH__ >= 800
+#define EAVES_MMA(type)                                                                         \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                 \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])                              \
+      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b.words[half]), \
+        "r"(b.words[half + 2]))
+#else
+#define EAVES_MMA(type)                                                                      \
+  EAVES_LANES(4)                                                                             \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(sums[lane % 2 * 2]), "+r"(sums[lane % 2 * 2 + 1])                               \
+      : "r"(a.words[lane]), "r"(b.words[lane / 2 * 2 + half]))
+#endif
+  if (Same<Element, u8>::kHolds) {
+    EAVES_MMA("u8");
+  } else {
+    EAVES_MMA("s8");
+  }
+#undef EAVES_MMA
 }
 
 /// The tensor cores would truncate, and that bias adds up.

@@ -11,9 +11,12 @@
 //
 // Generated: the geometry and tiling, Element, input_vectors() with its strides, and the epilogue.
 
-#include "accumulators.cuh"
 #include "mma.cuh"
 #include "staging.cuh"
+#include "sums.cuh"
+
+// It needs the sums.
+#include "accumulators.cuh"
 
 constexpr int kBlockM = kWarpsM * kWarpM, kBlockN = kWarpsN * kTileN, kTilesN = ceil_div(kChannels, kBlockN);
 constexpr int kRowSteps = kTapShift > 0 ? 1 : kFilterX, kChunkSteps = kFilterY * kRowSteps;
@@ -166,7 +169,7 @@ struct Warp {
   }
 
   /// Leaves the totals with rank 0. They add up in the order of the ranks, so every run gives the same bits.
-  DEVICE void add_up_ranks(float* partials) {
+  DEVICE void add_up_ranks(Sum* partials) {
     constexpr int kQuads = kTileN / 8;
     const auto place = [&](int rank, int quad) {
       return partials +
@@ -189,28 +192,31 @@ struct Warp {
   }
 
   /// What the epilogue reads, such as a residual, is fetched ahead into the registers that the operands have left.
-  /// A unit is one run of one row.
   DEVICE void finish(const Arguments& args, u32 first_position, int first_channel) {
+    using Order = Units<2 * kStrips>;
     int rows[2 * kStrips];
     EAVES_LANES(2 * kStrips) rows[lane] = row_at(args, first_position + first_row() + 8 * lane + threadIdx.x % 32 / 4);
-    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(unit % kRuns); };
-    constexpr int kUnits = 2 * kStrips * kRuns,
-                  kAhead = least(kUnits, ceil_div(2 * sizeof(Operands), sizeof(RunEpilogue)));
+    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(Order::run_of(unit)); };
+    constexpr int kUnits = Order::kCount, kFreed = (kEightBits ? 1 : 2) * sizeof(Operands);
+    constexpr int kAhead = least(kUnits, ceil_div(kFreed, sizeof(RunEpilogue)));
+    RunEpilogue::Constants constants;
     RunEpilogue epilogues[kUnits];
-    EAVES_LANES(kAhead) epilogues[lane].prepare(args, rows[lane / kRuns], channel(lane));
+    EAVES_LANES(kAhead) epilogues[lane].prepare(args, rows[Order::row_of(lane)], channel(lane));
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
-      float values[kRun];
-      sums[unit / (2 * kRuns)].read(unit / kRuns % 2, unit % kRuns, values);
-      epilogues[unit].complete(args, rows[unit / kRuns], channel(unit), values);
+      const int row = Order::row_of(unit);
+      if (row == 0) constants.fetch(args, channel(unit));
+      Sum values[kRun];
+      sums[row / 2].read(row % 2, Order::run_of(unit), values);
+      epilogues[unit].complete(args, rows[row], channel(unit), values, constants);
       const int later = unit + kAhead;
-      if (later < kUnits) epilogues[later].prepare(args, rows[later / kRuns], channel(later));
+      if (later < kUnits) epilogues[later].prepare(args, rows[Order::row_of(later)], channel(later));
     }
   }
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) eaves_mma_layer(const Arguments args) {
-  extern __shared__ __align__(128) float memory[];
+  extern __shared__ __align__(128) Sum memory[];
   const KernelScope scope(args);
   // Tiles count along the channels first, so that neighbours read the same pixels.
   const u32 first_position = blockIdx.x / kTilesN * kBlockM, first_channel = blockIdx.x % kTilesN * kBlockN;
@@ -229,6 +235,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) eave
   Warp warp;
   const u32 warp_channel = first_channel + Warp::first_column();
   EAVES_LANES(Warp::kStrips) warp.sums[lane].start_from(args.bias + warp_channel, Warp::rank() == 0);
+  RunEpilogue::Constants::warm(args, first_channel, kBlockN);
   wait_for_earlier_kernels();
   EAVES_UNROLL
   for (int step = 0; step < kLead; ++step) {

@@ -24,6 +24,15 @@ struct BFloat {
   u16 bits;
 };
 
+template <class A, class B>
+struct Same {
+  static constexpr bool kHolds = false;
+};
+template <class A>
+struct Same<A, A> {
+  static constexpr bool kHolds = true;
+};
+
 DEVICE constexpr int least(int a, int b) { return a < b ? a : b; }
 DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
@@ -94,6 +103,21 @@ class KernelScope {
 
 DEVICE void prefetch_sector(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
+/// Brings a sector into the first-level cache. The compiler would drop a plain load.
+DEVICE void warm_sector(const void* address) {
+#if __CUDA_ARCH__ >= 700
+  asm volatile("{ .reg .b8 unused; ld.relaxed.cta.global.b8 unused, [%0]; }" ::"l"(address));
+#endif
+}
+
+/// The same bits, as another type of 32.
+template <class To, class From>
+DEVICE To same_bits(From from) {
+  To to;
+  memcpy(&to, &from, 4);
+  return to;
+}
+
 template <class T>
 DEVICE T widen(T stored) {
   return stored;
@@ -137,6 +161,23 @@ DEVICE u32 pack_halves(float low, float high) {
 #endif
 }
 
+/// Two floats as 16-bit operands: BFloats if T is that, and otherwise Halves.
+template <class T>
+DEVICE u32 pack_pair(float low, float high) {
+  return pack_halves(low, high);
+}
+
+template <>
+DEVICE u32 pack_pair<BFloat>(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return narrow<BFloat>(low).bits | u32(narrow<BFloat>(high).bits) << 16;
+#endif
+}
+
 /// N elements as they are in memory. Keeping whole words lets a load stay in flight until an element is used.
 template <class T, int N>
 struct Vector {
@@ -158,6 +199,11 @@ DEVICE float element(const Vector<Half, N>& vector, int lane) {
   return widen(lane % 2 ? high : low);
 }
 
+template <int N>
+DEVICE float element(const Vector<BFloat, N>& vector, int lane) {
+  return __uint_as_float(lane % 2 ? vector.words[lane / 2] & 0xffff0000 : vector.words[lane / 2] << 16);
+}
+
 template <class T, int N, class Value>
 DEVICE void pack(Vector<T, N>& vector, const Value* values) {
   EAVES_LANES(N) {
@@ -170,6 +216,13 @@ template <int N>
 DEVICE void pack(Vector<Half, N>& vector, const float* values) {
   EAVES_LANES(ceil_div(N, 2)) vector.words[lane] = pack_halves(values[2 * lane], N > 1 ? values[2 * lane + 1] : 0.0f);
 }
+
+template <int N>
+DEVICE void pack(Vector<BFloat, N>& vector, const float* values) {
+  EAVES_LANES(ceil_div(N, 2)) vector.words[lane] = pack_pair<BFloat>(values[2 * lane], N > 1 ? values[2 * lane + 1] : 0.0f);
+}
+
+#include "eight_bits.cuh"
 
 /// One memory access of a given width.
 template <int Bytes>

@@ -5,7 +5,8 @@
 // expands the patch under the tile, slides the filters over that, and adds the chunk's share to the projection.
 // kSplit blocks share the hidden channels, and add up their projections as a cluster.
 //
-// Generated: the geometry and tiling, input_at(), after_expansion(), after_sliding(), and the last layer's epilogue.
+// Generated: the geometry and tiling, Element, input_at(), after_expansion(), after_sliding(), and the last layer's
+// epilogue.
 
 #include "cluster_sum.cuh"
 #include "mma.cuh"
@@ -37,16 +38,16 @@ struct SharedMemory {
   static constexpr int kPatchRows = ceil_div(kPatchPixels, 16 * kExpandStrips) * 16 * kExpandStrips;
   static constexpr int kTileRows = ceil_div(kTileY * kTileX, 16 * kProjectStrips) * 16 * kProjectStrips;
   Stage stages[kStages];
-  Half input[kPatchRows][kInputLength + 8];
-  Half hidden[kExpands ? kPatchRows : 1][kChunk % 32 == 0 ? kChunk + 16 : kChunk];
-  Half slid[kProjects ? kTileRows : 1][kChunk + 8];
+  Element input[kPatchRows][kInputLength + 8];
+  Element hidden[kExpands ? kPatchRows : 1][kChunk % 32 == 0 ? kChunk + 16 : kChunk];
+  Element slid[kProjects ? kTileRows : 1][kChunk + 8];
   Access<16> barrier, partials[Partials::kBytes / 16 + 1];
 };
 static_assert(sizeof(SharedMemory) == kSharedBytes, "the tactic lays shared memory out otherwise");
 
 /// Adds the product of some strips of 16 rows and some of the `AllGroups` groups of 16 filters.
 template <int Slices, int AllGroups, int Strips, int Groups, int Pitch>
-DEVICE void multiply(Square (&sums)[Strips][Groups], const Half (*rows)[Pitch], const Filters* filters) {
+DEVICE void multiply(Square (&sums)[Strips][Groups], const Element (*rows)[Pitch], const Filters* filters) {
   const int thread = threadIdx.x % 32;
   EAVES_UNROLL
   for (int slice = 0; slice < Slices; ++slice) {
@@ -120,7 +121,8 @@ struct Block {
         for (int group = 0; group < kExpandGroups; ++group) {
           const auto value = [&](int lane) { return after_expansion(args, sums[row / 2][group].at(row % 2, 0, lane)); };
           Access<8> quad;
-          EAVES_LANES(2) quad.words[lane] = pack_halves(value(2 * lane), value(2 * lane + 1)) & (inside ? ~0u : 0);
+          EAVES_LANES(2)
+            quad.words[lane] = pack_pair<Element>(value(2 * lane), value(2 * lane + 1)) & (inside ? ~0u : 0);
           reinterpret_cast<Access<8>&>(shared.hidden[pixel][16 * (first_group + group) + Square::channel_of(0)]) = quad;
         }
       }
@@ -158,7 +160,7 @@ struct Block {
 
 #if EAVES_PROJECTS
   DEVICE void pass_on(int tile_y, int tile_x, int within, int channel, const float* totals) const {
-    const u32 pair = pack_halves(after_sliding(args, totals[0]), after_sliding(args, totals[1]));
+    const u32 pair = pack_pair<Element>(after_sliding(args, totals[0]), after_sliding(args, totals[1]));
     reinterpret_cast<u32&>(shared.slid[tile_y * kTileX + tile_x][within]) = channel < 0 ? 0 : pair;
   }
 #else
@@ -231,7 +233,7 @@ struct Projection {
     EAVES_LANES(kUnits) {
       if (!partials.is_mine(lane)) continue;
       kCluster > 1 ? partials.receive(lane, values) : read(lane, values);
-      epilogues[lane].complete(block.args, row(lane), channel(lane), values);
+      epilogues[lane].complete(block.args, row(lane), channel(lane), values, {});
     }
   }
 };

@@ -8,11 +8,18 @@
 struct SoleEpilogue {
   static constexpr int kLanes = EAVES_PART::kLanes;
   using Fetched = EAVES_PART::Fetched;
+  using Constants = EAVES_PART::Constants;
 
   static DEVICE Fetched fetch(const Arguments& args, int row, int group, bool inside) {
     return EAVES_PART::fetch(args, row, group, inside);
   }
-  static DEVICE void finish(const Arguments& args, int row, int group, const float* totals, const Fetched& fetched) {
-    EAVES_PART::finish(args, row, group, totals, fetched);
+  static DEVICE Constants constants(const Arguments& args, int group, bool inside) {
+    return EAVES_PART::constants(args, group, inside);
+  }
+  static DEVICE void warm(const Arguments& args, int group) { EAVES_PART::warm(args, group); }
+
+  template <class Total>
+  static DEVICE void finish(const Arguments& args, int row, int group, const Total* totals, const Fetched& fetched, const Constants& constants) {
+    EAVES_PART::finish(args, row, group, totals, fetched, constants);
   }
 };

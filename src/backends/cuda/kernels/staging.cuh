@@ -4,7 +4,8 @@
 // It is started, committed, and after wait_for_copies() landed. A barrier then shows it to other threads.
 #pragma once
 
-/// Of 16 bytes, of which all, Partial or none come from memory. The rest are zeros.
+/// Of 16 bytes, of which all, Partial or none come from memory. The rest are zeros, but for the byte after an odd
+/// number on Turing: only integers come in those, and it meets a weight of 0.
 template <int Partial = 0>
 struct Copy {
 #if __CUDA_ARCH__ >= 800
@@ -23,7 +24,7 @@ struct Copy {
   DEVICE void start(bool wanted, void*, const void* from, int bytes = 16) {
     held = load<8>(static_cast<const u16*>(from), wanted && bytes == 16);
     if (Partial > 0 && wanted && bytes == Partial)
-      EAVES_LANES(Partial / 2) held.words[lane / 2] |= u32(static_cast<const u16*>(from)[lane]) << lane % 2 * 16;
+      EAVES_LANES(ceil_div(Partial, 2)) held.words[lane / 2] |= u32(static_cast<const u16*>(from)[lane]) << lane % 2 * 16;
   }
 
   DEVICE void land(bool wanted, void* to) const {

@@ -3,30 +3,30 @@
 // A thread holds rows lane / 4 and lane / 4 + 8 (its two "halves"), and two adjacent columns of every eight. The
 // weights' channels are permuted when they are packed, so that those columns are runs of adjacent channels, and each
 // run is stored at once.
-#pragma once
 
 template <int Columns, int Run>
 struct Sums {
   static constexpr int kRuns = Columns / (4 * Run);  // In each of a thread's rows.
-  float values[Columns / 2];
+  Sum values[Columns / 2];
 
   /// The first channel of one of this thread's runs, within the tile.
   static DEVICE int channel_of(int run) { return (4 * run + threadIdx.x % 4) * Run; }
 
-  DEVICE float& at(int half, int run, int lane) { return values[2 * Run * run + lane / 2 * 4 + 2 * half + lane % 2]; }
+  DEVICE Sum& at(int half, int run, int lane) { return values[2 * Run * run + lane / 2 * 4 + 2 * half + lane % 2]; }
 
+  /// An 8-bit layer has its bias in the epilogue.
   DEVICE void start_from(const float* bias, bool wanted = true) {
     EAVES_UNROLL
     for (int run = 0; run < kRuns; ++run) {
-      const auto vector = load<Run>(bias + channel_of(run), wanted);
+      const auto vector = load<Run>(bias + channel_of(run), wanted && !kEightBits);
       EAVES_LANES(Run) at(0, run, lane) = at(1, run, lane) = element(vector, lane);
     }
   }
 
-  DEVICE void read(int half, int run, float* sums) {
+  DEVICE void read(int half, int run, Sum* sums) {
     EAVES_LANES(Run) sums[lane] = at(half, run, lane);
   }
-  DEVICE void write(int half, int run, const float* sums) {
+  DEVICE void write(int half, int run, const Sum* sums) {
     EAVES_LANES(Run) at(half, run, lane) = sums[lane];
   }
 };
@@ -41,17 +41,34 @@ struct EpilogueOfRun {
     return row >= 0 && (Channels % Columns == 0 || channel < Channels);
   }
 
-  template <class Arguments>
+  /// What all rows share, such as an 8-bit layer's scales. Where there are any, kernels go through a run's rows first.
+  struct Constants {
+    typename Epilogue::Constants pieces[kPieces];
+
+    DEVICE void fetch(const Arguments& args, int channel) {
+      EAVES_LANES(kPieces)
+        pieces[lane] = Epilogue::constants(args, u32(channel) / kPiece + lane, inside(0, channel + lane * kPiece));
+    }
+
+    /// A warpgroup brings those of `count` channels into the first-level cache.
+    static DEVICE void warm(const Arguments& args, int first_channel, int count) {
+      const int within = threadIdx.x % 128 * kPiece;
+      if (within < count && first_channel + within < Channels)
+        Epilogue::warm(args, u32(first_channel + within) / kPiece);
+    }
+  };
+
   DEVICE void prepare(const Arguments& args, int row, int channel) {
     EAVES_LANES(kPieces)
       fetched[lane] = Epilogue::fetch(args, row, u32(channel) / kPiece + lane, inside(row, channel + lane * kPiece));
   }
 
-  template <class Arguments, class Float>
-  DEVICE void complete(const Arguments& args, int row, int channel, Float* sums) const {
+  template <class Total>
+  DEVICE void complete(const Arguments& args, int row, int channel, Total* sums, const Constants& constants) const {
     EAVES_LANES(kPieces) {
       if (inside(row, channel + lane * kPiece))
-        Epilogue::finish(args, row, u32(channel) / kPiece + lane, sums + lane * kPiece, fetched[lane]);
+        Epilogue::finish(args, row, u32(channel) / kPiece + lane, sums + lane * kPiece, fetched[lane],
+                         constants.pieces[lane]);
     }
   }
 };

@@ -5,6 +5,8 @@
 // patch with four channels to a pixel. One tap is then a quarter of the product's depth, and a single shared-memory
 // load gives a thread its whole share of an operand row.
 //
+// An 8-bit layer multiplies in FP16 here, which holds its operands exactly. So few channels gain nothing from less.
+//
 // Generated: the geometry, Element, read_input(), and EAVES_ENDING, the file that says where tiles lie and what becomes
 // of their sums.
 
@@ -26,7 +28,7 @@ DEVICE Quad pack_quad(const float* values) {
     if (kTf32)
       quad.words[lane] = __float_as_uint(round_to_tf32(values[lane]));
     else
-      quad.words[lane] = pack_halves(values[2 * lane], values[2 * lane + 1]);
+      quad.words[lane] = pack_pair<Element>(values[2 * lane], values[2 * lane + 1]);
   }
   return quad;
 }

@@ -1,11 +1,11 @@
 // An ending of thin_input.cuh that takes the maximum over windows. A tile is what lies under kPooledY by kPooledX of
-// them, so tiles overlap where windows do. It passes through shared memory in FP16.
+// them, so tiles overlap where windows do. It passes through shared memory as Elements.
 //
-// Generated: the pool's geometry, activate(), and the pool's epilogue.
+// Generated: the pool's geometry, activate() for kActivatedLanes channels, and the pool's epilogue.
 
 struct Ending {
   static constexpr int kGroups = kTileN / 8;
-  using Pixel = Half[kTileN + 8];
+  using Pixel = Element[kTileN + 8];
 
   Pixel* pixels;
 
@@ -17,15 +17,19 @@ struct Ending {
     return {image, down * kPooledY * kPoolStrideY - kPoolPadY, across * kPooledX * kPoolStrideX - kPoolPadX};
   }
 
-  DEVICE void take_row(const Arguments& args, const Tile& tile, u32 pixel, int, Accumulators& sums, int half) const {
-    constexpr u32 kMinusInfinities = 0xfc00fc00;
+  DEVICE void take_row(const Arguments& args, const Tile& tile, u32 pixel, int first_channel, Accumulators& sums, int half) const {
+    constexpr u32 kMinusInfinities = kBf16 ? 0xff80ff80 : 0xfc00fc00;
     const bool exists = tile.y + pixel / kTileX < out_height(args) && tile.x + pixel % kTileX < out_width(args);
     EAVES_UNROLL
     for (int run = 0; run < Accumulators::kRuns; ++run) {
-      const auto value = [&](int lane) { return activate(args, sums.at(half, run, lane)); };
+      float values[kRun];
+      sums.read(half, run, values);
+      const int first_group = u32(first_channel + Accumulators::channel_of(run)) / kActivatedLanes;
+      EAVES_LANES(kRun / kActivatedLanes)
+        activate(args, min(first_group + lane, kChannels / kActivatedLanes - 1), values + lane * kActivatedLanes);
       Access<2 * kRun> halves;
       EAVES_LANES(kRun / 2)
-        halves.words[lane] = exists ? pack_halves(value(2 * lane), value(2 * lane + 1)) : kMinusInfinities;
+        halves.words[lane] = exists ? pack_pair<Element>(values[2 * lane], values[2 * lane + 1]) : kMinusInfinities;
       reinterpret_cast<Access<2 * kRun>&>(pixels[pixel][Accumulators::channel_of(run)]) = halves;
     }
   }
@@ -40,7 +44,12 @@ struct Ending {
       for (int tap = 1; tap < kPoolY * kPoolX; ++tap) {
         const auto next = load<8>(corner[tap / kPoolX * kTileX + tap % kPoolX] + 8 * group);
 #if __CUDA_ARCH__ >= 800
-        EAVES_LANES(4) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(largest.words[lane]) : "r"(next.words[lane]));
+        EAVES_LANES(4) {
+          if (kBf16)
+            asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(largest.words[lane]) : "r"(next.words[lane]));
+          else
+            asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(largest.words[lane]) : "r"(next.words[lane]));
+        }
 #else
         float larger[8];
         EAVES_LANES(8) larger[lane] = maximum(element(largest, lane), element(next, lane));

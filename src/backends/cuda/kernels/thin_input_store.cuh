@@ -21,7 +21,7 @@ struct Ending {
       sums.read(half, run, values);
       EpilogueOfRun<SoleEpilogue, kChannels, kTileN, kRun> epilogue;
       epilogue.prepare(args, row, channel);
-      epilogue.complete(args, row, channel, values);
+      epilogue.complete(args, row, channel, values, {});
     }
   }
 

@@ -2,13 +2,14 @@
 //
 // A tile holds all the first layer's channels, and sums are laid out as the left operand of another product. So they
 // stay in registers. The second layer comes in chunks of kSecondN channels, and each chunk at once adds to the third.
-// A stage of the ring holds what a chunk needs: both layers' weights, and the second one's bias.
+// A stage of the ring holds what a chunk needs: both layers' weights, and the second one's bias unless it has 8 bits.
 //
 // Generated: the two layers' sizes, wgmma_second(), wgmma_third(), and the epilogues First, Second and Third.
 
 constexpr int kTailChunks = ceil_div(kSecondChannels, kSecondN);
-constexpr int kSecondBytes = ceil_div(kTileN, 64) * kSecondN * 128, kThirdBytes = kHasThird ? kThirdN * 128 : 0;
-constexpr int kTailBytes = kSecondBytes + kThirdBytes + 1024;
+constexpr int kBlockRow = 64 * sizeof(Element);  // Weights come in blocks of 64 of the depth.
+constexpr int kSecondBytes = ceil_div(kTileN, 64) * kSecondN * kBlockRow, kThirdBytes = kHasThird ? kThirdN * kBlockRow : 0;
+constexpr int kTailBytes = ceil_div(kSecondBytes + kThirdBytes + (kEightBits ? 0 : 4 * kSecondN), 1024) * 1024;
 constexpr bool kTailCycles = kTailStages < kTailChunks;
 
 /// A layer's sums on their way through its epilogue. A unit is one run of one row.
@@ -16,6 +17,7 @@ template <class Epilogue, int Channels, int Columns, int Run>
 struct Link {
   using LinkSums = Sums<Columns, Run>;
   using Unit = EpilogueOfRun<Epilogue, Channels, Columns, Run>;
+  using Constants = typename Unit::Constants;
   static constexpr int kUnits = 2 * LinkSums::kRuns;  // Of a chunk.
 
   static DEVICE int channel_of(int unit) { return unit / kUnits * Columns + LinkSums::channel_of(unit % kUnits / 2); }
@@ -29,20 +31,24 @@ struct Link {
       Epilogue::prefetch(args, rows[unit % 2], u32(channel_of(unit)) / Epilogue::kLanes);
   }
 
-  static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue, LinkSums& sums) {
-    float values[Run];
+  /// `constants` are the unit's, and then the next one's.
+  static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue, Constants& constants, LinkSums& sums) {
+    Sum values[Run];
     sums.read(unit % 2, unit % kUnits / 2, values);
-    epilogue.complete(args, rows[unit % 2], channel_of(unit), values);
+    epilogue.complete(args, rows[unit % 2], channel_of(unit), values, constants);
     sums.write(unit % 2, unit % kUnits / 2, values);
+    if (unit % 2 == 1 && unit + 1 < ceil_div(Channels, Columns) * kUnits) constants.fetch(args, channel_of(unit + 1));
   }
 
   static DEVICE void finish(const Arguments& args, const int* rows, LinkSums& sums) {
     constexpr int kAtOnce = least(kUnits, 4);
+    Constants constants;
+    constants.fetch(args, channel_of(0));
     EAVES_UNROLL
     for (int first = 0; first < kUnits; first += kAtOnce) {
       Unit epilogues[kAtOnce];
       EAVES_LANES(least(kAtOnce, kUnits - first)) prepare(args, rows, first + lane, epilogues[lane]);
-      EAVES_LANES(least(kAtOnce, kUnits - first)) complete(args, rows, first + lane, epilogues[lane], sums);
+      EAVES_LANES(least(kAtOnce, kUnits - first)) complete(args, rows, first + lane, epilogues[lane], constants, sums);
     }
   }
 };
@@ -52,22 +58,27 @@ using SecondLink = Link<Second, kSecondChannels, kSecondN, kSecondRun>;
 using ThirdLink = Link<Third, kThirdChannels, kThirdN, kThirdRun>;
 
 /// A finished layer as a left operand.
-template <int Columns>
+template <int Columns, int Run>
 struct Operand {
-  u32 words[Columns / 4];
+  static constexpr int kSlices = Columns * sizeof(Element) / 32, kBlockSlices = kBlockRow / 32;
+  u32 words[4 * kSlices];
 
-  DEVICE explicit Operand(const float (&sums)[Columns / 2]) {
-    EAVES_LANES(Columns / 4) words[lane] = pack_halves(sums[2 * lane], sums[2 * lane + 1]);
+  /// An 8-bit epilogue has packed its results already. The weights follow the order of the depth that this gives.
+  DEVICE explicit Operand(Sums<Columns, Run>& sums) {
+    EAVES_LANES(4 * kSlices) {
+      words[lane] = kEightBits ? same_bits<u32>(sums.at(lane % 2, lane / 2 * 4 / Run, lane / 2 * 4 % Run))
+                               : pack_pair<Element>(sums.values[2 * lane], sums.values[2 * lane + 1]);
+    }
   }
 
   /// `filters` holds blocks of 64 of the depth, for `Count` * 2 channels each.
   template <int Count, class Product>
-  DEVICE void multiply(float (&sums)[Count], u32 filters, Product product) {
+  DEVICE void multiply(Sum (&sums)[Count], u32 filters, Product product) {
     pin(words);
     pin(sums);
     begin_products();
-    EAVES_LANES(Columns / 16)
-      product(sums, words + 4 * lane, shifted(describe_operand<128>(filters), lane / 4 * Count * 256 + lane % 4 * 32));
+    EAVES_LANES(kSlices)
+      product(sums, words + 4 * lane, shifted(describe_operand<kBlockRow>(filters), lane / kBlockSlices * Count * 2 * kBlockRow + lane % kBlockSlices * 32));
     commit_products();
     wait_for_products<0>();
     pin(sums);
@@ -98,6 +109,9 @@ struct Ending {
   DEVICE void compute(const Arguments& args, u32 subtile, int, TileSums& sums, Multiply multiply) {
     constexpr int kUnits = kTailChunks * SecondLink::kUnits;
     const int rows[2] = {row_of(args, subtile, 0), row_of(args, subtile, 1)};
+    FirstLink::Constants::warm(args, 0, kChannels);
+    SecondLink::Constants::warm(args, 0, kSecondChannels);
+    if constexpr (kHasThird) ThirdLink::Constants::warm(args, 0, kThirdChannels);
     SecondLink::Unit epilogues[kUnits];
     // Memory is idle during the first layer, so all that the registers cannot hold of a residual goes into the cache.
     multiply([&] {
@@ -105,7 +119,9 @@ struct Ending {
       EAVES_LANES(kUnits - kFetchAhead) SecondLink::prefetch(args, rows, kFetchAhead + lane);
     });
     FirstLink::finish(args, rows, sums[0]);
-    Operand<kTileN> first(sums[0].values);
+    Operand<kTileN, kRun> first(sums[0]);
+    SecondLink::Constants constants;
+    constants.fetch(args, SecondLink::channel_of(0));
 
     ThirdLink::LinkSums third;
     if constexpr (kHasThird) third.start_from(reinterpret_cast<const float*>(args.tail + kTailChunks * kTailBytes));
@@ -119,12 +135,12 @@ struct Ending {
       first.multiply(second.values, ring.buffer(), [](auto... operands) { wgmma_second(operands...); });
       EAVES_LANES(SecondLink::kUnits) {
         const int unit = chunk * SecondLink::kUnits + lane;
-        SecondLink::complete(args, rows, unit, epilogues[unit], second);
+        SecondLink::complete(args, rows, unit, epilogues[unit], constants, second);
         if (const int later = unit + kFetchAhead; later < kUnits)
           SecondLink::prepare(args, rows, later, epilogues[later]);
       }
       if constexpr (kHasThird)
-        Operand<kSecondN>(second.values).multiply(third.values, ring.buffer() + kSecondBytes, [](auto... operands) {
+        Operand<kSecondN, kSecondRun>(second).multiply(third.values, ring.buffer() + kSecondBytes, [](auto... operands) {
           wgmma_third(operands...);
         });
       if (kTailCycles && threadIdx.x % 32 == 0) ring.empty().arrive();

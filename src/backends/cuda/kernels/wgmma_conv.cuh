@@ -18,7 +18,7 @@
 // The ending says what becomes of a tile's sums: it stores them, pools them, or goes on through further layers. It may
 // have shared memory and barriers of its own, and constants that are streamed after each tile's weights.
 //
-// Generated: the geometry and tiling, wgmma() for the tile's width, and EAVES_ENDING, the file that defines Ending.
+// Generated: the geometry and tiling, Element, wgmma() for the tile's width, and EAVES_ENDING, the file that defines Ending.
 
 #include "hopper.cuh"
 #include "sums.cuh"

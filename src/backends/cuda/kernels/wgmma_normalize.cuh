@@ -57,13 +57,14 @@ struct Ending {
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
       const int own_row = unit % kOwnRows, channel = first_channel + RowSums::channel_of(unit / kOwnRows);
+      const auto held = [&](int lane) -> Sum& { return sums[own_row / 2].at(own_row % 2, unit / kOwnRows, lane); };
       float values[kRun];
-      sums[own_row / 2].read(own_row % 2, unit / kOwnRows, values);
+      EAVES_LANES(kRun) values[lane] = same_bits<float>(held(lane));
       EAVES_LANES(kRun / kPiece) {
         if (Unit::inside(rows[own_row], channel + lane * kPiece))
           visit(own_row, u32(channel) / kPiece + lane, values + lane * kPiece);
       }
-      sums[own_row / 2].write(own_row % 2, unit / kOwnRows, values);
+      EAVES_LANES(kRun) held(lane) = same_bits<Sum>(values[lane]);
     }
   }
 
@@ -71,16 +72,19 @@ struct Ending {
   static DEVICE void finish_layer(const Arguments& args, const int* rows, int first_channel, TileSums& sums,
                                   Multiply multiply) {
     const auto channel = [&](int unit) { return first_channel + RowSums::channel_of(unit / kOwnRows); };
+    Unit::Constants constants;
+    constants.warm(args, first_channel, kTileN);
     Unit epilogues[kUnits];
     multiply([&] {
       EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, rows[lane % kOwnRows], channel(lane));
     });
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
-      float values[kRun];
+      if (unit % kOwnRows == 0) constants.fetch(args, channel(unit));
+      Sum values[kRun];
       RowSums& own = sums[unit % kOwnRows / 2];
       own.read(unit % 2, unit / kOwnRows, values);
-      epilogues[unit].complete(args, rows[unit % kOwnRows], channel(unit), values);
+      epilogues[unit].complete(args, rows[unit % kOwnRows], channel(unit), values, constants);
       own.write(unit % 2, unit / kOwnRows, values);
       if (const int later = unit + kFetchAhead; later < kUnits)
         epilogues[later].prepare(args, rows[later % kOwnRows], channel(later));

@@ -5,23 +5,26 @@
 
 template <class Epilogue, int First, int Channels>
 struct Sibling {
-  static DEVICE void finish(const Arguments& args, int row, int group, const float* totals) {
+  static DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals) {
     const u32 own = group - First / kLanes;
     if (own >= Channels / kLanes) return;
-    float values[kLanes];
+    Sum values[kLanes];
     EAVES_LANES(kLanes) values[lane] = totals[lane];
-    Epilogue::finish(args, row, own, values, Epilogue::fetch(args, row, own));
+    Epilogue::finish(args, row, own, values, Epilogue::fetch(args, row, own), Epilogue::constants(args, own));
   }
 };
 
 template <class... Siblings>
-DEVICE void finish_one_of(const Arguments& args, int row, int group, const float* totals) {
+DEVICE void finish_one_of(const Arguments& args, int row, int group, const Sum* totals) {
   (Siblings::finish(args, row, group, totals), ...);
 }
 
 struct Fetched {};
 DEVICE Fetched fetch(const Arguments&, int, int, bool) { return {}; }
-DEVICE void finish(const Arguments& args, int row, int group, const float* totals, const Fetched&) {
+struct Constants {};
+DEVICE Constants constants(const Arguments&, int, bool) { return {}; }
+DEVICE void warm(const Arguments&, int) {}
+DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals, const Fetched&, const Constants&) {
   finish_one_of<EAVES_SIBLINGS>(args, row, group, totals);
 }
 

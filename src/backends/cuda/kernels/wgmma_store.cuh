@@ -7,7 +7,8 @@
 #include "cluster_sum.cuh"
 
 struct Ending {
-  static constexpr int kUnits = kSubtiles * 2 * kRuns;  // A unit is one run of one row.
+  using Order = Units<2 * kSubtiles>;
+  static constexpr int kUnits = Order::kCount;
   using Partials = ClusterSum<kSplit, kWarps, kUnits, kRun>;
   static constexpr int kBytes = Partials::kBytes;
 
@@ -24,18 +25,21 @@ struct Ending {
   DEVICE void compute(const Arguments& args, u32 first_subtile, int first_channel, TileSums& sums, Multiply multiply) {
     int rows[2 * kSubtiles];
     EAVES_LANES(2 * kSubtiles) rows[lane] = row_of(args, first_subtile + lane / 2, lane % 2);
-    const auto row = [&](int unit) { return partials.is_mine(unit) ? rows[unit / kRuns] : -1; };
-    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(unit % kRuns); };
-    const auto read = [&](int unit, float* values) {
-      sums[unit / kRuns / 2].read(unit / kRuns % 2, unit % kRuns, values);
+    const auto row = [&](int unit) { return partials.is_mine(unit) ? rows[Order::row_of(unit)] : -1; };
+    const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(Order::run_of(unit)); };
+    const auto read = [&](int unit, Sum* values) {
+      sums[Order::row_of(unit) / 2].read(Order::row_of(unit) % 2, Order::run_of(unit), values);
     };
+
+    RunEpilogue::Constants constants;
+    constants.warm(args, first_channel, kTileN);
 
     // What the epilogue reads, such as a residual, is fetched kFetchAhead units before its use.
     RunEpilogue epilogues[kUnits];
     multiply([&] {
       EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, row(lane), channel(lane));
     });
-    float values[kRun];
+    Sum values[kRun];
     if (kSplit > 1) {
       EAVES_LANES(kUnits) {
         read(lane, values);
@@ -45,9 +49,10 @@ struct Ending {
     }
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
+      if (Order::row_of(unit) == 0) constants.fetch(args, channel(unit));
       if (partials.is_mine(unit)) {
         kSplit > 1 ? partials.receive(unit, values) : read(unit, values);
-        epilogues[unit].complete(args, row(unit), channel(unit), values);
+        epilogues[unit].complete(args, row(unit), channel(unit), values, constants);
       }
       if (const int later = unit + kFetchAhead; later < kUnits)
         epilogues[later].prepare(args, row(later), channel(later));

@@ -59,9 +59,9 @@ std::array<Operand, 3> operands_of(const Attention& attention) {
            {"values", attention.values(), attention.columns, attention.width, &Attention::value_index}}};
 }
 
-/// Whether an operand lies in memory as whole, aligned vectors of FP16, which can be copied without a look.
+/// Whether an operand lies in memory as whole, aligned vectors of 16-bit operands, which can be copied without a look.
 bool is_in_place(const Problem& problem, const Operand& operand) {
-  if (problem.multiply != Multiply::Fp16 || operand.value.constant || problem.match.covers(operand.value.producer))
+  if (!has_16_bits(problem.multiply) || operand.value.constant || problem.match.covers(operand.value.producer))
     return false;
   const View& view = problem.site->view(&operand.value);
   const Attention& attention = problem.attention;
@@ -69,7 +69,7 @@ bool is_in_place(const Problem& problem, const Operand& operand) {
     const Expr batch = Expr::index("%batch", attention.batches);
     return dot((attention.*operand.index)(batch, Expr::index("%line", operand.lines), place), view.strides);
   };
-  return view.dtype == DType::Float16 && view.alignment() == 16 && operand.length % problem.vector() == 0 &&
+  return view.dtype == operand_type(problem.multiply) && view.alignment() == 16 && operand.length % problem.vector() == 0 &&
          offset(1) - offset(0) == 1 && known_divisor(offset(0)) % problem.vector() == 0;
 }
 
@@ -127,7 +127,7 @@ void declare_rows(KernelWriter& writer, const Attention& attention) {
 Kernel generate(const Problem& problem, const Tiling& tiling, const Gpu& gpu) {
   const Attention& attention = problem.attention;
   KernelWriter writer(problem.match, *problem.site);
-  writer.declare(text("using Element = {};", problem.multiply == Multiply::Fp16 ? "Half" : "float"));
+  writer.element_type(operand_type(problem.multiply));
   writer.constants({{"kDepth", attention.depth},
                     {"kWidth", attention.width},
                     {"kTileKeys", tiling.keys},
@@ -192,9 +192,11 @@ class AttentionTactic final : public GpuTactic {
   }
 
  private:
-  /// The more precise of the two products'.
+  /// One that serves both products. TF32 has the digits of FP16 and the range of BF16.
   static Multiply multiply_of(const Attention& attention, const Site& site) {
-    return std::min(site.multiply.at(attention.scoring), site.multiply.at(attention.mixing));
+    const auto [finer, coarser] = std::minmax(site.multiply.at(attention.scoring), site.multiply.at(attention.mixing));
+    if (finer == Multiply::Exact || has_8_bits(coarser)) return Multiply::Exact;
+    return finer == coarser ? finer : Multiply::Tf32;
   }
 
   double estimate(const Problem& problem, const Tiling& tiling) const {

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "base/elements.h"
-#include "base/fail.h"
 #include "base/parallel.h"
+#include "base/small_floats.h"
 #include "base/text.h"
 #include "ops/matmul.h"
 
@@ -59,7 +59,9 @@ void store_operands(std::span<const float> values, Multiply multiply, std::byte*
     case Multiply::Exact: return store_all([](float value) { return value; });
     case Multiply::Tf32: return store_all([](float value) { return round_to_tf32(value); });
     case Multiply::Fp16: return store_all([](float value) { return float_to_half(value); });
-    default: ensure(false, "the layer's arithmetic has kernels");
+    case Multiply::Bf16: return store_all([](float value) { return float_to_bfloat(value); });
+    case Multiply::Int8: return store_all([](float value) { return static_cast<int8_t>(value); });
+    case Multiply::Fp8: return store_all([](float value) { return encode_small_float(DType::Float8E4M3FN, value); });
   }
 }
 
@@ -109,7 +111,7 @@ void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply 
     return packed;
   };
   writer.arguments().repack(
-      *layer.weights, multiply == Multiply::Fp16 ? DType::Float16 : DType::Float32, strides,
+      *layer.weights, operand_type(multiply), strides,
       {{layer.weights}, text("by {}, as {}", to_string(strides), static_cast<int>(multiply)), pack});
 }
 

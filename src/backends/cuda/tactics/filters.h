@@ -29,9 +29,6 @@ class Filters {
   int64_t outs_, taps_, outs_in_group_, ins_in_group_, out_stride_, in_stride_;
 };
 
-/// The bytes of an operand of a multiplication.
-constexpr int64_t operand_bytes(Multiply multiply) { return multiply == Multiply::Fp16 ? 2 : 4; }
-
 /// Rounds floats as a multiplication takes them, and stores them in operand_bytes() each.
 void store_operands(std::span<const float> values, Multiply multiply, std::byte* to);
 

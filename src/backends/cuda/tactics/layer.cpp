@@ -1,5 +1,6 @@
 #include "backends/cuda/tactics/layer.h"
 
+#include "backends/cuda/codegen/rounding.h"
 #include "base/math.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
@@ -7,8 +8,14 @@
 namespace eaves::cuda {
 
 std::optional<Layer> Layer::of(const Node& node) {
-  const std::optional<LayerGeometry> geometry = LayerGeometry::of(node);
+  std::optional<LayerGeometry> geometry = LayerGeometry::of(node);
+  if (!geometry) geometry = LayerGeometry::of_integers(node);
   return geometry ? std::optional(Layer{*geometry}) : std::nullopt;
+}
+
+bool Layer::can_sum_in_floats() const {
+  constexpr int64_t kLargestProduct = 255 * 128;
+  return is_float(input->dtype()) || taps() * (in_channels / groups) * kLargestProduct <= 1 << 24;
 }
 
 Layout Layer::layout_for(const Value& input_or_output) const {
@@ -51,23 +58,30 @@ void Layer::declare_reader(KernelWriter& writer, const Reading& reading, int64_t
   writer.reader("read_input", parameters, padded_input(writer, image, at_y, at_x, channel, less(channel, in_channels)));
 }
 
-void Layer::declare_row_epilogue(KernelWriter& writer, int64_t lanes) const {
+void Layer::declare_row_epilogue(KernelWriter& writer, int64_t lanes, DType total) const {
   Parameters parameters;
   const Expr row = parameters.add("row", rows());
   const Index index = output_index(row, parameters.add_vector("group", out_channels, lanes));
-  writer.epilogue(parameters, index, writer.element_after(*node, Expr::argument(0, DType::Float32), index));
+  writer.epilogue(parameters, index, writer.element_after(*node, Expr::argument(0, total), index), total);
 }
 
 void Layer::declare_pixel_epilogue(KernelWriter& writer, int64_t lanes) const {
+  declare_pixel_epilogue(writer, lanes, DType::Float32, [&](const Expr& total, const Index& index) {
+    if (weights != nullptr) return total;
+    if (!takes_maximum(*this)) return total * (Expr(1.0) / cast(DType::Float32, ops::pool_divisor(*node, index)));
+    return nearest(input->dtype(), total);
+  });
+}
+
+void Layer::declare_pixel_epilogue(KernelWriter& writer, int64_t lanes, DType total,
+                                   const std::function<Expr(const Expr&, const Index&)>& result_at) const {
   Parameters parameters;
   const Expr image = parameters.add("image", images);
   const Expr at_y = parameters.add("y", y.out);
   const Expr at_x = parameters.add("x", x.out);
   const Index index = index_in(*node->output(), image, at_y, at_x, parameters.add_vector("group", out_channels, lanes));
-  Expr total = Expr::argument(0, DType::Float32);
-  if (weights == nullptr && !takes_maximum(*this))
-    total = total * (Expr(1.0) / cast(DType::Float32, ops::pool_divisor(*node, index)));
-  writer.epilogue(parameters, index, writer.element_after(*node, total, index));
+  writer.epilogue(parameters, index, writer.element_after(*node, result_at(Expr::argument(0, total), index), index),
+                  total);
 }
 
 }  // namespace eaves::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/multiplies.h"
 #include "plan/layer_geometry.h"
 
 namespace eaves::cuda {
@@ -14,6 +15,9 @@ struct Layer : LayerGeometry {
   };
 
   static std::optional<Layer> of(const Node& node);
+
+  /// Whether float32 holds its sums as well as their own type does. Those of integers must stay below 2^24.
+  bool can_sum_in_floats() const;
 
   /// The channels are innermost in it.
   Layout layout_for(const Value& input_or_output) const;
@@ -29,8 +33,11 @@ struct Layer : LayerGeometry {
   /// channel. Each channel is read `repeats` times in a row.
   void declare_reader(KernelWriter& writer, const Reading& reading, int64_t repeats = 1) const;
   /// Declares the epilogue for (row, group), or for (image, y, x, group). Its total includes the bias.
-  void declare_row_epilogue(KernelWriter& writer, int64_t lanes) const;
+  void declare_row_epilogue(KernelWriter& writer, int64_t lanes, DType total = DType::Float32) const;
   void declare_pixel_epilogue(KernelWriter& writer, int64_t lanes) const;
+  /// The same for a pool, where `result_at` makes its element from a total of the kernel's own.
+  void declare_pixel_epilogue(KernelWriter& writer, int64_t lanes, DType total,
+                              const std::function<Expr(const Expr& total, const Index& index)>& result_at) const;
 };
 
 }  // namespace eaves::cuda

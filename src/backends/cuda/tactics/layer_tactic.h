@@ -14,6 +14,8 @@ struct Problem {
   Multiply multiply;
   Workload work;
 
+  /// The type in which the tensor cores take the input.
+  DType element_type() const { return has_8_bits(multiply) ? layer.input->dtype() : operand_type(multiply); }
   double optimal(const Expr& size) const { return cuda::optimal(size, *site); }
 };
 

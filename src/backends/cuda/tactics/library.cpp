@@ -164,7 +164,8 @@ class LibraryTactic : public GpuTactic {
   std::optional<LibraryCall> call_for(const Problem& problem) const {
     const Layer& layer = problem.layer;
     const std::optional<Ending> ending = Ending::of(layer, problem.match, *problem.site);
-    if (!ending || !is_input_ready(problem)) return std::nullopt;
+    const bool is_known = !has_8_bits(problem.multiply) && problem.multiply != Multiply::Bf16;
+    if (!is_known || !ending || !is_input_ready(problem)) return std::nullopt;
     const View& input = problem.site->view(layer.input);
     const View& output = problem.site->view(problem.match.outputs[0]);
     const auto is_fixed = [](const View& view) {

@@ -4,6 +4,7 @@
 #include "backends/cuda/tactics/traversal.h"
 #include "backends/cuda/tactics/workload.h"
 #include "base/text.h"
+#include "ops/quantization.h"
 #include "plan/rearranging.h"
 
 namespace eaves::cuda {
@@ -81,9 +82,12 @@ class MapTactic final : public GpuTactic {
     };
 
     const Value& output = *match.outputs[0];
-    const int64_t full_vector = std::min<int64_t>(16 / element_bytes(output, site), 8);
+    // More lanes of a wide operand than 32 bytes would spread a warp's loads thinly.
+    const auto is_narrow = [&](const Value* input) { return input->constant || element_bytes(*input, site) <= 2; };
+    const bool is_bytes = ops::is_code(output.dtype()) && std::ranges::all_of(match.inputs, is_narrow);
+    const int64_t full_vector = is_bytes ? 16 : std::min<int64_t>(16 / element_bytes(output, site), 8);
     const Traversal in_order = Traversal::of(site.view(&output), site, full_vector);
-    const std::optional<Traversal> across = transposing(match, site, in_order, 2 * full_vector);
+    const std::optional<Traversal> across = transposing(match, site, in_order, std::min<int64_t>(2 * full_vector, 16));
     offer(in_order, across ? 2 : 1);
     if (across) offer(*across, 1.3);
     // Fewer lanes make more threads, and neighbouring threads then read neighbouring places whatever the expression.

@@ -20,7 +20,7 @@ struct Depth {
   int64_t lanes, vectors_in_tap, vectors;
 
   explicit Depth(const Problem& problem)
-      : multiply(problem.multiply == Multiply::Fp16 ? Multiply::Fp16 : Multiply::Exact),
+      : multiply(problem.multiply == Multiply::Tf32 ? Multiply::Exact : problem.multiply),
         lanes(16 / operand_bytes(multiply)),
         vectors_in_tap(ceil_div(problem.layer.in_channels, lanes)),
         vectors(vectors_in_tap * problem.layer.taps()) {}
@@ -47,29 +47,31 @@ void declare_reader(KernelWriter& writer, const Layer& layer, const Depth& depth
   const Index at = unflatten(vector, {layer.y.filter, layer.x.filter, depth.vectors_in_tap});
   const Expr channel = at[2] * depth.lanes + lane_variable(depth.lanes);
   const Expr wanted = less(row, layer.rows()) & less(vector, depth.vectors) & less(channel, layer.in_channels);
-  writer.reader("read_input", parameters,
-                layer.padded_input(writer, pixel[0], pixel[1] * layer.y.stride + at[0] * layer.y.dilation,
-                                   pixel[2] * layer.x.stride + at[1] * layer.x.dilation, channel, wanted));
+  const Expr value = layer.padded_input(writer, pixel[0], pixel[1] * layer.y.stride + at[0] * layer.y.dilation,
+                                   pixel[2] * layer.x.stride + at[1] * layer.x.dilation, channel, wanted);
+  const DType held = depth.multiply == Multiply::Int8 ? layer.input->dtype() : DType::Float32;
+  writer.declare(text("using Input = {};", stored_type(held)));
+  writer.reader("read_input", parameters, cast(held, value));
 }
 
 Kernel generate(const Problem& problem, int64_t split) {
   const Layer& layer = problem.layer;
   const Depth depth(problem);
   const int64_t in_flight = std::min(ceil_div(depth.vectors, split), kMostInFlight);
-  const bool is_half = depth.multiply == Multiply::Fp16;
+  const DType weight = operand_type(depth.multiply);
   KernelWriter writer(problem.match, *problem.site);
   writer.constants({{"kChannels", layer.out_channels},
                     {"kVectors", depth.vectors},
                     {"kMaxRows", layer.rows()->range.max},
                     {"kSplit", split},
                     {"kInFlight", in_flight}});
-  writer.declare(is_half ? "using Weight = Half;" : "using Weight = float;");
+  writer.declare(text("using Weight = {};\nusing Sum = {};", stored_type(weight), stored_type(sum_type(depth.multiply))));
   writer.size("rows", layer.rows());
-  add_weights(writer, layer, is_half ? DType::Float16 : DType::Float32, text("rows of {} lanes", depth.lanes),
+  add_weights(writer, layer, weight, text("rows of {}", to_string(weight)),
               std::bind_front(pack, layer, depth));
   add_bias(writer, layer, layer.out_channels);
   declare_reader(writer, layer, depth, round_up(depth.vectors, in_flight * split));
-  layer.declare_row_epilogue(writer, 1);
+  layer.declare_row_epilogue(writer, 1, sum_type(depth.multiply));
   writer.set_arithmetic({.is_plain = true});
   return writer.finish("matrix_vector",
                        {.blocks = ceil_div(layer.out_channels, kThreads / split), .threads = kThreads});
@@ -88,7 +90,9 @@ class MatrixVectorTactic final : public LayerTactic {
   std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const override {
     const Depth depth(*problem);
     const auto channels = static_cast<double>(problem->layer.out_channels);
-    const auto turn = static_cast<double>(depth.lanes + problem->layer.rows()->range.max * (8 + 2 * depth.lanes));
+    // Integers are multiplied four at a time, as they lie.
+    const int64_t units = depth.multiply == Multiply::Int8 ? 2 : depth.lanes;
+    const auto turn = static_cast<double>(units + problem->layer.rows()->range.max * (8 + 2 * units));
     std::vector<Candidate> candidates;
     for (int64_t split = 32; split <= kThreads && (split == 32 || split < 2 * depth.vectors); split *= 2) {
       const double threads = channels * static_cast<double>(split);

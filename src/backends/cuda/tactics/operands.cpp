@@ -2,16 +2,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "backends/cuda/tactics/filters.h"
 #include "base/math.h"
+#include "ops/quantization.h"
 
 namespace eaves::cuda {
 
 bool is_input_ready(const Problem& problem) {
   const View& view = problem.site->view(problem.layer.input);
-  return view.dtype == (problem.multiply == Multiply::Fp16 ? DType::Float16 : DType::Float32) &&
-         view.conforms_to(problem.layer.layout_for(*problem.layer.input));
+  return view.dtype == problem.element_type() && view.conforms_to(problem.layer.layout_for(*problem.layer.input));
 }
 
 std::optional<Expr> even_pitch(const Problem& problem, const Value& value) {
@@ -56,6 +57,11 @@ float part_of(float weight, int64_t part) {
   const auto leading = std::bit_cast<float>(std::bit_cast<uint32_t>(weight) & kTf32Bits);
   if (part == 0) return leading;
   return weight == leading ? weight * 0x1p-30F : weight - leading;
+}
+
+int64_t run_for(int64_t columns, const Value& result, const Site& site) {
+  const bool is_bytes = ops::is_code(site.view(&result).dtype);
+  return std::gcd(columns / 4, is_bytes ? 16 : 16 / std::clamp<int64_t>(element_bytes(result, site), 2, 4));
 }
 
 double product_cycles(const Gpu& gpu) {

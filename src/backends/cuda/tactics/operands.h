@@ -25,6 +25,9 @@ int64_t weight_parts(const Problem& problem);
 /// One of two TF32 numbers that add up to a weight. Both have its sign, so that an infinite input stays infinite.
 float part_of(float weight, int64_t part);
 
+/// How many adjacent channels of `result` a thread holds, in a tile of this width.
+int64_t run_for(int64_t columns, const Value& result, const Site& site);
+
 /// What a processor takes for one mma.sync of 16 rows, 8 columns and 32 bytes of depth, with float32 sums.
 double product_cycles(const Gpu& gpu);
 

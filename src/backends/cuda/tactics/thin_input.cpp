@@ -2,11 +2,14 @@
 #include <array>
 #include <cmath>
 
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/tactics/filters.h"
 #include "backends/cuda/tactics/layer_tactic.h"
 #include "backends/cuda/tactics/link.h"
+#include "backends/cuda/tactics/operands.h"
 #include "base/math.h"
 #include "base/text.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 namespace eaves::cuda {
@@ -18,9 +21,12 @@ constexpr int64_t kMostPatchShare = 12;  // The pixels that a thread stages, in 
 
 /// A pool that takes the maximum of the layer's activated result.
 struct Pooling {
-  Match activated;
+  Link activated;
   Layer pool;
 };
+
+/// How the kernel multiplies for a layer.
+Multiply widened(Multiply multiply) { return has_8_bits(multiply) ? Multiply::Fp16 : multiply; }
 
 struct Tiling {
   int64_t tile_y, tile_x, tile_n, run, threads;
@@ -29,7 +35,7 @@ struct Tiling {
   int64_t patch_pixels(const Layer& layer) const { return layer.y.span(tile_y) * layer.x.span(tile_x); }
   int64_t shared_bytes(const Layer& layer, Multiply multiply) const {
     const int64_t quads = round_up(layer.taps(), kQuad) * tile_n + round_up(patch_pixels(layer), 2);
-    return quads * kQuad * operand_bytes(multiply) + (pooled_y > 0 ? 2 * tile_y * tile_x * (tile_n + 8) : 0);
+    return quads * kQuad * operand_bytes(widened(multiply)) + (pooled_y > 0 ? 2 * tile_y * tile_x * (tile_n + 8) : 0);
   }
   Expr tiles(const Layer& layer, const std::optional<Pooling>& pooling) const {
     if (pooling)
@@ -71,8 +77,21 @@ void declare_pool(KernelWriter& writer, const Pooling& pooling, const Tiling& ti
                     {"kPoolPadX", pool.x.pad_before.value()}});
   writer.size("pooled_height", pool.y.out);
   writer.size("pooled_width", pool.x.out);
-  writer.activation("activate", pooling.activated);
-  pool.declare_pixel_epilogue(writer, lanes_within(pool.out_channels, 8));
+
+  // Halves near this are whole numbers, so integers are rounded as they are stored. They saturate after the pool.
+  constexpr double kWithoutFractions = 1536;
+  const Link& first = pooling.activated;
+  const DType dtype = first.result().dtype();
+  const double offset = is_float(dtype) ? 0 : kWithoutFractions;
+  Parameters parameters;
+  const Expr channel = parameters.add_vector("group", pool.out_channels, lanes_within(pool.out_channels, tiling.run));
+  const Expr value = writer.element_given({{first.layer.node, Expr::argument(0, DType::Float32)}}, first.result(),
+                                          first.layer.index_in(first.result(), 0, 0, 0, channel));
+  writer.constants({{"kActivatedLanes", parameters.lanes()}});
+  writer.transformer("activate", parameters, offset > 0 ? to_be_rounded(value) + offset : to_be_rounded(value));
+  pool.declare_pixel_epilogue(
+      writer, lanes_within(pool.out_channels, 8), DType::Float32,
+      [&](const Expr& total, const Index&) { return nearest(dtype, offset > 0 ? total - offset : total); });
 }
 
 Kernel generate(const Problem& problem, const std::optional<Pooling>& pooling, const Tiling& tiling,
@@ -83,11 +102,13 @@ Kernel generate(const Problem& problem, const std::optional<Pooling>& pooling, c
   layer.declare_geometry(writer);
   writer.constants(
       {{"kTileY", tiling.tile_y}, {"kTileX", tiling.tile_x}, {"kTileN", tiling.tile_n}, {"kRun", tiling.run}});
-  writer.declare(problem.multiply == Multiply::Fp16 ? "using Element = Half;" : "using Element = float;");
+  const Multiply multiply = widened(problem.multiply);
+  writer.element_type(operand_type(multiply));
+  if (multiply != problem.multiply) writer.set_arithmetic({.ratio = 2});
   add_weights(
       writer, layer, DType::UInt8,
-      text("quads of {} bytes, tiles of {}, runs of {}", operand_bytes(problem.multiply), tiling.tile_n, tiling.run),
-      std::bind_front(pack, layer, tiling, problem.multiply));
+      text("quads of {}, tiles of {}, runs of {}", to_string(operand_type(multiply)), tiling.tile_n, tiling.run),
+      std::bind_front(pack, layer, tiling, multiply));
   add_bias(writer, layer, tiles_n * tiling.tile_n);
   writer.size("last_y", layer.y.span(layer.y.out) - 1);
   writer.size("last_x", layer.x.span(layer.x.out) - 1);
@@ -108,7 +129,7 @@ double estimate(const Problem& problem, const std::optional<Pooling>& pooling, c
   const double tiles = problem.optimal(tiling.tiles(layer, pooling) * ceil_div(layer.out_channels, tiling.tile_n));
   // For 32 pixels, a step makes four loads of pixels and one for every 8 filters. Each takes two cycles, as does an
   // mma.
-  const int64_t step_cycles = (8 + tiling.tile_n / 2) * operand_bytes(problem.multiply) / 2;
+  const int64_t step_cycles = (8 + tiling.tile_n / 2) * operand_bytes(widened(problem.multiply)) / 2;
   const int64_t strips_cycles = ceil_div(layer.taps(), kQuad) * step_cycles + tiling.tile_n * 2;
   const int64_t tile_cycles =
       ceil_div(tiling.tile_y * tiling.tile_x, 32) * strips_cycles + tiling.patch_pixels(layer) / 3;
@@ -136,11 +157,10 @@ std::vector<Candidate> candidates_for(const std::shared_ptr<const Problem>& prob
   const int64_t widest = layer.out_channels <= 16   ? round_up(layer.out_channels, 8)
                          : layer.out_channels <= 32 ? 32
                                                     : 64;
-  const int64_t stored_bytes =
-      pooling ? 2 : std::max<int64_t>(element_bytes(*problem->match.outputs[0], *problem->site), 2);
   std::vector<Candidate> candidates;
   for (Tiling tiling : shapes_for(pooling)) {
-    tiling.run = std::min(widest / 4, 16 / stored_bytes);
+    tiling.run =
+        pooling ? std::min<int64_t>(widest / 4, 8) : run_for(widest, *problem->match.outputs[0], *problem->site);
     for (const int64_t tile_n : {widest, widest / 2}) {
       tiling.tile_n = tile_n;
       if (tile_n < 4 * tiling.run || !fits(tiling, layer, problem->multiply, gpu)) continue;
@@ -179,7 +199,7 @@ class ThinInputPoolTactic final : public GpuTactic {
     for (const Link& last : links_from(pooling->pool, site)) {
       if (!last.can_follow(anchor, site)) continue;
       for (Nodes nodes : prologues_of(anchor, site)) {
-        for (const Match* part : {&pooling->activated, &last.match})
+        for (const Match* part : {&pooling->activated.match, &last.match})
           nodes.insert(nodes.end(), part->nodes.begin(), part->nodes.end());
         matches.push_back(Match::of(std::move(nodes), site));
       }
@@ -189,33 +209,37 @@ class ThinInputPoolTactic final : public GpuTactic {
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
     const Node& anchor = anchor_of(match);
-    const Problem problem{Layer::of(anchor).value(), match, &site, Multiply::Fp16, Workload::of(match, site)};
+    const Problem problem{Layer::of(anchor).value(), match, &site, site.multiply.at(&anchor),
+                          Workload::of(match, site)};
     return candidates_for(std::make_shared<const Problem>(problem), pooling_after(anchor, site), gpu());
   }
 
  private:
   std::optional<Pooling> pooling_after(const Node& anchor, const Site& site) const {
     const std::optional<Layer> layer = anchor.is(ops::kConv) ? Layer::of(anchor) : std::nullopt;
-    if (!layer || site.multiply.at(&anchor) != Multiply::Fp16 || !has_thin_input(*layer, Multiply::Fp16, gpu()))
+    if (!layer || !has_thin_input(*layer, site.multiply.at(&anchor), gpu())) return std::nullopt;
+    const Multiply multiply = widened(site.multiply.at(&anchor));
+    const Link first = requantised(*layer, site);
+    const DType stored = site.view(&first.result()).dtype;
+    if (!has_16_bits(multiply) ||
+        (ops::is_code(stored) ? multiply != Multiply::Fp16 : stored != operand_type(multiply)))
       return std::nullopt;
-    const Link first = activated(*layer, site);
     const Node* reader = first.sole_reader(site);
     const std::optional<Layer> pool = reader != nullptr ? Layer::of(*reader) : std::nullopt;
     const auto is_small = [](const Layer::Axis& axis) {
       return axis.filter <= 3 && axis.stride <= axis.filter && axis.dilation == 1 && axis.pad_before.constant() >= 0;
     };
-    if (!pool || !takes_maximum(*pool) || !is_small(pool->y) || !is_small(pool->x) ||
-        site.view(&first.result()).dtype != DType::Float16)
-      return std::nullopt;
-    return Pooling{first.match, *pool};
+    if (!pool || !takes_maximum(*pool) || !is_small(pool->y) || !is_small(pool->x)) return std::nullopt;
+    return Pooling{first, *pool};
   }
 };
 
 }  // namespace
 
 bool has_thin_input(const Layer& layer, Multiply multiply, const Gpu& gpu) {
-  return gpu.has_mma(multiply) && layer.node->is(ops::kConv) && layer.input->rank() == 4 &&
-         layer.in_channels <= kQuad && layer.taps() <= kMostTaps && fits(kSmallest, layer, multiply, gpu);
+  return gpu.has_mma(widened(multiply)) && layer.can_sum_in_floats() && layer.node->is(ops::kConv) &&
+         layer.input->rank() == 4 && layer.in_channels <= kQuad && layer.taps() <= kMostTaps &&
+         fits(kSmallest, layer, multiply, gpu);
 }
 
 std::unique_ptr<Tactic> thin_input_tactic(const Gpu& gpu) { return std::make_unique<ThinInputTactic>(gpu); }

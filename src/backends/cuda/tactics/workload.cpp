@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/elements.h"
+#include "ops/quantization.h"
 #include "ops/window.h"
 
 namespace eaves::cuda {
@@ -21,6 +22,9 @@ Workload Workload::of(const Match& match, const Site& site) {
     if (!input->constant) work.read_bytes += bytes_of(input);
   for (const Node* node : match.nodes)
     if (!node->has(Trait::Reduction)) work.instructions += node->has(Trait::Elementwise) ? 2 : 4;
+  // Requantising is one node, but converts twice and scales.
+  for (const Value* output : match.outputs)
+    if (ops::is_code(output->dtype()) && output->producer->has(Trait::Elementwise)) work.instructions += 1;
   const auto slides = [](const Node* node) { return node->is(ops::kPool) || node->is(ops::kConv); };
   if (std::ranges::any_of(match.nodes, slides)) work.window_instructions = 50;
   return work;

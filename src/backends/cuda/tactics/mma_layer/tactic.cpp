@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "backends/cuda/tactics/filters.h"
 #include "backends/cuda/tactics/mma_layer/tiling.h"
@@ -91,20 +90,20 @@ void declare_input(KernelWriter& writer, const Problem& problem, const Tiling& t
 
 Kernel generate(const Problem& problem, const Feed& feed, const Tiling& tiling) {
   const Layer& layer = problem.layer;
-  const int64_t output_bytes = std::clamp<int64_t>(element_bytes(*problem.match.outputs[0], *problem.site), 2, 4);
   const Packing packing{tiling.chunks, tiling.row_bytes, feed.has_parts() ? feed.step_taps : 1, tiling.block_n(),
-                        std::gcd(tiling.warp_n / 4, 16 / output_bytes)};
+                        run_for(tiling.warp_n, *problem.match.outputs[0], *problem.site)};
   const int64_t columns = round_up(layer.out_channels, tiling.block_n());
   KernelWriter writer(problem.match, *problem.site);
   declare_input(writer, problem, tiling);
   add_weights(writer, layer, DType::UInt8,
               text("fragments for {} columns by {} bytes in rows of {}, runs of {}, operands of {} in {}, spans of {}",
                    columns, tiling.chunks * tiling.row_bytes, layer.taps() * packing.parts > 1 ? tiling.row_bytes : 0,
-                   packing.run, operand_bytes(problem.multiply), packing.parts, layer.groups > 1 ? packing.block_n : 0),
+                   packing.run, to_string(operand_type(problem.multiply)), packing.parts, layer.groups > 1 ? packing.block_n : 0),
               std::bind_front(pack, problem, packing));
   add_bias(writer, layer, columns);
   layer.declare_geometry(writer);
-  writer.declare(problem.multiply == Multiply::Fp16 ? "using Element = Half;" : "using Element = float;");
+  writer.element_type(problem.element_type());
+  if (has_8_bits(problem.multiply)) writer.share_constants();
   writer.constants({{"kWarpM", tiling.warp_m},
                     {"kTileN", tiling.warp_n},
                     {"kRun", packing.run},
@@ -119,7 +118,7 @@ Kernel generate(const Problem& problem, const Feed& feed, const Tiling& tiling) 
                     {"kBlocksPerProcessor", tiling.blocks_per_processor}});
   writer.size("pitch", feed.pitch);
   writer.size("positions", positions_of(layer, feed));
-  layer.declare_row_epilogue(writer, lanes_within(layer.out_channels, packing.run));
+  layer.declare_row_epilogue(writer, lanes_within(layer.out_channels, packing.run), sum_type(problem.multiply));
   return writer.finish("mma_layer",
                        {.blocks = ceil_div(positions_of(layer, feed), tiling.block_m()) * (columns / tiling.block_n()),
                         .threads = tiling.threads(),

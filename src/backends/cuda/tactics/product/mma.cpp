@@ -31,7 +31,7 @@ constexpr auto kTilings = std::to_array<Tiling>({{128, 128, 64, 2, 4},
 Kernel generate(const Match& match, const Site& site, Multiply multiply, const Tiling& tiling) {
   KernelWriter writer(match, site);
   const Product product = Product::of(match, writer, multiply).value();
-  writer.declare(multiply == Multiply::Fp16 ? "using Element = Half;" : "using Element = float;");
+  writer.element_type(operand_type(multiply));
   writer.constants({{"kWarpsM", tiling.warps_m}});
   product.declare(writer, tiling.tile(multiply), 16 / operand_bytes(multiply), 8);
   return writer.finish("mma_product", {.blocks = product.blocks(tiling.tile(multiply)), .threads = tiling.threads()});
@@ -42,7 +42,8 @@ class MmaProductTactic final : public GpuTactic {
   explicit MmaProductTactic(const Gpu& gpu) : GpuTactic("mma product", gpu) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (!anchor.has(Trait::Contraction) || !gpu().has_mma(site.multiply.at(&anchor))) return {};
+    if (!anchor.has(Trait::Contraction)) return {};
+    if (const Multiply multiply = site.multiply.at(&anchor); !gpu().has_mma(multiply) || has_8_bits(multiply)) return {};
     return with_epilogues({&anchor}, anchor, site);
   }
 

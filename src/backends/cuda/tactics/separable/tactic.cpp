@@ -12,7 +12,7 @@ constexpr int64_t kMostTaps = 49;
 constexpr size_t kMostCandidates = 16;
 
 /// Sixteen filters over sixteen inputs, in the order in which a warp's threads hold them. Returns the end.
-std::byte* store_square(const Filters& filters, int64_t first_out, int64_t first_in, std::byte* to) {
+std::byte* store_square(const Filters& filters, Multiply multiply, int64_t first_out, int64_t first_in, std::byte* to) {
   std::array<float, 256> values{};
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t thread = i / 8;
@@ -20,13 +20,14 @@ std::byte* store_square(const Filters& filters, int64_t first_out, int64_t first
     values.at(i) = filters.weight(first_out + channel_in_column(word % 2 * 8 + thread / 4, 4), 0,
                                   first_in + word / 2 * 8 + thread % 4 * 2 + i % 2);
   }
-  store_operands(values, Multiply::Fp16, to);
+  store_operands(values, multiply, to);
   return to + 2 * values.size();
 }
 
 /// A Stage for each chunk.
 Tensor pack(const Job& job, const Tiling& tiling) {
   const Layer& layer = job.depthwise.layer;
+  const Multiply multiply = job.site->multiply.at(layer.node);
   const Filters expanding(job.first());
   const Filters sliding(layer);
   const Filters projecting(job.projection ? job.projection->layer : layer);
@@ -35,9 +36,9 @@ Tensor pack(const Job& job, const Tiling& tiling) {
   for (int64_t first = 0; first < tiling.split * tiling.chunks * tiling.chunk; first += tiling.chunk) {
     const int64_t end = first + tiling.chunk;
     for (int64_t in = 0; in < job.depth(); in += 16)
-      for (int64_t out = first; out < end; out += 16) to = store_square(expanding, out, in, to);
+      for (int64_t out = first; out < end; out += 16) to = store_square(expanding, multiply, out, in, to);
     for (int64_t in = first; in < end; in += 16)
-      for (int64_t out = 0; out < tiling.columns; out += 16) to = store_square(projecting, out, in, to);
+      for (int64_t out = 0; out < tiling.columns; out += 16) to = store_square(projecting, multiply, out, in, to);
 
     std::vector<float> floats;
     for (int64_t tap = 0; tap < layer.taps(); ++tap)
@@ -68,7 +69,9 @@ void declare_input(KernelWriter& writer, const Job& job) {
 Kernel generate(const Job& job, const Tiling& tiling) {
   const Layer& layer = job.depthwise.layer;
   KernelWriter writer(job.match, *job.site);
-  writer.declare(text("using Element = Half;\n#define EAVES_PROJECTS {:d}", job.projection.has_value()));
+  const DType element = operand_type(job.site->multiply.at(layer.node));
+  writer.element_type(element);
+  writer.declare(text("#define EAVES_PROJECTS {:d}", job.projection.has_value()));
   layer.declare_geometry(writer);
   writer.constants({{"kExpands", job.expansion.has_value()},
                     {"kProjects", job.projection.has_value()},
@@ -109,8 +112,8 @@ Kernel generate(const Job& job, const Tiling& tiling) {
   } else {
     layer.declare_pixel_epilogue(writer, 2);
   }
-  const std::string format = text("{} separable stages of {}, from {} to {}", tiling.split * tiling.chunks,
-                                  tiling.chunk, job.depth(), tiling.columns);
+  const std::string format = text("{} separable stages of {}, from {} to {}, in {}", tiling.split * tiling.chunks,
+                                  tiling.chunk, job.depth(), tiling.columns, to_string(element));
   writer.arguments().add("weights", DType::UInt8, packed_from(layers, format, [=] { return pack(job, tiling); }));
   return writer.finish("separable", {.blocks = tiling.blocks(job),
                                      .threads = 32 * tiling.warps,
@@ -119,7 +122,7 @@ Kernel generate(const Job& job, const Tiling& tiling) {
 }
 
 std::optional<Layer> depthwise_layer(const Node& node, const Site& site) {
-  if (!node.is(ops::kConv) || site.multiply.at(&node) != Multiply::Fp16) return std::nullopt;
+  if (!node.is(ops::kConv) || !has_16_bits(site.multiply.at(&node))) return std::nullopt;
   const std::optional<Layer> layer = Layer::of(node);
   const bool fits = layer && layer->groups > 1 && layer->is_channelwise() &&
                     layer->out_channels == layer->in_channels && layer->out_channels % 2 == 0 &&
@@ -131,7 +134,7 @@ std::optional<Layer> depthwise_layer(const Node& node, const Site& site) {
 std::optional<Link> expansion_of(const Layer& depthwise, const Site& site) {
   const Node* node = depthwise.input->producer;
   while (site.is_open(node) && node->has(Trait::Elementwise)) node = node->inputs[0]->producer;
-  const std::optional<Layer> layer = pointwise_half_layer(node, site);
+  const std::optional<Layer> layer = pointwise_layer(node, site.multiply.at(depthwise.node), site);
   if (!layer || !node->is(ops::kConv)) return std::nullopt;
   const Link link = activated(*layer, site);
   return link.sole_reader(site) == depthwise.node ? std::optional(link) : std::nullopt;
@@ -140,7 +143,7 @@ std::optional<Link> expansion_of(const Layer& depthwise, const Site& site) {
 /// The kernel copies its input in whole vectors.
 bool can_read(const Layer& first, const Site& site) {
   const View& view = site.view(first.input);
-  return view.dtype == DType::Float16 && view.conforms_to(first.layout_for(*first.input)) && first.in_channels % 8 == 0;
+  return view.dtype == operand_type(site.multiply.at(first.node)) && view.conforms_to(first.layout_for(*first.input)) && first.in_channels % 8 == 0;
 }
 
 std::vector<Job> jobs_around(const Node& anchor, const Site& site) {
@@ -161,7 +164,7 @@ std::vector<Job> jobs_around(const Node& anchor, const Site& site) {
 
   const std::optional<Link> expansion = expansion_of(*layer, site);
   const Link middle = activated(*layer, site);
-  const std::optional<Layer> projection = pointwise_half_layer(middle.sole_reader(site), site);
+  const std::optional<Layer> projection = pointwise_layer(middle.sole_reader(site), site.multiply.at(&anchor), site);
   if (projection && projection->node->is(ops::kConv)) {
     for (const Link& last : links_from(*projection, site)) {
       add(std::nullopt, middle, last);
@@ -186,7 +189,7 @@ class SeparableTactic final : public GpuTactic {
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     std::vector<Match> matches;
-    if (gpu().has_mma(Multiply::Fp16))
+    if (anchor.is(ops::kConv) && gpu().has_mma(site.multiply.at(&anchor)))
       for (Job& job : jobs_around(anchor, site)) matches.push_back(std::move(job.match));
     return matches;
   }

@@ -1,5 +1,6 @@
 #include "backends/cuda/tactics/wgmma/endings.h"
 
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/tactics/row_statistics.h"
 #include "backends/cuda/tactics/wgmma/weights.h"
 #include "base/math.h"
@@ -10,12 +11,14 @@ namespace {
 
 /// As many of `units` as the registers that the sums leave can hold the operands of.
 int64_t units_fetched_ahead(const Job& job, const Link& link, const Tiling& tiling, int64_t run, int64_t units) {
-  constexpr int64_t kOtherRegisters = 40;
+  const bool shares_constants = has_8_bits(job.multiply);
+  const int64_t other_registers = shares_constants ? 48 : 40;
   int64_t bytes = 0;
   for (const Value* input : link.match.inputs)
-    if (std::ranges::count(link.layer.node->inputs, input) == 0 || input->users.size() > 1)
+    if ((std::ranges::count(link.layer.node->inputs, input) == 0 || input->users.size() > 1) &&
+        !(shares_constants && input->constant))
       bytes += run * element_bytes(*input, *job.site);
-  const int64_t spare_bytes = 4 * (tiling.registers() - tiling.held_registers() - kOtherRegisters);
+  const int64_t spare_bytes = 4 * (tiling.registers() - tiling.held_registers() - other_registers);
   return std::clamp<int64_t>(spare_bytes / std::max<int64_t>(bytes, 1), 1, units);
 }
 
@@ -29,7 +32,7 @@ void declare_link(KernelWriter& writer, std::string_view name, const Link& link,
 void declare_store(KernelWriter& writer, const Job& job, const Tiling& tiling) {
   const int64_t units = tiling.accumulators() / tiling.run;
   writer.constants({{"kFetchAhead", units_fetched_ahead(job, job.links[0], tiling, tiling.run, units)}});
-  job.layer.declare_row_epilogue(writer, lanes_within(job.layer.out_channels, tiling.run));
+  job.layer.declare_row_epilogue(writer, lanes_within(job.layer.out_channels, tiling.run), sum_type(job.multiply));
 }
 
 void declare_siblings(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -52,8 +55,16 @@ void declare_pool(KernelWriter& writer, const Job& job, const Tiling& tiling) {
   writer.constants({{"kMaximum", takes_maximum(pool)}, {"kOverhangs", pool.y.pad_after != 0 || pool.x.pad_after != 0}});
   writer.size("pooled_height", pool.y.out);
   writer.size("pooled_width", pool.x.out);
-  writer.activation("activate", job.links[0].match);
-  pool.declare_pixel_epilogue(writer, lanes_within(pool.out_channels, tiling.run));
+  const Link& first = job.links[0];
+  if (first.is_quantised()) {
+    pool.declare_pixel_epilogue(writer, lanes_within(pool.out_channels, tiling.run / 2), sum_type(job.multiply),
+                                [&](const Expr& sum, const Index& index) {
+                                  return writer.element_given({{first.layer.node, sum}}, first.result(), index);
+                                });
+  } else {
+    writer.activation("activate", first.match);
+    pool.declare_pixel_epilogue(writer, lanes_within(pool.out_channels, tiling.run));
+  }
 }
 
 void declare_chain(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -70,8 +81,11 @@ void declare_chain(KernelWriter& writer, const Job& job, const Tiling& tiling) {
                     {"kThirdRun", runs.back()},
                     {"kTailStages", tiling.tail_stages},
                     {"kFetchAhead", units_fetched_ahead(job, job.links[1], tiling, runs[1], units)}});
-  writer.declare(wgmma_function("wgmma_second", tail.second_n, job.multiply, true));
-  writer.declare(wgmma_function("wgmma_third", third_n, job.multiply, true));
+  const auto element_of = [&](const Link& link) {
+    return has_8_bits(job.multiply) ? link.layer.input->dtype() : job.element_type();
+  };
+  writer.declare(wgmma_function("wgmma_second", tail.second_n, element_of(job.links[1]), true));
+  writer.declare(wgmma_function("wgmma_third", third_n, element_of(job.links.back()), true));
   constexpr std::array kNames = {"First", "Second", "Third"};
   for (size_t i = 0; i < job.links.size(); ++i)
     declare_link(writer, kNames.at(i), job.links[i], lanes_within(job.links[i].layer.out_channels, runs[i]),
@@ -96,8 +110,8 @@ void declare_normalize(KernelWriter& writer, const Job& job, const Tiling& tilin
   known[link.result().producer] = held;
   statistics.declare(writer, parameters, index, known);
   const Value& result = *job.match.outputs.back();
-  writer.reader("normalized", parameters, cast(DType::Float32, writer.element_given(known, result, index)));
-  writer.writer("write_result", parameters, index, cast(result.dtype(), held), job.match.outputs.size() - 1);
+  writer.reader("normalized", parameters, to_be_rounded(writer.element_given(known, result, index)));
+  writer.writer("write_result", parameters, index, nearest(result.dtype(), held), job.match.outputs.size() - 1);
 }
 
 void declare_thin(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -115,6 +129,18 @@ void declare_thin(KernelWriter& writer, const Job& job, const Tiling& tiling) {
   add_last_weights(writer, last, tiling);
 }
 
+/// The depth of one product, and the types of its sums and operands, as the instruction spells them.
+std::string_view depth_and_types(DType element) {
+  switch (element) {
+    case DType::Float16: return "k16.f32.f16.f16";
+    case DType::BFloat16: return "k16.f32.bf16.bf16";
+    case DType::UInt8: return "k32.s32.u8.s8";
+    case DType::Int8: return "k32.s32.s8.s8";
+    case DType::Float8E4M3FN: return "k32.f32.e4m3.e4m3";
+    default: return "k8.f32.tf32.tf32";
+  }
+}
+
 }  // namespace
 
 void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling) {
@@ -125,27 +151,29 @@ void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling) 
   switch (job.ending) {
     case Job::Ending::Store: return declare("store", declare_store);
     case Job::Ending::Siblings: return declare("siblings", declare_siblings);
-    case Job::Ending::Pool: return declare("pool", declare_pool);
+    case Job::Ending::Pool: return declare(job.links[0].is_quantised() ? "pool_sums" : "pool", declare_pool);
     case Job::Ending::Chain: return declare("chain", declare_chain);
     case Job::Ending::Normalize: return declare("normalize", declare_normalize);
     case Job::Ending::Thin: return declare("thin", declare_thin);
   }
 }
 
-std::string wgmma_function(std::string_view name, int64_t columns, Multiply multiply, bool from_registers) {
+std::string wgmma_function(std::string_view name, int64_t columns, DType element, bool from_registers) {
   std::vector<int64_t> sums(columns / 2);
   std::iota(sums.begin(), sums.end(), 0);
   const size_t next = sums.size();
-  const bool is_half = multiply == Multiply::Fp16;
-  const std::string operands =
-      from_registers ? text("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1, 0", next, next + 1, next + 2, next + 3, next + 4)
-                     : text("%{}, %{}, 1, 1, 1{}", next, next + 1, is_half ? ", 0, 0" : "");
-  return text(R"(DEVICE void {}(float* sums, {} pixels, u64 filters) {{
+  std::string operands = from_registers
+                             ? text("{{%{}, %{}, %{}, %{}}}, %{}, 1", next, next + 1, next + 2, next + 3, next + 4)
+                             : text("%{}, %{}, 1", next, next + 1);
+  // Floats may be negated, and those of 16 bits transposed.
+  if (is_float(element)) operands += ", 1, 1";
+  if (bit_width(element) == 16) operands += from_registers ? ", 0" : ", 0, 0";
+  return text(R"(DEVICE void {}({}* sums, {} pixels, u64 filters) {{
   asm volatile("wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, {};" : {} : {}, "l"(filters));
 }})",
-              name, from_registers ? "const u32*" : "u64", columns, is_half ? "k16.f32.f16.f16" : "k8.f32.tf32.tf32",
-              join(sums, ", ", [](int64_t i) { return text("%{}", i); }), operands,
-              join(sums, ", ", [](int64_t i) { return text(R"("+f"(sums[{}]))", i); }),
+              name, is_float(element) ? "float" : "int", from_registers ? "const u32*" : "u64", columns,
+              depth_and_types(element), join(sums, ", ", [](int64_t i) { return text("%{}", i); }), operands,
+              join(sums, ", ", [&](int64_t i) { return text(R"("+{}"(sums[{}]))", is_float(element) ? 'f' : 'r', i); }),
               from_registers ? R"("r"(pixels[0]), "r"(pixels[1]), "r"(pixels[2]), "r"(pixels[3]))" : R"("l"(pixels))");
 }
 

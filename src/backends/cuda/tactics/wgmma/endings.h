@@ -8,7 +8,7 @@ namespace eaves::cuda::wgmma {
 void declare_ending(KernelWriter& writer, const Job& job, const Tiling& tiling);
 
 /// The instruction lists each accumulator, so it differs with the width. Its left operand is a descriptor or, with
-/// `from_registers`, points to four words.
-std::string wgmma_function(std::string_view name, int64_t columns, Multiply multiply, bool from_registers);
+/// `from_registers`, points to four words, of `element`s.
+std::string wgmma_function(std::string_view name, int64_t columns, DType element, bool from_registers);
 
 }  // namespace eaves::cuda::wgmma

@@ -85,7 +85,9 @@ void declare_tiling(KernelWriter& writer, const Job& job, const Tiling& tiling) 
                     {"kTradeRegisters", tiling.trades_registers()},
                     {"kBlocksPerProcessor", tiling.blocks_per_processor}});
   writer.cluster(tiling.cluster());
-  writer.declare(wgmma_function("wgmma", tiling.tile_n, job.multiply, false));
+  writer.element_type(job.element_type());
+  if (has_8_bits(job.multiply)) writer.share_constants();
+  writer.declare(wgmma_function("wgmma", tiling.tile_n, job.element_type(), false));
 
   const int64_t multiple = 16 / operand_bytes(job.multiply);
   writer.constants({{"kOutsInGroup", layer.out_channels / layer.groups},

@@ -3,6 +3,7 @@
 #include "backends/cuda/tactics/row_statistics.h"
 #include "base/math.h"
 #include "ops/matmul.h"
+#include "ops/quantization.h"
 #include "ops/reduce.h"
 #include "ops/window.h"
 
@@ -48,7 +49,7 @@ std::vector<Job> sibling_jobs(const Layer& first, const Site& site) {
   readers.resize(std::min(readers.size(), kMostSiblings));
 
   Links links;
-  for (const Node* reader : readers) links.push_back(activated(Layer::of(*reader).value(), site));
+  for (const Node* reader : readers) links.push_back(requantised(Layer::of(*reader).value(), site));
   Job job = job_of(Job::Ending::Siblings, std::move(links), site);
   job.layer.out_channels = 0;
   for (const Link& link : job.links) job.layer.out_channels += round_up(link.layer.out_channels, kSiblingMultiple);
@@ -56,7 +57,7 @@ std::vector<Job> sibling_jobs(const Layer& first, const Site& site) {
 }
 
 std::vector<Job> pool_jobs(const Layer& layer, const Site& site) {
-  const Link first = activated(layer, site);
+  const Link first = requantised(layer, site);
   const Node* reader = first.sole_reader(site);
   const std::optional<Layer> pool = reader != nullptr ? Layer::of(*reader) : std::nullopt;
   const auto pairs = [](const Layer::Axis& axis) {
@@ -64,11 +65,14 @@ std::vector<Job> pool_jobs(const Layer& layer, const Site& site) {
            always(less_equal(axis.pad_after, 1));
   };
   if (!pool || !pool->node->is(ops::kPool) || !pairs(pool->y) || !pairs(pool->x)) return {};
+  if (first.is_quantised() && !(takes_maximum(*pool) && first.never_falls())) return {};
   std::vector<Job> jobs;
   for (const Link& second : links_from(*pool, site))
     if (second.can_follow(*layer.node, site)) jobs.push_back(job_of(Job::Ending::Pool, {first, second}, site));
   return jobs;
 }
+
+bool is_held_by_floats(DType dtype) { return ops::is_code(dtype) || (is_float(dtype) && dtype != DType::Float64); }
 
 std::vector<Job> normalize_jobs(const Layer& layer, const Site& site) {
   const Dims channel_axis{layer.node->is(ops::kMatMul) ? layer.node->output()->rank() - 1 : 1};
@@ -91,8 +95,9 @@ std::vector<Job> normalize_jobs(const Layer& layer, const Site& site) {
         Job job = job_of(Job::Ending::Normalize, {link}, site);
         job.match = Match::of(std::move(nodes), site);
         const auto comes_of_layer = [&](const Value* input) { return depends_on(*input, *layer.node, site); };
-        if (std::ranges::any_of(job.match.inputs, comes_of_layer) || !is_float(match.outputs[0]->dtype()) ||
-            match.outputs[0]->dtype() == DType::Float64 || job.match.outputs.back() != match.outputs[0])
+        if (std::ranges::any_of(job.match.inputs, comes_of_layer) || !is_held_by_floats(link.result().dtype()) ||
+            ops::is_code(link.result().dtype()) || !is_held_by_floats(match.outputs[0]->dtype()) ||
+            job.match.outputs.back() != match.outputs[0])
           continue;
         job.work = Workload::of(job.match, site);
         jobs.push_back(std::move(job));
@@ -123,8 +128,11 @@ std::vector<Job> thin_jobs(const Layer& layer, const Site& site) {
 /// Adds the chains that continue `links`.
 void extend_chain(const Links& links, const Site& site, std::vector<Job>& jobs) {
   const Layer& first = links[0].layer;
+  const Multiply multiply = site.multiply.at(first.node);
+  // 8-bit results are passed on in whole words.
+  if (has_8_bits(multiply) && links.back().layer.out_channels % 4 != 0) return;
   for (const Node* user : links.back().result().users) {
-    const std::optional<Layer> layer = pointwise_half_layer(user, site);
+    const std::optional<Layer> layer = pointwise_layer(user, multiply, site);
     if (!layer || user->primitive != first.node->primitive ||
         layer->out_channels > (links.size() == 1 ? kWidestSecond : kWidestThird))
       continue;
@@ -150,10 +158,10 @@ std::vector<Job> jobs_at(const Node& anchor, Job::Ending ending, const Site& sit
       break;
     case Job::Ending::Siblings: return sibling_jobs(*layer, site);
     case Job::Ending::Pool: return pool_jobs(*layer, site);
-    case Job::Ending::Normalize: return is_float(anchor.output()->dtype()) ? normalize_jobs(*layer, site) : jobs;
-    case Job::Ending::Thin: return is_float(anchor.output()->dtype()) ? thin_jobs(*layer, site) : jobs;
+    case Job::Ending::Normalize: return normalize_jobs(*layer, site);
+    case Job::Ending::Thin: return has_8_bits(site.multiply.at(&anchor)) ? jobs : thin_jobs(*layer, site);
     case Job::Ending::Chain:
-      if (site.multiply.at(&anchor) == Multiply::Fp16 && layer->out_channels <= kWidestTile)
+      if (operand_bytes(site.multiply.at(&anchor)) <= 2 && layer->out_channels <= kWidestTile)
         for (const Link& link : links_from(*layer, site)) extend_chain({link}, site, jobs);
       break;
   }
@@ -167,7 +175,9 @@ Tail::Tail(const Job& job, int64_t tile_n) {
   third_n = job.links.size() > 2 ? width(job.links[2].layer.out_channels) : 0;
   second_n = third_n > 0 ? 64 : std::min<int64_t>(width(second), 64);
   chunks = ceil_div(second, second_n);
-  stage_bytes = (ceil_div(tile_n, 64) * second_n + third_n) * 128 + 1024;
+  const int64_t bias_bytes = has_8_bits(job.multiply) ? 0 : 4 * second_n;
+  stage_bytes =
+      round_up((ceil_div(tile_n, 64) * second_n + third_n) * 64 * operand_bytes(job.multiply) + bias_bytes, 1024);
 }
 
 }  // namespace eaves::cuda::wgmma

@@ -33,7 +33,7 @@ std::vector<int64_t> tile_widths(int64_t channels) {
 std::vector<int64_t> tile_widths(const Job& job) {
   const int64_t channels = job.layer.out_channels;
   if (job.ending == Job::Ending::Chain || job.ending == Job::Ending::Thin)
-    return {round_up(channels, channels > 16 ? 32 : 16)};
+    return {round_up(channels, channels > 16 ? 32 : 32 / operand_bytes(job.multiply))};
   std::vector<int64_t> widths = tile_widths(channels);
   if (job.ending == Job::Ending::Normalize)
     std::erase_if(widths, [&](int64_t width) { return ceil_div(channels, width) > kLargestCluster; });
@@ -61,7 +61,8 @@ int64_t ending_bytes_for(const Job& job, const Tiling& tiling) {
 int64_t tail_registers(const Job& job, int64_t tile_n) {
   const Tail tail(job, tile_n);
   if (tail.chunks == 0) return 0;
-  return std::max<int64_t>(tail.second_n * 3 / 4 + tail.third_n / 2 - tile_n / 4, 8);
+  const int64_t operands = (tile_n + tail.second_n) * operand_bytes(job.multiply) / 8;
+  return std::max<int64_t>(operands + (tail.second_n + tail.third_n - tile_n) / 2, 8);
 }
 
 /// Wide rows copy fastest, and narrow ones waste the least on padding and make the smallest stages.
@@ -147,8 +148,11 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
 
   for (const int64_t blocks : {1, 2, 3, 4}) {
     tiling.blocks_per_processor = blocks;
-    if (tiling.held_registers() + kOtherRegisters > tiling.registers() || (tiling.trades_registers() && blocks > 1))
-      break;
+    const auto fits = [&] {
+      return tiling.held_registers() + kOtherRegisters <= tiling.registers() && !(tiling.trades_registers() && blocks > 1);
+    };
+    if (!fits()) tiling.run = std::min<int64_t>(tiling.run, 8);
+    if (!fits()) break;
     offer(1, false, false);
     const int64_t warp_units = 4 * tiling.tile_subtiles() * 2 * tiling.tile_n / (4 * tiling.run);
     for (int64_t split = 2; split <= 8 && tiling.run >= 4 && stores_its_sums; split *= 2)
@@ -210,10 +214,6 @@ Expr subtiles_of(const Job& job, Feed feed) {
   }
   if (feed != Feed::Halo) return ceil_div(layer.rows(), 64);
   return layer.images * ceil_div(layer.y.out, 8) * ceil_div(layer.x.out, 8);
-}
-
-int64_t run_for(int64_t columns, const Value& result, const Site& site) {
-  return std::min(columns / 4, 16 / std::clamp<int64_t>(element_bytes(result, site), 2, 4));
 }
 
 std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {

@@ -35,7 +35,8 @@ struct Tiling {
   int64_t team() const { return pair ? 2 : split; }
   int64_t cluster() const { return team() * across; }
   int64_t accumulators() const { return subtiles * tile_n / 2; }
-  int64_t held_registers() const { return accumulators() + tail_registers; }
+  /// Only 8-bit results have runs of 16, whose scales and biases need more registers than the main loop gives back.
+  int64_t held_registers() const { return accumulators() + tail_registers + (run > 8 ? 16 : 0); }
   /// Two warpgroups with many accumulators borrow the registers of a third, which does the streaming.
   bool trades_registers() const { return warpgroups == 2 && held_registers() > (tail_registers > 0 ? 0 : 96); }
   int64_t threads() const { return 128 * warpgroups + (trades_registers() ? 128 : 64); }
@@ -63,9 +64,6 @@ struct Geometry {
 
 /// How many subtiles of 64 pixels cover the result.
 Expr subtiles_of(const Job& job, Feed feed);
-
-/// How many adjacent channels of `result` a thread holds, in a tile of this width.
-int64_t run_for(int64_t columns, const Value& result, const Site& site);
 
 /// Every tiling that fits the GPU and is not plainly wasteful.
 std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu);

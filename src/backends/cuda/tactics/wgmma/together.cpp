@@ -62,8 +62,7 @@ Kernel generate_together(const Match& match, std::span<const Part> parts) {
   std::iota(numbers.begin(), numbers.end(), 0);
   Kernel whole;
   // What the parts have in common must not end up in the first one's namespace.
-  for (const char* header : {"prelude", "hopper", "sums", "cluster_sum"})
-    whole.source += text("#include \"{}.cuh\"\n", header);
+  for (const char* header : {"prelude", "hopper"}) whole.source += text("#include \"{}.cuh\"\n", header);
   whole.source += text("#define EAVES_PARTS(X) {}\n", join(numbers, " ", [](size_t n) { return text("X({})", n); }));
 
   Launch launch{

@@ -74,20 +74,29 @@ Tensor pack_weights(const Job& job, const Tiling& tiling) {
   return packed;
 }
 
+/// The channel of the layer before that a place in the depth gets from that layer's sums. A thread gives four adjacent
+/// places of every 16 to an 8-bit product, and two of every 8, just as it holds them, to another.
+int64_t channel_at_depth(int64_t deep, int64_t run, Multiply multiply) {
+  if (!has_8_bits(multiply)) return channel_in_column(deep, run);
+  const int64_t own = deep / 16 * 4 + deep % 4;
+  return (own / run * 4 + deep % 16 / 4) * run + own % run;
+}
+
 /// A block of 64 of a pointwise layer's depth, which runs through the columns of the layer before.
 struct Block {
+  Multiply multiply;
   int64_t first_out, outs, out_run;
   int64_t first_in, in_run;
 
   /// Returns its end.
   std::byte* store(const Filters& filters, std::byte* to) const {
     std::array<float, 64> values{};
-    std::array<std::byte, 128> row{};
+    std::vector<std::byte> row(values.size() * operand_bytes(multiply));
     for (int64_t column = 0; column < outs; ++column) {
       for (int64_t deep = 0; deep < std::ssize(values); ++deep)
         values.at(deep) = filters.weight(first_out + channel_in_column(column, out_run), 0,
-                                         first_in + channel_in_column(deep, in_run));
-      store_operands(values, Multiply::Fp16, row.data());
+                                         first_in + channel_at_depth(deep, in_run, multiply));
+      store_operands(values, multiply, row.data());
       store_swizzled(row.data(), std::ssize(row), column, to);
     }
     return to + outs * std::ssize(row);
@@ -112,9 +121,9 @@ Tensor pack_tail(const Job& job, const Tiling& tiling) {
     const int64_t first = chunk * tail.second_n;
     std::byte* to = stages + chunk * tail.stage_bytes;
     for (int64_t deep = 0; deep < tiling.tile_n; deep += 64)
-      to = Block{first, tail.second_n, runs[1], deep, runs[0]}.store(second, to);
-    to = Block{0, tail.third_n, runs.back(), first, runs[1]}.store(third, to);
-    store_bias(second, first, tail.second_n, to);
+      to = Block{job.multiply, first, tail.second_n, runs[1], deep, runs[0]}.store(second, to);
+    to = Block{job.multiply, 0, tail.third_n, runs.back(), first, runs[1]}.store(third, to);
+    if (!has_8_bits(job.multiply)) store_bias(second, first, tail.second_n, to);
   });
   store_bias(third, 0, tail.third_n, stages + tail.chunks * tail.stage_bytes);
   return packed;
@@ -126,7 +135,7 @@ void add_main_weights(KernelWriter& writer, const Job& job, const Tiling& tiling
   const std::vector<Layer> layers = main_layers(job);
   const int64_t columns = round_up(job.layer.out_channels, tiling.tile_n);
   const std::string format = text("{} chunks of {} columns by {} bytes, runs of {}, operands of {} in {}, spans of {}",
-                                  tiling.chunks, columns, tiling.row_bytes, tiling.run, operand_bytes(job.multiply),
+                                  tiling.chunks, columns, tiling.row_bytes, tiling.run, to_string(operand_type(job.multiply)),
                                   tiling.parts, job.layer.groups > 1 ? tiling.tile_n : 0);
   writer.arguments().add("weights", DType::UInt8,
                          packed_from(layers, format, [=] { return pack_weights(job, tiling); }));
@@ -144,7 +153,7 @@ void add_tail_weights(KernelWriter& writer, const Job& job, const Tiling& tiling
   std::vector<Layer> layers;
   for (const Link& link : std::span(job.links).subspan(1)) layers.push_back(link.layer);
   const std::string format =
-      text("a tail behind {} columns, in runs of {}", tiling.tile_n, to_string(runs_of_chain(job, tiling)));
+      text("a tail of {} behind {} columns, in runs of {}", to_string(operand_type(job.multiply)), tiling.tile_n, to_string(runs_of_chain(job, tiling)));
   writer.arguments().add("tail", DType::UInt8, packed_from(layers, format, [=] { return pack_tail(job, tiling); }));
 }
 
@@ -165,8 +174,12 @@ void add_last_weights(KernelWriter& writer, const Layer& last, const Tiling& til
 
 Dims runs_of_chain(const Job& job, const Tiling& tiling) {
   const Tail tail(job, tiling.tile_n);
-  Dims runs{tiling.run, run_for(tail.second_n, job.links[1].result(), *job.site)};
-  if (tail.third_n > 0) runs.push_back(run_for(tail.third_n, job.links[2].result(), *job.site));
+  // The tiling has registers for the constants of its own run, or of 8 channels.
+  const auto run_of = [&](int64_t columns, const Link& link) {
+    return std::min(run_for(columns, link.result(), *job.site), std::max<int64_t>(tiling.run, 8));
+  };
+  Dims runs{tiling.run, run_of(tail.second_n, job.links[1])};
+  if (tail.third_n > 0) runs.push_back(run_of(tail.third_n, job.links[2]));
   return runs;
 }
 
