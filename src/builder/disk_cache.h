@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/reporter.h"
+#include "builder/turn.h"
 
 namespace eaves::builder {
 
@@ -17,6 +18,8 @@ class DiskCache {
 
   std::optional<SharedBytes> read(std::string_view kind, std::string_view key) const;
   void write(std::string_view kind, std::string_view key, std::span<const std::byte> content);
+
+  Turn take_turn() const { return {folder_, reporter_}; }
 
  private:
   std::string folder_;

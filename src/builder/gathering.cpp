@@ -79,6 +79,7 @@ void gather(std::vector<Winner>& winners, std::span<const Option> gatherings, co
   pack_only_once(offers);
   Workbench& bench = build.laboratory.bench_of(*winners[0].option->backend);
   const Bindings& sizes = winners[0].option->site->optimal_sizes;
+  const Turn turn = build.disk.take_turn();
   std::vector<std::byte> outcome(offers.size());
   try {
     auto best = std::make_unique<DryRun>(assemble(winners), bench, sizes);

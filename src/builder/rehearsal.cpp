@@ -95,6 +95,7 @@ std::vector<std::byte> hold_auditions(std::span<const Part> parts, std::span<con
     for (Trial& rival : part[0]->rivals) rivals.push_back(&rival);
   build.laboratory.compile(rivals);
 
+  const Turn turn = build.disk.take_turn();
   Network network(plan, winners, build);
   for (size_t part = 0; part < parts.size(); ++part)
     for (size_t rival = 0; rival < parts[part][0]->rivals.size(); ++rival)

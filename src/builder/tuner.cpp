@@ -79,6 +79,10 @@ std::vector<Winner> Tuner::run_heats(std::span<Trial> trials) {
       wanted.insert(wanted.end(), ranked.begin(), ranked.end());
   laboratory_.compile(wanted);
 
+  const auto is_timed_on_gpu = [&](const Trial* trial) {
+    return times(*trial->option) && !trial->option->backend->device()->is_host();
+  };
+  const Turn turn = std::ranges::any_of(wanted, is_timed_on_gpu) ? disk_.take_turn() : Turn("", reporter_);
   std::vector<Winner> winners;
   for (int64_t done = 0; done < std::ssize(heats); ++done) {
     const std::span<Trial> heat = heats[done];
