@@ -1,8 +1,7 @@
-#include <algorithm>
-
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/window.h"
+#include "passes/layers.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
 
@@ -11,19 +10,6 @@ namespace {
 
 /// With so few input channels, the tensor between the two costs more than the added arithmetic.
 constexpr int64_t kMostChannels = 4;
-
-bool has_constant_weights(const Node& conv) {
-  return std::ranges::all_of(std::span(conv.inputs).subspan(1),
-                             [](const Value* value) { return value->constant.has_value(); });
-}
-
-bool is_pointwise(const Node& conv) {
-  const ops::Window window = ops::Window::of(conv);
-  const Dims ones(window.size.size(), 1);
-  const Shape zeros(window.size.size());
-  return ops::groups_of(conv) == 1 && window.size == ones && window.strides == ones && window.pads_before == zeros &&
-         window.pads_after == zeros;
-}
 
 /// `mixing` is [out channels, the thin convolution's out channels].
 Value* merged_weights(Graph& graph, const Node& thin, Value* mixing) {

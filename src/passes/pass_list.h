@@ -65,6 +65,9 @@ bool hoist_activations(Graph& graph);
 /// Merges a convolution of very few input channels with a 1x1 convolution right behind it.
 bool merge_thin_convolutions(Graph& graph);
 
+/// Moves a 1x1 convolution that drops channels ahead of an average pool or an enlargement, which then has less to do.
+bool narrow_before_blending(Graph& graph);
+
 /// Turns a transposed convolution into a plain one, whose channels are then interleaved in space.
 bool split_phases(Graph& graph);
 

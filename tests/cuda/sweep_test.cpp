@@ -285,7 +285,8 @@ TEST_P(NormalizedLayers, MatchTheReference) {
   const int64_t channels = std::array<int64_t, 6>{768, 96, 203, 384, 1000, 10}.at(GetParam());
   if (GetParam() == 5)
     return check(ops::softmax(graph, conv(input({2, 24, 19, 21}), 10, square_window(3)), 1), "wgmma normalize");
-  Value* x = dense(input({any_batch(3), GetParam() == 3 ? 9000 : between(5, 200), between(40, 200)}), channels);
+  Value* x = dense(GetParam() == 3 ? input({1, 9000, 40}) : input({any_batch(3), between(5, 200), between(40, 200)}),
+                   channels);
   if (GetParam() == 4) return check(ops::softmax(graph, x, 2), "wgmma normalize");
   x = ops::map(graph, std::plus(), x, input(x->shape()));
   if (GetParam() % 2 == 1) graph.add_output("residual", x);

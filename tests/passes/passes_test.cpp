@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "support/graphs.h"
 
 namespace eaves {
@@ -176,6 +177,20 @@ TEST_F(Passes, MergeAThinConvolutionWithAPointwiseOne) {
   EXPECT_EQ(optimised(g.conv(g.conv(image, 4), 7, square(1))), "conv");
   EXPECT_EQ(optimised(g.conv(g.conv(image, 4), 7, square(1, 1, 1))), "conv conv");
   EXPECT_EQ(optimised(g.conv(g.conv(x, 4), 7, square(1))), "conv conv");
+}
+
+TEST_F(Passes, NarrowBeforeBlendingPixels) {
+  const auto pooled = [&](ops::Pooling::Kind kind, int64_t stride) {
+    return ops::pool(g, x, square(3, stride, 1), {kind});
+  };
+  EXPECT_EQ(optimised(g.conv(pooled(ops::Pooling::Kind::Average, 1), 4, square(1))), "conv pool elementwise");
+  EXPECT_EQ(optimised(g.conv(pooled(ops::Pooling::Kind::Average, 1), 9, square(1))), "pool conv");
+  EXPECT_EQ(optimised(g.conv(pooled(ops::Pooling::Kind::Average, 2), 4, square(1))), "pool conv");
+  EXPECT_EQ(optimised(g.conv(pooled(ops::Pooling::Kind::Max, 1), 4, square(1))), "pool conv");
+
+  const Expr same = Expr::argument(0, DType::Int64), half = cast(DType::Float32, same) * 0.5;
+  Value* enlarged = ops::resize(g, x, {ops::Resizing::Filter::Linear, {kBatch, 6, 10, 10}, {same, same, half, half}});
+  EXPECT_EQ(optimised(g.conv(enlarged, 4, square(1))), "conv resize elementwise");
 }
 
 TEST_F(Passes, SplitTransposedConvolutionsIntoPhases) {
