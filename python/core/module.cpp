@@ -91,18 +91,17 @@ class ArrayContext {
     return context_.output_shapes(input_shapes);
   }
 
-  void use_arena(uintptr_t address, size_t bytes) {
+  void use_arena(nb::handle array) {
     const auto turn = take_turn();
-    context_.use_arena(as_pointer(address), bytes);
-  }
-
-  /// The address and the size of an array that may serve as an arena.
-  std::pair<uintptr_t, size_t> locate_arena(nb::handle array) const {
-    TensorView view;
-    const DeviceArray memory = residence_.import(array, Residence::Role::Output, "arena", view);
-    if (view.on_host || view.shape.size() != 1 || (view.shape[0] > 1 && memory.stride(0) != 1))
+    TensorView view{.shape = {0}};
+    DeviceArray memory;
+    if (!array.is_none()) memory = residence_.import(array, Residence::Role::Output, "arena", view);
+    const int64_t bytes = byte_size_of(view);
+    if (view.on_host || view.shape.size() != 1 ||
+        (view.shape[0] > 1 && !view.byte_strides.empty() && view.byte_strides[0] * view.shape[0] != bytes))
       throw Error(ErrorKind::Usage, "an arena is a contiguous array with one axis, on the engine's device");
-    return {reinterpret_cast<uintptr_t>(view.data), memory.nbytes()};
+    context_.use_arena(view.data, bytes);
+    in_use_.push_back(std::exchange(arena_, std::move(memory)));
   }
 
   void enqueue(const std::vector<nb::handle>& inputs, const std::vector<nb::handle>& outputs, uintptr_t stream) {
@@ -166,6 +165,7 @@ class ArrayContext {
   Context context_;
   Residence residence_;
   std::mutex mutex_;
+  DeviceArray arena_;
   std::vector<TensorView> inputs_, outputs_;
   std::vector<DeviceArray> in_use_;  ///< Those of the last request, which may still be running.
 };
@@ -212,10 +212,12 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(raise_in_python);
   nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
   nb::class_<TensorView>(module, "View")
-      .def(nb::new_([](uintptr_t address, std::string_view dtype, Dims shape) {
-             return TensorView{reinterpret_cast<void*>(address), dtype_named(dtype), std::move(shape)};
+      .def(nb::new_([](uintptr_t address, std::string_view dtype, Dims shape, Dims byte_strides, bool on_host) {
+             return TensorView{reinterpret_cast<void*>(address), dtype_named(dtype), std::move(shape),
+                               std::move(byte_strides), on_host};
            }),
-           nb::arg("address"), nb::arg("dtype"), nb::arg("shape"));
+           nb::arg("address"), nb::arg("dtype"), nb::arg("shape"), nb::arg("byte_strides") = Dims(),
+           nb::arg("on_host") = false);
   define_engine(module);
   define_explanations(module);
   define_operators(module);
@@ -224,8 +226,7 @@ NB_MODULE(_core, module) {
   nb::class_<ArrayContext>(module, "Context")
       .def(nb::init<const Engine&>())
       .def("output_shapes", &ArrayContext::output_shapes)
-      .def("use_arena", &ArrayContext::use_arena)
-      .def("locate_arena", &ArrayContext::locate_arena)
+      .def("use_arena", &ArrayContext::use_arena, nb::arg().none())
       .def("enqueue", &ArrayContext::enqueue)
       .def("wait", &ArrayContext::wait)
       .def("fetch", &ArrayContext::fetch)

@@ -14,6 +14,7 @@ void define_serving(nb::module_& module) {
     const DeviceStream stream = engine.create_stream();
     return std::pair(reinterpret_cast<uintptr_t>(stream.handle()), keeping(stream));
   });
+  module.def("threads_of", [](const Engine& engine) { return engine.options().threads; });
   module.def("to", [](const Engine& engine, const std::string& device) {
     return without_gil([&] { return engine.to(device); });
   });

@@ -5,11 +5,14 @@ outputs = engine.run({"image": array})
 """
 
 from . import _core
+from ._arrays import Stream
 from ._build import build, load
 from ._core import View
 from ._engine import Context, Engine
 from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
+from ._operators import CudaKernel, Decomposition, Operand, OperandType, Size, register_operator, unregister_operator
+from ._refit import refit
 from ._reports import Agreement, Inspection, TensorComparison, TensorSummary
 from ._sizes import Profile, SizeRange
 from ._system import System, survey
@@ -25,6 +28,8 @@ __all__ = [
     "CancelledError",
     "Comparison",
     "Context",
+    "CudaKernel",
+    "Decomposition",
     "Engine",
     "Error",
     "ExplainedNode",
@@ -32,12 +37,16 @@ __all__ = [
     "Explanation",
     "Inspection",
     "InternalError",
+    "Operand",
+    "OperandType",
     "Options",
     "PlanInfo",
     "Profile",
     "ResourceError",
+    "Size",
     "SizeRange",
     "StepInfo",
+    "Stream",
     "System",
     "TensorComparison",
     "TensorInfo",
@@ -51,6 +60,9 @@ __all__ = [
     "extract",
     "inspect",
     "load",
+    "refit",
+    "register_operator",
     "survey",
     "sweep",
+    "unregister_operator",
 ]

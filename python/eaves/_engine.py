@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
+
 from . import _core
-from ._arrays import exported, from_host_array, library_of, stream_handle, to_host_array
+from ._arrays import Stream, exported, from_host_array, library_of, numpy_type, stream_handle, to_host_array
 from ._explain import Explanation
 from ._info import Options, PlanInfo, TensorInfo, plan_of
 from ._sizes import SizeRange, from_plain
@@ -51,6 +57,23 @@ def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
     return any(library_of(array).is_on_gpu(array) for array in inputs.values())
 
 
+def _checked(shape: int | Sequence[int]) -> list[int]:
+    sizes: list[int] = np.ravel(shape).tolist()
+    if any(not isinstance(size, int) or size < 0 for size in sizes):
+        raise UsageError(f"{shape!r} is not a shape; give integers from 0 up")
+    return sizes
+
+
+def _name_of(dtype: npt.DTypeLike) -> str:
+    return dtype if isinstance(dtype, str) else np.dtype(dtype).name
+
+
+def _unpickle(content: bytes, device: str, threads: int) -> Engine:
+    """Pickles name this function, so it keeps its name and its parameters."""
+    common = _core.CommonOptions(device, "", threads, lambda *_: True)
+    return Engine(_core.load(content, False, common, "auto"), is_loaded=True)
+
+
 class Engine:
     """A built network, from `build` or `load`. Threads may share it."""
 
@@ -75,6 +98,16 @@ class Engine:
         inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (self.inputs, self.outputs))
         return f"<eaves.Engine on {self.device}: {inputs} -> {outputs}>"
 
+    def __reduce__(self) -> tuple[Callable[..., Engine], tuple[bytes, str, int]]:
+        """As if saved and loaded. Another process numbers its GPUs in its own way, so it takes its current one."""
+        return _unpickle, (self.serialize(), self.device.partition(":")[0], _core.threads_of(self._core))
+
+    def __copy__(self) -> Engine:
+        return self  # Nothing changes an engine.
+
+    def __deepcopy__(self, memo: object) -> Engine:
+        return self
+
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Runs a request and waits for it. The results are new arrays, of the inputs' library and on their device."""
         if not _is_on_gpu(inputs):
@@ -87,6 +120,24 @@ class Engine:
             return self._run_in_place(context, inputs)
         finally:
             self._idle_contexts.append(context)
+
+    def run_many(self, requests: Iterable[Mapping[str, Any]], *, in_flight: int = 4) -> Iterator[dict[str, Any]]:
+        """Yields the results of requests on the host, in order. Some cross the link while others compute.
+
+        It takes up to `in_flight` requests ahead. Leave a request's arrays alone until its results have come.
+        """
+        if in_flight < 1:
+            raise UsageError(f"in_flight is {in_flight}; give 1 or more")
+        pending: deque[Future[dict[str, Any]]] = deque()
+        with ThreadPoolExecutor(in_flight, "eaves") as pool:
+            for inputs in requests:
+                if _is_on_gpu(inputs):  # Another thread would not see the caller's current stream.
+                    raise UsageError("run_many takes arrays on the host; give those on a GPU to Context.enqueue")
+                pending.append(pool.submit(self.run, dict(inputs)))
+                if len(pending) == in_flight:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
 
     def explain(self, inputs: Mapping[str, Any] | None = None, *, baseline: bool = False) -> Explanation:
         """Times a request, for about a second, and says why it takes that long.
@@ -102,6 +153,34 @@ class Engine:
 
     def create_context(self) -> Context:
         return Context(self)
+
+    def create_stream(self) -> Stream:
+        return Stream(*_core.create_stream(self._core))
+
+    def arena_bytes(self, profile: int | None = None) -> int:
+        """The device memory that a context needs for the activations of one profile, or of any."""
+        return _core.arena_bytes(self._core, profile)
+
+    def allocate(self, shape: int | Sequence[int], dtype: npt.DTypeLike = "uint8") -> Any:
+        """An array on the engine's device, aligned to 256 bytes and not initialised. It speaks DLPack."""
+        return self._core.allocate(_name_of(dtype), _checked(shape))
+
+    def allocate_pinned(self, shape: int | Sequence[int], dtype: npt.DTypeLike = "uint8") -> npt.NDArray[Any]:
+        """A NumPy array that the device transfers at the full speed of its link, and while it computes."""
+        sizes, name = _checked(shape), _name_of(dtype)
+        content = _core.allocate_pinned(self._core, math.prod(sizes) * numpy_type(name).itemsize)
+        return from_host_array((content, name, sizes))
+
+    def to(self, device: str) -> Engine:
+        """The same engine on another device, such as "cuda:1", as if it were saved and loaded there."""
+        return Engine(_core.to(self._core, device), is_loaded=True)
+
+    def weights(self) -> dict[str, npt.NDArray[Any]]:
+        """What `refit` can replace, by the model's names and as the model has it. The arrays are read-only."""
+        weights = {name: from_host_array(array) for name, array in _core.weights_of(self._core).items()}
+        for array in weights.values():
+            array.flags.writeable = False
+        return weights
 
     def plan(self, profile: int = 0) -> PlanInfo:
         return plan_of(self._core.plan(profile))
@@ -159,21 +238,29 @@ class Context:
         """A size that depends on data is -1."""
         return self._by_output(self._core.output_shapes(_in_order(input_shapes, self.engine.inputs, "input")))
 
+    def use_arena(self, arena: Any) -> None:
+        """Keeps the activations of later requests in an array of `engine.arena_bytes()`; None returns to its own.
+
+        Nothing stays there between requests, so contexts whose requests do not overlap may share one arena.
+        """
+        self._core.use_arena(exported([arena])[0])
+
     def enqueue(
         self,
         inputs: Mapping[str, Any] | Sequence[Any],
         outputs: Mapping[str, Any] | Sequence[Any],
         stream: Any = None,
     ) -> None:
-        """Starts a request on dense arrays on the engine's device, without a copy, and does not wait.
+        """Starts a request, and does not wait.
 
-        `stream` is by default the current one of the first output's library. An output whose shape depends on data
-        goes to the start of any array that has room for it.
+        Dense arrays on the engine's device are used in place. Those on the host, and inputs with pitched rows, are
+        copied in stream order. `stream` is by default the current one of the library of the last array on a GPU. An
+        output whose shape depends on data goes to the start of any array that has room for it.
         """
         inputs = _in_order(inputs, self.engine.inputs, "input")
         outputs = _in_order(outputs, self.engine.outputs, "output")
         if stream is None:
-            like = outputs[0] if outputs else None
+            like = next((x for x in reversed((*inputs, *outputs)) if library_of(x).is_on_gpu(x)), None)
             stream = library_of(like).current_stream(like)
         self._core.enqueue(exported(inputs), exported(outputs), stream_handle(stream))
 

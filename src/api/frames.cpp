@@ -84,6 +84,8 @@ FrameInputs::FrameInputs(std::vector<Declaration>& inputs, const BuildOptions& o
     const auto declared = std::ranges::find(inputs, name, &Declaration::name);
     require(declared != inputs.end(), "a format is given for '{}', which is not an input; the inputs are: {}", name,
             join(inputs, ", ", [](const Declaration& input) { return text("'{}'", input.name); }));
+    if (options.io_types.contains(name) || std::ranges::count(options.channels_first, name) > 0)
+      fail(ErrorKind::Usage, "the format of input '{}' settles its type and layout; give those nowhere else", name);
     Input input{FrameFormat::parse(word), *declared, has_channels_last(*declared)};
     settle_size(input.own, input.own_channels_last, input.format);
     std::vector<model::Dimension>& shape = *declared->shape;

@@ -29,6 +29,7 @@ class PlanStore {
   const Network& network() const { return *contents_.network; }
   /// The network and the recipe, to plan anew.
   EngineContents bare_contents() const { return {.network = contents_.network, .recipe = contents_.recipe}; }
+  bool holds_other_plans() const { return !contents_.cache.empty(); }
   const Machine& machine() const { return machine_; }
   /// With their callbacks.
   const CommonOptions& common_options() const { return workshop_->options; }

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "plan/levels.h"
 
 namespace eaves::builder {
 namespace {
@@ -77,7 +78,8 @@ void inherit_choices(const Plan& plan, std::string_view region, std::vector<Opti
   std::vector<Option> kept;
   const Node* newcomer = nullptr;
   for (Option& option : options) {
-    const bool is_new = !heirs.overlaps(option) && !option.tactic->is_foreign();
+    // Only a timing may choose a library, or gather independent steps into one launch.
+    const bool is_new = !heirs.overlaps(option) && !option.tactic->is_foreign() && !falls_apart(option.match);
     if (is_new && newcomer == nullptr) newcomer = option.match.nodes.front();
     if (is_new || heirs.includes(option)) kept.push_back(std::move(option));
   }

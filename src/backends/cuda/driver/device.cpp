@@ -86,11 +86,36 @@ class CudaDevice final : public Device {
     return owned(static_cast<std::byte*>(memory), free_host_memory, context_);
   }
 
+  bool is_staged(const void* memory) override {
+    const ContextScope scope(context_);
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;  // It stays so for memory that the driver does not know.
+    void* answer = &type;
+    check(driver().pointer_attributes(1, &question, &answer, device_address(memory)), "query an address");
+    return type == CU_MEMORYTYPE_HOST;
+  }
+
   void copy(void* to, const void* from, int64_t bytes, Stream stream) override {
     const ContextScope scope(context_);
     if (bytes > 0)
       check(driver().copy(device_address(to), device_address(from), bytes, static_cast<CUstream>(stream)),
             "copy memory");
+  }
+
+  void copy_rows(std::byte* to, const std::byte* from, const Rows& rows, Stream stream) override {
+    const ContextScope scope(context_);
+    const CUDA_MEMCPY2D request{.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .srcDevice = device_address(from),
+                                .srcPitch = static_cast<size_t>(rows.pitch),
+                                .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .dstDevice = device_address(to),
+                                .dstPitch = static_cast<size_t>(rows.bytes),
+                                .WidthInBytes = static_cast<size_t>(rows.bytes),
+                                .Height = static_cast<size_t>(rows.count)};
+    const CUresult result = driver().copy_rows(&request, static_cast<CUstream>(stream));
+    // The driver may refuse a pitch that is not of its own choosing.
+    if (result == CUDA_ERROR_INVALID_VALUE) return Device::copy_rows(to, from, rows, stream);
+    check(result, "copy memory");
   }
 
   void fill(void* to, uint8_t byte, int64_t bytes, Stream stream) override {

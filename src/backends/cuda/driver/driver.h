@@ -31,6 +31,8 @@ namespace eaves::cuda {
   X(allocate_host, cuMemHostAlloc)                            \
   X(free_host, cuMemFreeHost)                                 \
   X(copy, cuMemcpyAsync)                                      \
+  X(copy_rows, cuMemcpy2DAsync_v2)                            \
+  X(pointer_attributes, cuPointerGetAttributes)               \
   X(fill, cuMemsetD8Async)                                    \
   X(create_stream, cuStreamCreate)                            \
   X(destroy_stream, cuStreamDestroy_v2)                       \

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cuda/driver/captured_call.h"
+#include "backends/cuda/driver/custom_call.h"
 #include "backends/cuda/driver/kernel_call.h"
 #include "backends/cuda/driver/stamps.h"
 #include "base/fail.h"
@@ -28,6 +29,8 @@ class GraphExecutable final : public Executable {
     for (const Step& step : steps) {
       if (std::optional<LibraryCall> call = LibraryCall::from(step.parameters))
         calls_.emplace_back(std::in_place_type<CapturedCall>, context, step, std::move(*call), libraries);
+      else if (std::optional<ops::CustomKernel> kernel = ops::CustomKernel::from(step.parameters))
+        calls_.emplace_back(std::in_place_type<CustomCall>, step, std::move(*kernel), modules[step.code]);
       else
         calls_.emplace_back(std::in_place_type<KernelCall>, step, modules[step.code], status_.get());
     }
@@ -66,8 +69,13 @@ class GraphExecutable final : public Executable {
  private:
   using Instance = std::shared_ptr<CUgraphExec_st>;
 
-  /// Null for a library's step.
+  /// Null for the step of a library or of a custom operator.
   KernelCall* kernel_of(size_t step) { return std::get_if<KernelCall>(&calls_[step]); }
+
+  CUDA_KERNEL_NODE_PARAMS parameters_of(size_t step) {
+    KernelCall* const kernel = kernel_of(step);
+    return kernel != nullptr ? kernel->node_parameters() : std::get<CustomCall>(calls_[step]).node_parameters();
+  }
 
   void assemble(const Frame& frame) {
     CUgraph graph = nullptr;
@@ -118,11 +126,10 @@ class GraphExecutable final : public Executable {
     }
 
     CUgraphNode& node = nodes_.emplace_back();
-    if (kernel == nullptr)
-      return check(driver().add_child_graph(&node, graph_.get(), awaited.data(), awaited.size(),
-                                            std::get<CapturedCall>(calls_[step]).graph()),
+    if (const auto* captured = std::get_if<CapturedCall>(&calls_[step]))
+      return check(driver().add_child_graph(&node, graph_.get(), awaited.data(), awaited.size(), captured->graph()),
                    "add a library's call to a graph");
-    const CUDA_KERNEL_NODE_PARAMS parameters = kernel->node_parameters();
+    const CUDA_KERNEL_NODE_PARAMS parameters = parameters_of(step);
     check(driver().add_kernel_node(&node, graph_.get(), awaited.data(), awaited.size(), &parameters),
           "add a kernel to a graph");
     const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
@@ -133,15 +140,17 @@ class GraphExecutable final : public Executable {
 
   Instance patched(Instance instance, const Frame& frame, bool resized) {
     for (size_t i = 0; i < calls_.size(); ++i) {
-      if (KernelCall* kernel = kernel_of(i)) {
-        if (!(resized || kernel->has_moved(frame.buffers, buffers_)) || !kernel->bind(frame)) continue;
-        const CUDA_KERNEL_NODE_PARAMS parameters = kernel->node_parameters();
-        check(driver().update_kernel_node(instance.get(), nodes_[i], &parameters), "update a graph");
-      } else if (auto& captured = std::get<CapturedCall>(calls_[i]); captured.bind(frame)) {
+      const KernelCall* const kernel = kernel_of(i);
+      if (kernel != nullptr && !resized && !kernel->has_moved(frame.buffers, buffers_)) continue;
+      if (!std::visit([&](auto& call) { return call.bind(frame); }, calls_[i])) continue;
+      if (const auto* captured = std::get_if<CapturedCall>(&calls_[i])) {
         // For other addresses a library may launch other kernels, which no patch can express.
         const auto update = driver().update_child_graph;
-        if (update == nullptr || update(instance.get(), nodes_[i], captured.graph()) != CUDA_SUCCESS)
+        if (update == nullptr || update(instance.get(), nodes_[i], captured->graph()) != CUDA_SUCCESS)
           return instantiate(frame);
+      } else {
+        const CUDA_KERNEL_NODE_PARAMS parameters = parameters_of(i);
+        check(driver().update_kernel_node(instance.get(), nodes_[i], &parameters), "update a graph");
       }
     }
     return instance;
@@ -152,7 +161,7 @@ class GraphExecutable final : public Executable {
   std::span<const Step> steps_;
   int first_;
   std::shared_ptr<uint32_t> status_;
-  std::vector<std::variant<KernelCall, CapturedCall>> calls_;
+  std::vector<std::variant<KernelCall, CapturedCall, CustomCall>> calls_;
   std::optional<Stamps> stamps_;
 
   std::shared_ptr<CUgraph_st> graph_;

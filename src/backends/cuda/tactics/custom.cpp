@@ -47,8 +47,8 @@ class CustomTactic final : public GpuTactic {
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     if (!anchor.is(ops::kCustom)) return {};
     Match match = Match::of({&anchor}, site);
-    match.outputs.assign(anchor.outputs.begin(),
-                         anchor.outputs.end());  // The kernel also writes those that none reads.
+    // The kernel also writes those that nothing reads.
+    match.outputs.assign(anchor.outputs.begin(), anchor.outputs.end());
     return {match};
   }
 
