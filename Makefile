@@ -12,7 +12,7 @@ PACKAGES := g++ cmake ninja-build libprotozero-dev libflatbuffers-dev flatbuffer
 PYTHON := .venv/bin/python
 DEMO := build/demo
 
-.PHONY: all eaves python demo test lint configure clean
+.PHONY: all eaves python demo test test-ray lint configure clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/%.installed
 
@@ -36,6 +36,9 @@ test: python .venv/test.installed
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile
 	EAVES_TEST_DEVICE=cpu $(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile tests/onnx
+
+test-ray: python .venv/test.installed .venv/ray.installed
+	$(PYTHON) -m pytest tests/python/test_ray.py
 
 # clang-tidy reads the generated headers, and mypy the packages that the scripts import.
 lint: all .venv/demo.installed .venv/test.installed .venv/lint.installed

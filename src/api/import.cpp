@@ -11,6 +11,7 @@
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/request.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "ir/elements_read.h"
 #include "model/prune.h"
 
 namespace eaves::api {
@@ -108,7 +109,10 @@ Graph plain_inputs_of(const model::Graph& graph) {
 Graph lower(Model& model, const FrameInputs& frames, std::span<const Ranges> profiles, const BuildOptions& options,
             const Reporter& reporter) {
   const auto lower_format = [&](const Model& source) {
-    return (source.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower)(source, options.outputs);
+    const ElementsRead built_in;
+    Graph graph = (source.format == tensorflow::kFormat ? tensorflow::lower : onnx::lower)(source, options.outputs);
+    built_in.unname_in(graph);
+    return graph;
   };
   fix_sizes(model.graph.inputs, profiles, kAnySize);
   try {

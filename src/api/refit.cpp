@@ -98,11 +98,16 @@ Engine planned_like(const Engine& engine, std::shared_ptr<const Network> network
 }
 
 /// The options under which a model gets the inputs that the engine has. A file has not kept the sizes that its build
-/// fixed, other than in its graph.
-BuildOptions options_to_repeat(const Engine& engine) {
+/// fixed, or the types that it chose, other than in its graph.
+BuildOptions options_to_repeat(const Engine& engine, const Model& model) {
   const PlanStore& store = *engine.state()->store;
   const Graph& graph = store.network().graph;
   BuildOptions options = engine.options();
+  for (const auto* declared : {&model.graph.inputs, &model.graph.outputs})
+    for (const auto* ports : {&engine.inputs(), &engine.outputs()})
+      for (const TensorInfo& port : *ports)
+        if (port.format.empty() && std::ranges::count(*declared, port.name, &model::Declaration::name) > 0)
+          options.io_types[port.name] = port.dtype;
   const auto is_open = [&](const Ranges& given) { return !unset_sizes(graph, given).symbols.empty(); };
   if (std::ranges::any_of(store.declared(), is_open)) return options;
   options.profiles.clear();
@@ -133,9 +138,10 @@ Engine refit_from_model(const Engine& engine, Origin&& origin) {
     Source source(std::forward<Origin>(origin));
     require(!source.is_engine(), "new weights come from a model, and this is an engine");
     source.detach();
-    const BuildOptions options = options_to_repeat(engine);
+    Model model = source.read_model(engine.options());
+    const BuildOptions options = options_to_repeat(engine, model);
     const Reporter reporter(engine.state()->store->common_options().log);
-    const ImportedModel imported = import_model(source.read_model(options), options, reporter);
+    const ImportedModel imported = import_model(std::move(model), options, reporter);
     const Graph& graph = imported.network->graph;
     require(ports_of(graph) == ports_of(old), "the engine goes {}, but the model {}; build that model instead",
             ports_of(old), ports_of(graph));

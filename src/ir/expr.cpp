@@ -9,6 +9,7 @@
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/hash.h"
+#include "ir/elements_read.h"
 #include "ir/expr_range.h"
 #include "ir/scalar.h"
 #include "ir/simplify_index.h"
@@ -50,7 +51,8 @@ const ExprNode* shared_constant(DType dtype, int64_t value) {
     return nodes;
   }();
   if (dtype == DType::Bool) return &kNodes[value != 0 ? 1 : 0];
-  return dtype == DType::Int64 && kLeastShared <= value && value <= kMostShared ? &kNodes[2 + value - kLeastShared] : nullptr;
+  return dtype == DType::Int64 && kLeastShared <= value && value <= kMostShared ? &kNodes[2 + value - kLeastShared]
+                                                                                : nullptr;
 }
 
 Expr constant_of(DType dtype, Scalar value) {
@@ -133,7 +135,8 @@ Expr Expr::verbatim(ExprNode node) {
 }
 
 Expr Expr::integer(DType dtype, int64_t value) {
-  return dtype == DType::Int64 ? verbatim({.integer = value}) : constant_of(dtype, convert(DType::Int64, dtype, {.integer = value}));
+  return dtype == DType::Int64 ? verbatim({.integer = value})
+                               : constant_of(dtype, convert(DType::Int64, dtype, {.integer = value}));
 }
 
 Expr Expr::real(DType dtype, double value) {
@@ -141,6 +144,7 @@ Expr Expr::real(DType dtype, double value) {
 }
 
 Expr Expr::element_of(const Tensor& tensor, int64_t index) {
+  ElementsRead::note(tensor);
   if (is_float(tensor.dtype())) return real(tensor.dtype(), read_real(tensor.dtype(), tensor.data(), index));
   return integer(tensor.dtype(), read_integer(tensor.dtype(), tensor.data(), index));
 }

@@ -39,3 +39,16 @@ def test_build_times(tmp_path):
     done = run_script("build_times.py", tmp_path, "mobilenet_v2")
     assert done.returncode == 0, done.stderr
     assert all(title in done.stdout for title in ("cold build", "from the cache", "once the device is up"))
+
+
+def test_serving(tmp_path):
+    done = run_script("serving.py", tmp_path, "--rows", "fcn:2", "--seconds", "0.01", "--device", "cpu")
+    assert done.returncode == 0, done.stderr
+    assert all(words in done.stdout for words in ("| fcn, batch 2 |", "on frames", "by name", "from its ONNX file"))
+
+
+def test_leaks():
+    options = ["--device", "cpu", "--runs", "20000", "--loads", "100"]
+    done = subprocess.run([sys.executable, ROOT / "bench/leaks.py", *options], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "100 loads" in done.stdout

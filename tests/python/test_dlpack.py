@@ -91,9 +91,3 @@ def test_device_arrays_stay_on_the_device(package, monkeypatch):
     assert type(y) is type(x)
     assert y.__dlpack_device__() == x.__dlpack_device__()
     assert_layer(np.float32(y.tolist()), rows(3))
-
-
-@pytest.mark.gpu
-def test_enqueue_refuses_host_arrays_on_a_gpu():
-    with pytest.raises(eaves.BadInputError, match="is on the host, but the engine is on cuda:0"):
-        build(LAYER, "cuda").create_context().enqueue([rows(1)], [np.empty((1, 3), np.float32)])

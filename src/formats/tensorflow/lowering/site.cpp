@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "formats/common/size_arithmetic.h"
+#include "ir/elements_read.h"
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/evaluator.h"
@@ -29,6 +30,7 @@ std::optional<Tensor> folded(const Value* value, size_t& steps) {
     if (!tensor) return std::nullopt;
     inputs.push_back(*std::move(tensor));
   }
+  for (const Tensor& input : inputs) ElementsRead::note(input);
   try {
     return ops::evaluate(*node, inputs)[std::ranges::find(node->outputs, value) - node->outputs.begin()];
   } catch (const Error&) {
