@@ -1,5 +1,5 @@
 // Every candidate of every tactic, against the reference at every element, with the bytes around the result poisoned.
-// With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU; with EAVES_TEST_SAMPLE too, one a family.
+// With EAVES_TEST_TARGET=sm_80 they are only compiled, for that GPU. EAVES_TEST_SAMPLE takes a few of a family.
 // Cases named Int8, Fp8 or Bf16 have that precision, and the others FP16 or TF32.
 #include <gtest/gtest.h>
 
