@@ -7,6 +7,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/quantization.h"
+#include "ops/reduce.h"
 
 namespace eaves {
 namespace {
@@ -41,12 +42,22 @@ class Bytes : public SeededTest {
     if (shape.size() != 4) return g.input(shape, dtype);
     return ops::transpose(g, g.input({shape[0], shape[2], shape[3], shape[1]}, dtype), {0, 3, 1, 2});
   }
+  /// Transposes would move past the nodes after them, but not past a pool.
+  Value* pooled_image(int64_t channels) { return ops::pool(g, any_image(channels), square(3, 1, 1), {}); }
   Value* any_image(int64_t channels) { return channels_last_input(any_image_shape(channels), input_type()); }
   Value* stored_channels_last(Value* x) { return x->rank() == 4 ? ops::transpose(g, x, {0, 2, 3, 1}) : x; }
 
   Value* conv(Value* x, int64_t channels, const ops::Window& window, int64_t groups = 1) {
     const Dims shape{channels, x->shape()[1].value() / groups, window.size[0], window.size[1]};
     return ops::eight_bit_conv(g, x, g.add_constant(codes(DType::Int8, shape)), window, groups);
+  }
+
+  /// As a model with a zero point has it.
+  Value* conv_padded_with_any_code(Value* x, int64_t channels, ops::Window window, int64_t groups = 1) {
+    const auto amounts = [](Shape& pads) { return Shape{0, 0, std::exchange(pads[0], 0), std::exchange(pads[1], 0)}; };
+    Value* padded = ops::pad(g, x, amounts(window.pads_before), amounts(window.pads_after), ops::PadMode::Constant,
+                             g.add_constant(codes(x->dtype(), {})));
+    return conv(padded, channels, window, groups);
   }
 
   /// A scale and an offset for each channel, which bring sums to about the range of a byte.
@@ -75,13 +86,18 @@ class Bytes : public SeededTest {
     const auto to_codes = [&](Value* x) { return quantized(x, any_type(), any_zero()); };
     const auto hard_swish = [](const Expr& a) { return a * clamp(a * 0.01 + 0.5, 0, 1); };
     const auto limited = [](const Expr& a) { return clamp(a, -20.3, 90.5); };
-    switch (GetParam() % 7) {
+    const auto activated = [&] {
+      return to_codes(ops::map(g, hard_swish, dequantized(to_codes(scaled(sums)), any_zero())));
+    };
+    switch (GetParam() % 9) {
       case 0: return stored_channels_last(sums);
       case 1: return stored_channels_last(to_codes(ops::map(g, limited, scaled(sums))));
       case 2: return stored_channels_last(to_codes(g.relu(g.add(scaled(sums), residual()))));
       case 3: return stored_channels_last(to_codes(g.add(dequantized(to_codes(scaled(sums)), any_zero()), residual())));
       case 4: return stored_channels_last(g.relu(g.add(scaled(sums), residual())));
       case 5: return stored_channels_last(to_codes(ops::map(g, hard_swish, scaled(sums))));
+      case 6: return stored_channels_last(activated());
+      case 7: return stored_channels_last(to_codes(g.add(dequantized(activated(), any_zero()), residual())));
       default: return to_codes(scaled(sums));
     }
   }
@@ -96,7 +112,7 @@ TEST_P(ByteConvolutions, MatchTheReference) {
   Value* x = any_image(groups * one_of({between(2, 30), 4 * between(1, 9)}));
   EXPECT_THAT(check_exactly(any_ending(conv(x, groups * between(1, 140 / groups), window, groups))), HasSubstr("int8"));
 }
-INSTANTIATE_TEST_SUITE_P(Seeded, ByteConvolutions, testing::Range(0, 14));
+INSTANTIATE_TEST_SUITE_P(Seeded, ByteConvolutions, testing::Range(0, 18));
 
 using FirstByteLayers = Bytes;
 TEST_P(FirstByteLayers, ReadImagesInAnyLayout) {
@@ -120,8 +136,8 @@ using ByteWindows = Bytes;
 TEST_P(ByteWindows, MatchTheReference) {
   const int64_t channels = one_of({between(1, 15), between(16, 64), between(65, 140)});
   Value* x = any_image(channels);
-  const ops::Window window = GetParam() % 8 < 4 ? any_window(one_of({3, 3, 5}), between(1, 2)) : any_window();
-  if (GetParam() < 8)
+  const ops::Window window = GetParam() % 9 < 4 ? any_window(one_of({3, 3, 5}), between(1, 2)) : any_window();
+  if (GetParam() < 9)
     EXPECT_THAT(check_exactly(any_ending(conv(x, channels, window, channels))), HasSubstr("depthwise"));
   else
     EXPECT_THAT(check_exactly(stored_channels_last(ops::pool(g, x, window, {}))), HasSubstr("maximum"));
@@ -139,6 +155,65 @@ TEST_P(ByteProducts, MatchTheReference) {
   EXPECT_THAT(check_exactly(any_ending(ops::eight_bit_matmul(g, a, b, transposed))), HasSubstr("int8"));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, ByteProducts, testing::Range(0, 9));
+
+using ZeroPoints = Bytes;
+TEST_P(ZeroPoints, PadWithoutAStepOfTheirOwn) {
+  const int kind = GetParam() / 2;
+  const int64_t channels = kind == 0 ? 3 : between(32, 70);
+  Value* x = kind == 0 ? g.input(any_image_shape(channels), input_type()) : pooled_image(channels);
+  const ops::Window window = kind == 1 || kind == 3 ? square(3, 1, 1) : any_window(one_of({3, 5}));
+  Value* sums = kind < 3 ? conv_padded_with_any_code(x, between(1, 30), window)
+                         : conv_padded_with_any_code(x, channels, window, channels);
+  EXPECT_THAT(check_exactly(stored_channels_last(sums)), testing::Not(HasSubstr("blocks")));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, ZeroPoints, testing::Range(0, 10));
+
+using AveragePools = Bytes;
+TEST_P(AveragePools, DequantiseAsTheyRead) {
+  Value* x = dequantized(pooled_image(between(1, 140)), GetParam() * 10);
+  EXPECT_EQ(check(stored_channels_last(ops::pool(g, x, any_window(), {ops::Pooling::Kind::Average}))),
+            "maximum, average");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, AveragePools, testing::Range(0, 4));
+
+using GlobalPools = Bytes;
+TEST_P(GlobalPools, WeighChannelsAsSqueezeAndExcitationDoes) {
+  Value* x = dequantized(pooled_image(between(17, 140)), GetParam() * 10);
+  g.output(ops::reduce(g, dequantized(x->producer->inputs[0], -7), ops::Reduction::Mean, {2, 3}));
+  Value* weights = dequantized(g.input({1, x->shape()[1], 1, 1}, any_type()), 3);
+  check(stored_channels_last(g.multiply(x, weights)));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, GlobalPools, testing::Range(0, 4));
+
+using RunTimeScales = Bytes;
+TEST_P(RunTimeScales, CorrectSumsAsIntegers) {
+  const int64_t columns = between(10, 150);
+  Value* sums = ops::eight_bit_matmul(g, g.input({between(2, 30), 50}, input_type()),
+                                      g.add_constant(codes(DType::Int8, {50, columns})));
+  const auto corrected = [](const Expr& sum, const Expr& zero, const Expr& total) {
+    return sum + cast(DType::Int32, zero) * (cast(DType::Int32, total) * 9 - 100);
+  };
+  sums = ops::map(g, corrected, sums, g.input({}, DType::UInt8), g.input({columns}, DType::Int8));
+  if (GetParam() >= 2) sums = ops::map(g, std::minus(), sums, g.input(sums->shape(), DType::Int32));
+  const auto scale = [](const Expr& sum, const Expr& step, const Expr& own) { return real(sum) * (step * own); };
+  g.output(ops::map(g, scale, sums, g.input({}), g.weights({columns})));
+  if (GetParam() == 3) g.output(ops::map(g, [](const Expr& sum) { return max(sum * 40000, -5); }, sums));
+  EXPECT_THAT(check(g, 0), HasSubstr("int8"));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, RunTimeScales, testing::Range(0, 4));
+
+using ByteMaps = Bytes;
+TEST_P(ByteMaps, MatchTheReference) {
+  const Shape shape{between(1, 60), one_of({between(2, 15), between(16, 300)})};
+  const auto any_codes = [&] { return dequantized(g.input(shape, any_type()), between(-50, 50)); };
+  const auto squared = [](const Expr& a) { return a * a * 0.02 - 90; };
+  g.output(any_codes());
+  g.output(quantized(g.add(any_codes(), any_codes()), input_type(), 5));
+  g.output(quantized(g.multiply(g.input(shape), g.weights({shape[1].value()}, 200)), input_type(), -3));
+  Value* curved = quantized(ops::map(g, squared, any_codes()), input_type());
+  check_exactly(ops::concat(g, {curved, quantized(any_codes(), input_type(), 20)}, 1));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, ByteMaps, testing::Range(0, 6));
 
 using ByteNetworks = Bytes;
 TEST_P(ByteNetworks, StoreNothingButBytes) {

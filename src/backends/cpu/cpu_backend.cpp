@@ -4,13 +4,22 @@
 #include "backends/cpu/tactics/tactics.h"
 #include "base/fail.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "plan/interpreted.h"
 
 namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 3;
+constexpr int kKernelsVersion = 4;
+
+/// Whether it is made of bytes, which come from an input of the graph with its axes in the same order. Storing them in
+/// another order would take longer than quantising them.
+bool is_quantized_input(const Value& value) {
+  const Node* node = value.producer;
+  while (node != nullptr && (node->has(Trait::Elementwise) || node->is(ops::kPad))) node = node->inputs[0]->producer;
+  return is_byte(value.dtype()) && node == nullptr;
+}
 
 class CpuBackend final : public Backend, public CpuPricing {
  public:
@@ -38,7 +47,10 @@ class CpuBackend final : public Backend, public CpuPricing {
     if (!layer) return {};
     const auto layout = node.is(ops::kMatMul) ? Layout::row_major : Layout::channels_last;
     LayoutWishes wishes{.output = layout(node.output()->rank(), 1)};
-    if (!is_thin(*layer)) wishes.inputs = {layout(layer->input->rank(), 1)};
+    if (!is_thin(*layer))
+      wishes.inputs = {layout(layer->input->rank(), 1)};
+    else if (is_quantized_input(*layer->input))
+      wishes.inputs = {Layout::row_major(layer->input->rank(), 1)};
     return wishes;
   }
 

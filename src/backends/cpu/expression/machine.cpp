@@ -1,6 +1,7 @@
 #include "backends/cpu/expression/machine.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backends/cpu/expression/scalars.h"
 #include "backends/cpu/flush_denormals.h"
@@ -88,7 +89,7 @@ class Machine {
   }
 
   void execute(const Instruction& instruction) {
-    const auto& [kind, expr, result, operands, function, identity, body] = instruction;
+    const auto& [kind, expr, result, operands, function, identity, body, widening] = instruction;
     const int64_t count = count_of(result);
     switch (kind) {
       case Kind::Size:
@@ -111,6 +112,7 @@ class Machine {
       case Kind::Lookup: return look_up(instruction);
       case Kind::Fold: return fold(instruction);
       case Kind::Loop: return loop(instruction);
+      case Kind::Total: return total(instruction);
       case Kind::Require: {
         const std::span conditions(scalars(operands[0]), count_of(operands[0]));
         if (std::ranges::find(conditions, 0, &Scalar::integer) != conditions.end()) call_.fault = true;
@@ -120,19 +122,21 @@ class Machine {
 
   void read_argument(DType dtype, const Register& to) const {
     const int64_t columns = block_.columns;
-    if (dtype == DType::Float32)
+    if (dtype == to.dtype)
       return call_.kernels.copy_rows(floats(to), columns, argument_, argument_pitch_, block_.rows, columns);
-    if (to.form == Form::Float)
-      return call_.kernels.read_integers(floats(to), columns, dtype, argument_, argument_pitch_, block_.rows, columns);
-    for (int64_t row = 0; row < block_.rows; ++row)
-      read_scalars(dtype, reinterpret_cast<const std::byte*>(argument_), row * argument_pitch_, 1,
-                   scalars(to) + row * columns, columns);
+    call_.kernels.read_integers(floats(to), columns, dtype, argument_, argument_pitch_, block_.rows, columns);
   }
 
   void convert(const Register& from, const Register& to) const {
     const bool is_real = is_float(from.dtype);
+    const bool keeps_bits = from.dtype == DType::Int32;
     const auto narrow = [&](Scalar value) {
+      if (keeps_bits) return std::bit_cast<float>(static_cast<int32_t>(value.integer));
       return is_real ? static_cast<float>(value.real) : static_cast<float>(value.integer);
+    };
+    const auto widen = [&](float value) {
+      if (keeps_bits) return Scalar{.integer = std::bit_cast<int32_t>(value)};
+      return is_real ? Scalar{.real = value} : Scalar{.integer = static_cast<int64_t>(value)};
     };
     const int64_t columns = block_.columns;
     if (from.form == Form::Row) {
@@ -144,9 +148,7 @@ class Machine {
     } else if (to.form == Form::Float) {
       std::transform(scalars(from), scalars(from) + count_of(from), floats(to), narrow);
     } else {
-      std::transform(floats(from), floats(from) + count_of(from), scalars(to), [&](float value) {
-        return is_real ? Scalar{.real = value} : Scalar{.integer = static_cast<int64_t>(value)};
-      });
+      std::transform(floats(from), floats(from) + count_of(from), scalars(to), widen);
     }
   }
 
@@ -262,6 +264,26 @@ class Machine {
         accumulate(reduce.expr->combiner, term.dtype, scalars(term), scalars(result), count);
     }
     if (result.form != Form::Float) round_totals(result.dtype, scalars(result), count);
+  }
+
+  void total(const Instruction& sum) const {
+    const int64_t columns = block_.columns;
+    float* const term = floats(sum.operands[4]);
+    for (int64_t row = 0; row < block_.rows; ++row) {
+      const auto operand = [&](size_t i) { return scalars(sum.operands[i])[row].integer; };
+      const int64_t step = operand(1);
+      const int64_t turns = operand(3);
+      const std::span totals(scalars(sum.result) + row * columns, columns);
+      std::ranges::fill(totals, Scalar{.real = 0});
+      for (int64_t turn = 0, first = operand(0) + block_.first_column * step; turn < turns;
+           ++turn, first += operand(2)) {
+        read_run(term, sum.expr.dtype(), call_.inputs[sum.expr->slot], first, step);
+        call_.kernels.add_widened(term, &totals.data()->real, columns);
+      }
+      for (Scalar& each : totals)
+        each.real =
+            static_cast<float>((each.real + static_cast<double>(turns) * sum.widening.shift) * sum.widening.scale);
+    }
   }
 
   void store() const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/expression/table.h"
+
 namespace eaves::cpu {
 namespace {
 
@@ -14,12 +16,6 @@ bool has_argument(const Expr& expr) {
   return found;
 }
 
-std::optional<float> scalar_of(const Expr& expr) {
-  if (!expr.is_constant() || expr.dtype() != DType::Float32) return std::nullopt;
-  const auto value = static_cast<float>(expr->real);
-  return std::isnan(value) || std::fpclassify(value) == FP_SUBNORMAL ? std::nullopt : std::optional(value);
-}
-
 /// Whether sums of a few such numbers are exact.
 bool is_small_integer(float value) { return value == std::round(value) && std::abs(value) <= 1 << 16; }
 
@@ -28,20 +24,16 @@ bool is_small_integer(float value) { return value == std::round(value) && std::a
 /// Roundings, bounds and zero points come in runs, which are gathered into one of each before they become stages.
 class PipedFormula::Compiler {
  public:
-  explicit Compiler(const Formula& formula) : formula_(formula) {}
+  Compiler(const Formula& formula, bool sums_bytes, const Kernels& kernels)
+      : formula_(formula), sums_bytes_(sums_bytes), kernels_(kernels) {}
 
   std::optional<PipedFormula> compile() && {
     const std::optional<Expr> pitch = formula_.pitch_of(formula_.position);
+    const DType dtype = formula_.value.dtype();
     if (!pitch || !follow(formula_.value)) return std::nullopt;
     result_.pitch_ = *pitch;
-    result_.pipeline_.dtype = formula_.value.dtype();
-    if (is_byte(formula_.value.dtype())) {
-      // The store rounds, adds the zero point, and saturates below.
-      result_.pipeline_.zero = static_cast<int32_t>(pending_.shift);
-      if (pending_.shift >= 0 && pending_.low + pending_.shift <= lowest_of(formula_.value.dtype()))
-        pending_.low = -kInfinity;
-      pending_ = {.low = pending_.low, .high = pending_.high};
-    }
+    result_.pipeline_.dtype = dtype;
+    if (is_byte(dtype)) result_.pipeline_.zero = static_cast<int32_t>(leave_to_packing(lowest_byte(dtype)));
     flush();
     return std::move(result_);
   }
@@ -54,15 +46,43 @@ class PipedFormula::Compiler {
     float shift = 0;
   };
 
-  static float lowest_of(DType dtype) { return dtype == DType::Int8 ? -128 : 0; }
+  /// Packing rounds, adds a zero point, which this returns, and saturates at `lowest`.
+  float leave_to_packing(float lowest) {
+    const Pending all = pending_;
+    const bool saturates_alike = all.shift >= 0 && all.low + all.shift <= lowest;
+    pending_ = {.low = saturates_alike ? -kInfinity : all.low, .high = all.high};
+    return all.shift;
+  }
 
-  /// Adds the stages that compute `value`, if there are such.
+  bool start_from(const Expr& argument) {
+    result_ = {};
+    result_.pipeline_.from = argument.dtype();
+    pending_ = {};
+    is_whole_ = is_byte(argument.dtype());
+    may_be_nan_ = argument.dtype() == DType::Float32 && !sums_bytes_;
+    return true;
+  }
+
+  /// A model that finds its zero points as it runs corrects its sums for them as integers.
+  bool start_from_integers(Expr sums) {
+    const std::optional<Expr> offsets = peel(sums, Op::Add, std::not_fn(has_argument));
+    std::optional<Source> source = offsets ? by_column(*offsets) : Source();
+    if (sums.op() != Op::Argument || !source) return false;
+    start_from(sums);
+    result_.offsets_ = std::move(*source);
+    return true;
+  }
+
+  /// Makes the stages those that compute `value`, if there are such.
   bool follow(const Expr& value) {
-    if (value.op() == Op::Cast) return follow_cast(value);
+    if (is_byte(value.dtype()))
+      return value.op() == Op::Argument ? start_from(value) : follow_rounding(value) || follow_table(value);
     if (value.dtype() != DType::Float32) return false;
-    if (value.op() == Op::Argument) {
-      may_be_nan_ = true;
-      return true;
+    if (value.op() == Op::Argument) return start_from(value);
+    if (value.op() == Op::Cast) {
+      const Expr& from = value.operand(0);
+      if (from.dtype() == DType::Int32) return start_from_integers(from);
+      return is_byte(from.dtype()) && follow(from);
     }
     if (value.op() == Op::Round) {
       if (!follow(value.operand(0))) return false;
@@ -76,24 +96,30 @@ class PipedFormula::Compiler {
     if (side == 1 && (value.op() == Op::Sub || value.op() == Op::Div)) return false;
     const Expr& operand = value.operand(1 - side);
     if (has_argument(operand) || !follow(value.operand(side))) return false;
-    if (const std::optional<float> scalar = scalar_of(operand)) return combine(value.op(), *scalar);
+    if (const std::optional<float> scalar = plain_number_of(operand)) return combine(value.op(), *scalar);
     return combine_by_column(value.op(), operand) || (value.op() == Op::Add && add_matrix(operand));
   }
 
-  bool follow_cast(const Expr& cast) {
-    const Expr& from = cast.operand(0);
-    if (cast.dtype() == DType::Float32 && from.op() == Op::Argument) {
-      result_.pipeline_.takes_integers = true;
-      return true;
-    }
-    if (cast.dtype() == DType::Float32) return is_byte(from.dtype()) && follow(from);
-    if (!is_byte(cast.dtype()) || !follow(from) || from.dtype() != DType::Float32 || !is_whole_) return false;
+  bool follow_table(const Expr& value) {
+    std::optional<Table> table = Table::of(value, kernels_);
+    if (!table || !follow(table->index)) return false;
+    pending_.shift -= lowest_byte(table->index.dtype());
+    const float zero = leave_to_packing(0);
+    flush();
+    emit({.kind = Kind::LookUp, .shift = zero}, {.table = std::move(table->entries)});
+    pending_.shift = lowest_byte(value.dtype());
+    return true;
+  }
+
+  bool follow_rounding(const Expr& cast) {
+    if (cast.op() != Op::Cast || cast.operand(0).dtype() != DType::Float32 || !follow(cast.operand(0)) || !is_whole_)
+      return false;
     if (std::exchange(may_be_nan_, false)) {
       // Without a zero point, the rest of the run leaves a zero as it is.
       if (pending_.shift != 0 || pending_.low > 0 || pending_.high < 0) flush();
       emit({Kind::ZeroNan});
     }
-    return combine(Op::Max, lowest_of(cast.dtype())) && combine(Op::Min, lowest_of(cast.dtype()) + 255);
+    return combine(Op::Max, lowest_byte(cast.dtype())) && combine(Op::Min, lowest_byte(cast.dtype()) + 255);
   }
 
   bool combine(Op op, float scalar) {
@@ -130,29 +156,30 @@ class PipedFormula::Compiler {
     return load.op() == Op::Load && always(load.operand(0)) ? formula_.pitch_of(load.operand(1)) : std::nullopt;
   }
 
-  /// Such operands are a layer's scales and biases, which are taken to be finite.
+  /// For an operand that is the same in every row.
+  std::optional<Source> by_column(const Expr& operand) const {
+    if (pitch_of(operand) == Expr(0)) return Source{operand->slot};
+    const std::span rows = std::span(formula_.variables).first(formula_.variables.size() - 1);
+    const auto changes_it = [&](const Expr& row) { return !row.is_constant() && mentions(operand, row->name); };
+    if (std::ranges::all_of(rows, &Expr::is_constant) || std::ranges::any_of(rows, changes_it)) return std::nullopt;
+    const Expr& column = formula_.variables.back();
+    return Source{.program = cpu::compile({operand, column, {column}, {formula_.extents.back()}}, kernels_)};
+  }
+
   bool combine_by_column(Op op, const Expr& operand) {
     const std::optional<Kind> kind = arithmetic_for(op);
-    if (!kind || pitch_of(operand) != Expr(0)) return false;
+    std::optional<Source> source = kind ? by_column(operand) : std::nullopt;
+    if (!source) return false;
     flush();
     is_whole_ = false;
-    may_be_nan_ |= op == Op::Div;
-    emit({*kind}, {operand->slot, 0});
+    may_be_nan_ |= op == Op::Div || !sums_bytes_ || source->program;
+    emit({*kind}, std::move(*source));
     return true;
   }
 
-  /// Of a term (float(load) + shift) * scale, in which all but the load may be missing.
   bool add_matrix(Expr term) {
-    const auto peel_scalar = [&](Op op) {
-      const std::optional<Expr> found = peel(term, op, [](const Expr& side) { return scalar_of(side).has_value(); });
-      return found ? scalar_of(*found) : std::nullopt;
-    };
-    Stage stage{.scalar = peel_scalar(Op::Mul).value_or(1), .shift = peel_scalar(Op::Add).value_or(0)};
-    if (stage.shift == 0 && term.op() == Op::Sub && scalar_of(term.operand(1))) {
-      stage.shift = -static_cast<float>(term.operand(1)->real);
-      term = Expr(term.operand(0));
-    }
-    if (term.op() == Op::Cast && is_byte(term.operand(0).dtype())) term = Expr(term.operand(0));
+    const Widening widening = peel_widening(term);
+    Stage stage{.scalar = widening.scale, .shift = widening.shift};
     const std::optional<Expr> pitch = pitch_of(term);
     if (!pitch) return false;
     const DType dtype = term.dtype();
@@ -172,26 +199,38 @@ class PipedFormula::Compiler {
     if (shift != 0) emit({.kind = Kind::Add, .scalar = shift});
   }
 
-  void emit(const Stage& stage, Source source = {}) {
+  void emit(const Stage& stage, Source source = Source()) {
     result_.stages_.push_back(stage);
     result_.sources_.push_back(std::move(source));
   }
 
   const Formula& formula_;
+  bool sums_bytes_;
+  const Kernels& kernels_;
   PipedFormula result_;
   Pending pending_;
   bool is_whole_ = false;  ///< Of the value so far, with what is pending.
   bool may_be_nan_ = false;
 };
 
-std::optional<PipedFormula> PipedFormula::of(const Formula& formula) { return Compiler(formula).compile(); }
+std::optional<PipedFormula> PipedFormula::of(const Formula& formula, bool sums_bytes, const Kernels& kernels) {
+  return Compiler(formula, sums_bytes, kernels).compile();
+}
+
+const void* PipedFormula::Source::bind(const Call& call) {
+  if (!program) return slot >= 0 ? static_cast<const void*>(call.inputs[slot]) : table.empty() ? nullptr : table.data();
+  row.resize(evaluate(program->extents.back(), call.sizes));
+  cpu::run(*program, {call.kernels, call.inputs, reinterpret_cast<std::byte*>(row.data()), call.sizes, call.fault},
+           {0, 1, 0, std::ssize(row)});
+  return row.data();
+}
 
 void PipedFormula::bind(const Call& call) {
   for (size_t i = 0; i < stages_.size(); ++i) {
-    if (sources_[i].slot < 0) continue;
-    stages_[i].data = call.inputs[sources_[i].slot];
+    stages_[i].data = sources_[i].bind(call);
     stages_[i].pitch = evaluate(sources_[i].pitch, call.sizes);
   }
+  pipeline_.offsets = static_cast<const int32_t*>(offsets_.bind(call));
   pipeline_.stages = stages_.data();
   pipeline_.count = std::ssize(stages_);
   pipeline_.out = call.output;

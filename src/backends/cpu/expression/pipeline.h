@@ -8,7 +8,8 @@ namespace eaves::cpu {
 /// registers, and gives what a Program would.
 class PipedFormula {
  public:
-  static std::optional<PipedFormula> of(const Formula& formula);
+  /// `sums_bytes` vouches that the Argument is finite, and so are the scales and offsets for each column.
+  static std::optional<PipedFormula> of(const Formula& formula, bool sums_bytes, const Kernels& kernels);
 
   /// Starts a run.
   void bind(const Call& call);
@@ -21,10 +22,16 @@ class PipedFormula {
   struct Source {
     int64_t slot = -1;
     Expr pitch;
+    std::vector<uint8_t> table;
+    std::optional<Program> program;  ///< Computes `row` at the start of each run.
+    std::vector<float> row;
+
+    const void* bind(const Call& call);
   };
 
   std::vector<Stage> stages_;
   std::vector<Source> sources_;
+  Source offsets_;
   Expr pitch_;
   Pipeline pipeline_{};
 };

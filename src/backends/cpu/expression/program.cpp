@@ -23,7 +23,9 @@ bool is_arithmetic(Op op) {
 }
 
 /// The form of an element that differs from column to column. Floats hold bytes exactly.
-Form form_for(DType dtype) { return dtype == DType::Float32 || is_byte(dtype) ? Form::Float : Form::Wide; }
+Form form_for(DType dtype) {
+  return dtype == DType::Float32 || dtype == DType::Int32 || is_byte(dtype) ? Form::Float : Form::Wide;
+}
 
 /// Whether it gives the same on floats that hold bytes as on those bytes.
 bool only_picks(Op op) { return op == Op::Select || op == Op::Min || op == Op::Max || is_comparison(op); }
@@ -87,9 +89,13 @@ class Compiler {
   std::optional<Stride> stride_of(const Expr& position) const {
     if (!mentions_column(position)) return Stride{position, 0};
     if (position->reads_data) return stride_of_sum(position);
-    const Expr start = substitute(position, {{column()->name, 0}});
-    const Expr step = substitute(position, {{column()->name, 1}}) - start;
-    return start + step * column() == position ? std::optional(Stride{start, step}) : std::nullopt;
+    return stride_along(column(), position);
+  }
+
+  static std::optional<Stride> stride_along(const Expr& variable, const Expr& position) {
+    const Expr start = substitute(position, {{variable->name, 0}});
+    const Expr step = substitute(position, {{variable->name, 1}}) - start;
+    return start + step * variable == position ? std::optional(Stride{start, step}) : std::nullopt;
   }
 
   /// Sums that read data have no canonical form to compare.
@@ -166,15 +172,15 @@ class Compiler {
     const Expr& operand = cast.operand(0);
     if (operand.op() == Op::Argument && cast.dtype() == DType::Float32) return emit_argument(operand, DType::Float32);
     Result from = emit(operand);
-    if (is_row(from) || form_for(cast.dtype()) != Form::Float || form_for(operand.dtype()) != Form::Float ||
-        is_byte(cast.dtype()) == is_byte(operand.dtype()))
-      return emit_operation(cast);
-    from = as(Form::Float, from);
-    if (is_byte(cast.dtype()))
-      return place({.kind = Kind::Vectors, .expr = cast, .function = kernels_.cast_for(cast.dtype())}, Form::Float,
-                   {from});
-    from.where.dtype = DType::Float32;
-    return from;
+    if (is_row(from)) return emit_operation(cast);
+    if (is_byte(operand.dtype()) && cast.dtype() == DType::Float32) {
+      from = as(Form::Float, from);
+      from.where.dtype = DType::Float32;
+      return from;
+    }
+    const VectorFunction function = kernels_.cast_for(operand.dtype(), cast.dtype());
+    if (function == nullptr) return emit_operation(cast);
+    return place({.kind = Kind::Vectors, .expr = cast, .function = function}, Form::Float, {as(Form::Float, from)});
   }
 
   Result emit_operation(const Expr& expr) {
@@ -184,9 +190,11 @@ class Compiler {
 
     const DType dtype = expr->operands.back().dtype();
     const bool is_on_floats = dtype == DType::Float32 || (is_byte(dtype) && only_picks(expr.op()));
-    const VectorFunction function = is_on_floats ? kernels_.function_for(expr.op()) : nullptr;
+    const VectorFunction function = is_on_floats            ? kernels_.function_for(expr.op())
+                                    : dtype == DType::Int32 ? kernels_.integer_function_for(expr.op())
+                                                            : nullptr;
     const Form form = function != nullptr ? Form::Float : Form::Wide;
-    has_arithmetic_ |= function != nullptr && is_arithmetic(expr.op());
+    has_arithmetic_ |= is_on_floats && function != nullptr && is_arithmetic(expr.op());
     for (Result& operand : operands) operand = as(form, operand);
     return place({.kind = function != nullptr ? Kind::Vectors : Kind::Scalars, .expr = expr, .function = function},
                  form, operands);
@@ -209,6 +217,23 @@ class Compiler {
     return place({Kind::Gather, load}, form, {as(Form::Wide, guard), as(Form::Wide, emit(load.operand(1)))});
   }
 
+  /// A sum of whole rows, such as a global pool's, need not pay for interpreting each.
+  std::optional<Result> emit_total(const Expr& sum) {
+    Expr load = sum.operand(2);
+    const Widening widening = load.op() == Op::Load ? Widening() : peel_widening(load);
+    if (load.op() != Op::Load || !always(load.operand(0)) || load.operand(1)->reads_data ||
+        (load != sum.operand(2) && !is_byte(load.dtype())))
+      return std::nullopt;
+    const std::optional<Stride> across = stride_of(load.operand(1));
+    if (!across || across->step == 0 || mentions(across->step, sum.operand(0)->name)) return std::nullopt;
+    const std::optional<Stride> down = stride_along(sum.operand(0), across->start);
+    if (!down) return std::nullopt;
+    const Result term{allocate(Form::Float, load.dtype()), 0};
+    return place({.kind = Kind::Total, .expr = load, .widening = widening}, Form::Wide,
+                 {emit(down->start), emit(across->step), emit(down->step), emit(sum.operand(1)), term}, 0,
+                 DType::Float32);
+  }
+
   Result emit_reduce(const Expr& reduce) {
     const Expr& variable = reduce.operand(0);
     const Expr& body = reduce.operand(2);
@@ -223,6 +248,9 @@ class Compiler {
       instruction.kind = Kind::Fold;
       return place(std::move(instruction), Form::Row, {as(is_on_floats ? Form::Float : Form::Wide, terms)});
     }
+
+    if (is_on_floats && reduce->combiner == Op::Add)
+      if (const std::optional<Result> total = emit_total(reduce)) return *total;
 
     ensure(scopes_.size() < 64, "reductions nest at most 62 deep");
     const Result extent = emit(reduce.operand(1));
@@ -277,6 +305,29 @@ std::optional<Expr> Formula::pitch_of(const Expr& place) const {
   if (innermost != pixel.rend()) second_row[(*innermost)->name] = 1;
   const Expr pitch = substitute(place, second_row);
   return row * pitch + variables.back() == place ? std::optional(pitch) : std::nullopt;
+}
+
+std::optional<float> plain_number_of(const Expr& expr) {
+  if (!expr.is_constant() || expr.dtype() != DType::Float32) return std::nullopt;
+  const auto value = static_cast<float>(expr->real);
+  return std::isnan(value) || std::fpclassify(value) == FP_SUBNORMAL ? std::nullopt : std::optional(value);
+}
+
+Widening peel_widening(Expr& term) {
+  const auto peel_scalar = [&](Op op) {
+    const std::optional<Expr> found =
+        peel(term, op, [](const Expr& side) { return plain_number_of(side).has_value(); });
+    return found ? plain_number_of(*found) : std::nullopt;
+  };
+  Widening widening;
+  widening.scale = peel_scalar(Op::Mul).value_or(1);
+  widening.shift = peel_scalar(Op::Add).value_or(0);
+  if (widening.shift == 0 && term.op() == Op::Sub && plain_number_of(term.operand(1))) {
+    widening.shift = -static_cast<float>(term.operand(1)->real);
+    term = Expr(term.operand(0));
+  }
+  if (term.op() == Op::Cast && is_byte(term.operand(0).dtype())) term = Expr(term.operand(0));
+  return widening;
 }
 
 Program compile(const Formula& formula, const Kernels& kernels) { return Compiler(formula, kernels).compile(); }

@@ -46,10 +46,25 @@ std::optional<Expr> peel(Expr& value, Op op, const Predicate& is_wanted) {
   return std::nullopt;
 }
 
+inline Expr replaced(const Expr& value, const Expr& part, const Expr& by) {
+  return transform(value, [&](const Expr& each) { return each == part ? by : each; });
+}
+
+/// The value of a float32 constant, unless that is NaN or denormal.
+std::optional<float> plain_number_of(const Expr& expr);
+
+/// (float(x) + shift) * scale
+struct Widening {
+  float shift = 0, scale = 1;
+};
+
+/// Takes as much of that off a float32 term as it has. The conversion goes only if `x` is a byte.
+Widening peel_widening(Expr& term);
+
 /// How a register holds its values.
 enum class Form : uint8_t {
   Row,    ///< A Scalar for each row.
-  Float,  ///< A float for each element, of Float32, a byte, or Bool as 0 or 1.
+  Float,  ///< A float for each element, of Float32, a byte, or Bool as 0 or 1. For Int32, its bits.
   Wide,   ///< A Scalar for each element.
 };
 
@@ -74,6 +89,7 @@ struct Instruction {
     Lookup,    ///< (position of column 0, offsets from there): a load of floats at places that all rows share.
     Fold,      ///< (terms): a reduction along the columns.
     Loop,      ///< (variable, extent, term): a reduction that runs `body` for each term.
+    Total,     ///< (position of column 0, step, distance between terms, extent, room for a term): a sum of loads.
     Require,   ///< (condition)
   };
 
@@ -84,6 +100,7 @@ struct Instruction {
   VectorFunction function = nullptr;
   Scalar identity{};
   std::vector<Instruction> body;
+  Widening widening;  ///< Of a Total's terms.
 };
 
 struct Program {

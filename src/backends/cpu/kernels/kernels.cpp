@@ -37,6 +37,7 @@ constinit const Kernels EAVES_KERNELS{
     .copy_bytes = copy_bytes,
     .read_integers = read_integers,
     .write_bytes = write_bytes,
-    .cast_for = cast_for};
+    .cast_for = cast_for,
+    .integer_function_for = integer_function_for};
 
 }  // namespace eaves::cpu

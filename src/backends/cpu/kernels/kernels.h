@@ -140,6 +140,8 @@ struct Stage {
 
     Round,
     ZeroNan,
+    /// Takes the entry of the 256 bytes at `data` whose place a Pipeline would store as UInt8, with `shift` for `zero`.
+    LookUp,
 
     // These add (element + shift) * scalar, from the matrix at `data`.
     AddUInt8s,
@@ -153,9 +155,9 @@ struct Stage {
   int64_t pitch = 0;
 };
 
-/// The way of a kernel's sums into a matrix of floats or bytes.
+/// The way of a kernel's sums, or of any matrix, into a matrix of floats or bytes.
 struct Pipeline {
-  bool takes_integers;
+  DType from;  ///< Float32, Int32 or a byte.
   const Stage* stages;
   int64_t count;
   DType dtype;
@@ -163,15 +165,16 @@ struct Pipeline {
   int32_t zero;
   void* out;
   int64_t pitch;
+  const int32_t* offsets = nullptr;  ///< For each column, what is added to an Int32 before it becomes a float.
 };
 
 /// A pipeline is fastest on so many columns at a time, from left to right.
 inline constexpr int64_t kPipedColumns = 64;
 
-/// Those of a part of the result, as float32 or int32.
+/// What a part of the result is made from.
 struct Sums {
   Rectangle part;
-  const float* data;
+  const void* data;
   int64_t pitch;
 };
 
@@ -216,8 +219,9 @@ struct Kernels {
                         int64_t count);
   /// Of floats that are bytes of this type already.
   void (*write_bytes)(DType dtype, void* to, const float* from, int64_t count);
-  /// Makes them so, as Op::Cast does.
-  VectorFunction (*cast_for)(DType dtype);
+  /// These two take an Int32 as its bits, and a byte as a float. They give null where there is no vector form.
+  VectorFunction (*cast_for)(DType from, DType to);
+  VectorFunction (*integer_function_for)(Op op);
 };
 
 /// These lack their `dots`, which instruction_set.cpp adds.

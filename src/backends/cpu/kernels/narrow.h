@@ -1,7 +1,7 @@
 // Integers on their way to and from the floats that all arithmetic between layers is done in.
 #pragma once
 
-#include "backends/cpu/kernels/vectors.h"
+#include "backends/cpu/kernels/elementwise.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
@@ -54,6 +54,33 @@ HWY_INLINE void store_as_bytes(const V (&integers)[kCount], T* to) {
   EAVES_UNROLLED for (int i = 0; i < kCount; ++i) hn::StoreU(hn::DemoteTo(bytes, integers[i]), bytes, to + i * kLanes);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// A shuffle chooses among 16 bytes, and each further bit of the index between two such choices.
+template <int kEntries, class V>
+HWY_INLINE V entries_at(const uint8_t* table, V index, V low_bits) {
+  const hn::DFromV<V> d;
+  if constexpr (kEntries == 16)
+    return hn::TableLookupBytes(hn::LoadDup128(d, table), low_bits);
+  else
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(d, kEntries / 2)),
+                          entries_at<kEntries / 2>(table + kEntries / 2, index, low_bits),
+                          entries_at<kEntries / 2>(table, index, low_bits));
+}
+#endif
+
+/// Replaces each byte by its entry of the table.
+inline HWY_NOINLINE void look_up(const uint8_t* table, uint8_t* bytes, int64_t count) {
+  int64_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  for (constexpr int64_t kCount = hn::MaxLanes(kBytes); i + kCount <= count; i += kCount) {
+    const auto index = hn::LoadU(kBytes, bytes + i);
+    hn::StoreU(entries_at<256>(table, index, hn::And(index, hn::Set(kBytes, 15))), kBytes, bytes + i);
+  }
+#endif
+  for (; i < count; ++i) bytes[i] = table[bytes[i]];
+}
+
 /// Calls `body(tag, start)` for vectors that cover `count` elements, and reach no further.
 template <class Body>
 HWY_INLINE void cover(int64_t count, const Body& body) {
@@ -97,7 +124,35 @@ void cast_to(const float* a, const float* /*b*/, const float* /*c*/, float* out,
   }
 }
 
-inline VectorFunction cast_for(DType dtype) { return dtype == DType::UInt8 ? cast_to<uint8_t> : cast_to<int8_t>; }
+/// Arithmetic on Int32, and for Op::Cast its conversion to floats.
+template <Op kOp>
+void map_integers(const float* a, const float* b, const float* /*c*/, float* out, int64_t count) {
+  const hn::RebindToUnsigned<Full> wrapping;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector bits = hn::LoadU(kFull, a + i);
+    if constexpr (kOp == Op::Cast) {
+      hn::StoreU(hn::ConvertTo(kFull, hn::BitCast(hn::RebindToSigned<Full>(), bits)), kFull, out + i);
+    } else {
+      const auto result = apply<kOp>(hn::BitCast(wrapping, bits), hn::BitCast(wrapping, hn::LoadU(kFull, b + i)));
+      hn::StoreU(hn::BitCast(kFull, result), kFull, out + i);
+    }
+  }
+}
+
+inline VectorFunction cast_for(DType from, DType to) {
+  if (from == DType::Int32 && to == DType::Float32) return map_integers<Op::Cast>;
+  if (from != DType::Float32) return nullptr;
+  return to == DType::UInt8 ? cast_to<uint8_t> : to == DType::Int8 ? cast_to<int8_t> : nullptr;
+}
+
+inline VectorFunction integer_function_for(Op op) {
+  switch (op) {
+    case Op::Add: return map_integers<Op::Add>;
+    case Op::Sub: return map_integers<Op::Sub>;
+    case Op::Mul: return map_integers<Op::Mul>;
+    default: return nullptr;
+  }
+}
 
 template <int kWidth = kLanes * 4>
 void copy_bytes(std::byte* to, int64_t to_pitch, const std::byte* from, int64_t from_pitch, int64_t rows, int64_t count,

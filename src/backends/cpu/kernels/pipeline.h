@@ -16,8 +16,19 @@ class PipedTile {
   HWY_INLINE PipedTile(int64_t row, int64_t column) : row_(row), column_(column) {}
 
   template <class T>
-  HWY_INLINE void load(const T* sums, int64_t pitch) {
-    each([&](V& value, int r, int v) { value = load_as_floats(D(), sums + r * pitch + v * kLanes); });
+  HWY_INLINE void load(const void* matrix, int64_t first, int64_t pitch) {
+    const T* row = static_cast<const T*>(matrix) + first;
+    EAVES_UNROLLED for (int r = 0; r < kRows; ++r, step_pointer(row, pitch)) {
+      EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) values_[r][v] = load_as_floats(D(), row + v * kLanes);
+    }
+  }
+
+  HWY_INLINE void load_with_offsets(const int32_t* row, int64_t pitch, const int32_t* offsets) {
+    const hn::RebindToSigned<D> integer;
+    EAVES_UNROLLED for (int r = 0; r < kRows; ++r, step_pointer(row, pitch)) {
+      EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) values_[r][v] = hn::ConvertTo(
+          D(), hn::Add(hn::LoadU(integer, row + v * kLanes), hn::LoadU(integer, offsets + column_ + v * kLanes)));
+    }
   }
 
   HWY_INLINE void pass(const Stage& stage) {
@@ -30,6 +41,7 @@ class PipedTile {
       case Stage::Kind::Round: return each([](V& value, int, int) { value = hn::Round(value); });
       case Stage::Kind::ZeroNan:
         return each([](V& value, int, int) { value = hn::IfThenElseZero(hn::Eq(value, value), value); });
+      case Stage::Kind::LookUp: return replace_by_entries(stage);
       case Stage::Kind::AddUInt8s: return add_matrix<uint8_t>(stage);
       case Stage::Kind::AddInt8s: return add_matrix<int8_t>(stage);
       case Stage::Kind::AddFloats: return add_matrix<float>(stage);
@@ -40,22 +52,45 @@ class PipedTile {
   template <class T>
   HWY_INLINE void store(const Pipeline& pipeline) {
     const int64_t pitch = pipeline.pitch;
-    const hn::RebindToSigned<D> integer;
-    const auto zero = hn::Set(integer, pipeline.zero);
     T* row = static_cast<T*>(pipeline.out) + row_ * pitch + column_;
+    [[maybe_unused]] T bytes[kRows * kColumns];
+    if constexpr (!hwy::IsFloat<T>()) pack(pipeline.zero, bytes);
     EAVES_UNROLLED for (int r = 0; r < kRows; ++r, step_pointer(row, pitch)) {
       fetch_beside<true>(row);
       if constexpr (hwy::IsFloat<T>()) {
         EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) hn::StoreU(values_[r][v], D(), row + v * kLanes);
       } else {
-        hn::Vec<decltype(integer)> integers[kVectors];
-        EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) integers[v] = hn::Add(nearest_integers(values_[r][v]), zero);
-        store_as_bytes(integers, row);
+        const hn::CappedTag<T, kColumns> d;
+        constexpr int kAtOnce = hn::MaxLanes(d);
+        EAVES_UNROLLED for (int i = 0; i < kColumns; i += kAtOnce)
+            hn::StoreU(hn::LoadU(d, bytes + r * kColumns + i), d, row + i);
       }
     }
   }
 
  private:
+  static constexpr int kColumns = kVectors * hn::MaxLanes(D());
+
+  /// Four vectors are packed at once, even from several rows.
+  template <class T>
+  HWY_INLINE void pack(int32_t zero, T* bytes) const {
+    constexpr int kAtOnce = kRows * kVectors % 4 == 0 ? 4 : 1;
+    const hn::RebindToSigned<D> integer;
+    EAVES_UNROLLED for (int first = 0; first < kRows * kVectors; first += kAtOnce) {
+      hn::Vec<decltype(integer)> integers[kAtOnce];
+      EAVES_UNROLLED for (int i = 0; i < kAtOnce; ++i) integers[i] =
+          hn::Add(nearest_integers(values_[(first + i) / kVectors][(first + i) % kVectors]), hn::Set(integer, zero));
+      store_as_bytes(integers, bytes + first * kLanes);
+    }
+  }
+
+  HWY_INLINE void replace_by_entries(const Stage& stage) {
+    uint8_t bytes[kRows * kColumns];
+    pack(static_cast<int32_t>(stage.shift), bytes);
+    look_up(static_cast<const uint8_t*>(stage.data), bytes, sizeof(bytes));
+    load<uint8_t>(bytes, 0, kColumns);
+  }
+
   template <class Action>
   HWY_INLINE void each(const Action& action) {
     EAVES_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -98,19 +133,28 @@ class PipedTile {
   int64_t row_, column_;
 };
 
+/// The vectors of a tile, which leave some registers for operands.
+inline constexpr int kPipedVectors = HWY_TARGET == HWY_AVX2 ? 12 : 16;
+
 /// All rows of some of the part's columns. The last tile may overlap the one before it.
-template <class D, int kVectors, int kRows = (HWY_TARGET == HWY_AVX2 ? 3 : 4)>
+template <class D, int kVectors, int kRows = HWY_MIN(kPipedVectors / kVectors, 8)>
 HWY_NOINLINE void pipe_columns(const Pipeline& __restrict pipeline, const Sums& __restrict sums, int64_t column) {
   if constexpr (kRows > 1)
     if (sums.part.rows < kRows) return pipe_columns<D, kVectors, 1>(pipeline, sums, column);
   for (int64_t start = 0; start < sums.part.rows; start += kRows) {
     const int64_t row = HWY_MIN(start, sums.part.rows - kRows);
     PipedTile<D, kRows, kVectors> tile(sums.part.first_row + row, sums.part.first_column + column);
-    const float* const first = sums.data + row * sums.pitch + column;
-    if (pipeline.takes_integers)
-      tile.load(reinterpret_cast<const int32_t*>(first), sums.pitch);
+    const int64_t first = row * sums.pitch + column;
+    if (pipeline.offsets != nullptr)
+      tile.load_with_offsets(static_cast<const int32_t*>(sums.data) + first, sums.pitch, pipeline.offsets);
+    else if (pipeline.from == DType::Int32)
+      tile.template load<int32_t>(sums.data, first, sums.pitch);
+    else if (pipeline.from == DType::Float32)
+      tile.template load<float>(sums.data, first, sums.pitch);
+    else if (pipeline.from == DType::UInt8)
+      tile.template load<uint8_t>(sums.data, first, sums.pitch);
     else
-      tile.load(first, sums.pitch);
+      tile.template load<int8_t>(sums.data, first, sums.pitch);
     for (const Stage* stage = pipeline.stages; stage != pipeline.stages + pipeline.count; ++stage) tile.pass(*stage);
     if (pipeline.dtype == DType::UInt8)
       tile.template store<uint8_t>(pipeline);
@@ -121,15 +165,21 @@ HWY_NOINLINE void pipe_columns(const Pipeline& __restrict pipeline, const Sums& 
   }
 }
 
+/// By the widest tiles that fit. The last may overlap the one before it.
 inline void pipe(const Pipeline& pipeline, const Sums& sums) {
-  constexpr int kVectors = 4;
   const int64_t columns = sums.part.columns;
   int64_t column = 0;
-  for (; column + kVectors * kLanes <= columns; column += kVectors * kLanes)
-    pipe_columns<Full, kVectors>(pipeline, sums, column);
-  if (columns < kLanes)
-    for (; column < columns; ++column) pipe_columns<Single, 1, 1>(pipeline, sums, column);
-  for (; column < columns; column += kLanes) pipe_columns<Full, 1>(pipeline, sums, HWY_MIN(column, columns - kLanes));
+  const auto take = [&](int64_t vectors, const auto& action) {
+    for (const int64_t width = vectors * kLanes; column + width - kLanes < columns && width <= columns; column += width)
+      action(pipeline, sums, HWY_MIN(column, columns - width));
+  };
+  if constexpr (kLanes > 1) {
+    if (sums.part.rows < kPipedVectors / 4) take(8, pipe_columns<Full, 8, 1>);
+    take(4, pipe_columns<Full, 4>);
+    take(2, pipe_columns<Full, 2>);
+  }
+  take(1, pipe_columns<Full, 1>);
+  for (; column < columns; ++column) pipe_columns<Single, 1, 1>(pipeline, sums, column);
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE

@@ -2,6 +2,7 @@
 #include <ranges>
 #include <set>
 
+#include "backends/cpu/expression/pipeline.h"
 #include "backends/cpu/operations/operation.h"
 #include "base/math.h"
 
@@ -25,6 +26,49 @@ std::set<int64_t> seams_of(const Formula& formula) {
   return seams;
 }
 
+/// A formula that reads or writes bytes, as a pipeline from one of the matrices that it loads.
+class Conversion {
+ public:
+  static std::optional<Conversion> of(const Formula& formula, const Kernels& kernels) {
+    std::vector<Expr> loads;
+    visit(formula.value, [&](const Expr& part) {
+      if (part.op() == Op::Load && always(part.operand(0)) && (is_byte(part.dtype()) || is_byte(formula.value.dtype())))
+        loads.push_back(part);
+    });
+    for (const Expr& load : loads) {
+      const std::optional<Expr> pitch = formula.pitch_of(load.operand(1));
+      if (!pitch) continue;
+      Formula chain = formula;
+      chain.value = replaced(formula.value, load, Expr::argument(0, load.dtype()));
+      if (std::optional<PipedFormula> pipeline = PipedFormula::of(chain, false, kernels))
+        return Conversion(std::move(*pipeline), load, *pitch);
+    }
+    return std::nullopt;
+  }
+
+  void bind(const Call& call) { pipeline_.bind(call); }
+
+  void run(const Call& call, const Rectangle& part) const {
+    // The pipeline goes down the rows, which must stay in the cache until it comes to their next columns.
+    constexpr int64_t kMostRows = 48;
+    const FlushDenormals flushing;
+    const int64_t pitch = evaluate(pitch_, call.sizes);
+    for_each_part({part.first_row, part.rows}, kMostRows, [&](Share rows) {
+      const int64_t offset = (rows.first * pitch + part.first_column) * (is_byte(load_.dtype()) ? 1 : 4);
+      pipeline_.run(
+          call.kernels,
+          {{rows.first, rows.count, part.first_column, part.columns}, call.inputs[load_->slot] + offset, pitch});
+    });
+  }
+
+ private:
+  Conversion(PipedFormula pipeline, Expr load, Expr pitch)
+      : pipeline_(std::move(pipeline)), load_(std::move(load)), pitch_(std::move(pitch)) {}
+
+  PipedFormula pipeline_;
+  Expr load_, pitch_;
+};
+
 class Map final : public Operation {
  public:
   Map(const Step& step, const Kernels& kernels) : work_(step.parameters.get<Expr>("elements")) {
@@ -32,6 +76,8 @@ class Map final : public Operation {
     rows_ = product(std::span(formula.extents).first(formula.extents.size() - 1));
     columns_ = formula.extents.back();
     whole_rows_ = formula.whole_rows;
+    if (!whole_rows_) conversion_ = Conversion::of(formula, kernels);
+    if (conversion_) return;
 
     std::set<int64_t> ends = seams_of(formula);
     if (ends.empty()) {
@@ -60,10 +106,12 @@ class Map final : public Operation {
     const bool is_flat = !whole_rows_ && rows < kMostLanes && columns >= tasks * kBlockElements;
     const int64_t row_parts = is_flat ? 1 : std::min(tasks, rows);
     const int64_t column_parts = whole_rows_ ? 1 : std::min(tasks / row_parts, ceil_div(columns, kMostLanes));
+    if (conversion_) conversion_->bind(call);
 
     run_tasks(row_parts * column_parts, [&](int64_t task) {
       const Share down = Share::of(task / column_parts, row_parts, rows);
       const Share across = Share::of(task % column_parts, column_parts, columns, kMostLanes);
+      if (conversion_) conversion_->run(call, {down.first, down.count, across.first, across.count});
       for (const Piece& piece : pieces_) {
         const int64_t first = std::max(piece.first, across.first);
         const int64_t count = std::min(piece.end, across.end()) - first;
@@ -79,7 +127,8 @@ class Map final : public Operation {
     Program program;
   };
 
-  std::vector<Piece> pieces_;
+  std::optional<Conversion> conversion_;
+  std::vector<Piece> pieces_;  ///< Empty if it is a conversion.
   Expr rows_, columns_;
   Expr work_;
   bool whole_rows_;

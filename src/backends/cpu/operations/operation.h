@@ -29,6 +29,11 @@ std::unique_ptr<Operation> chain_operation(const Step& step, const Kernels& kern
 std::unique_ptr<Operation> product_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> attention_operation(const Step& step, const Kernels& kernels);
 
+/// What the padding of a layer of bytes holds.
+inline uint8_t fill_of(const Step& step) {
+  return step.parameters.find("fill") != nullptr ? static_cast<uint8_t>(step.parameters.get<int64_t>("fill")) : 0;
+}
+
 /// So many weights stay in the second cache while activations stream through it.
 inline constexpr int64_t kCachedFloats = 32 << 10;
 

@@ -25,7 +25,7 @@ Sink::Sink(const Step& step, const Kernels& kernels) : bias_(step.parameters.get
     return;
   }
   const Formula formula = Formula::read(step.parameters);
-  pipeline_ = PipedFormula::of(formula);
+  pipeline_ = PipedFormula::of(formula, is_byte(step.inputs[0].dtype), kernels);
   if (!pipeline_) program_ = compile(formula, kernels);
 }
 
@@ -70,7 +70,7 @@ Target Sink::stage_for(const Rectangle& part, int64_t lines) const {
 }
 
 void Sink::finish(const Sums& sums) const {
-  if (program_) return run(*program_, *call_, sums.part, sums.data, sums.pitch);
+  if (program_) return run(*program_, *call_, sums.part, static_cast<const float*>(sums.data), sums.pitch);
   const FlushDenormals flushing;
   if (pipeline_) pipeline_->run(call_->kernels, sums);
 }

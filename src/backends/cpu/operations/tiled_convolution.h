@@ -39,15 +39,16 @@ class TiledConvolution {
   virtual void transform_output(const Batch& batch, int64_t tile, int64_t block,
                                 const WinogradOutput& output) const = 0;
 
+  /// `padding` stands for the pixels outside the image.
   template <class T>
-  Pixels<T> pixels_of(int64_t tile) const {
+  Pixels<T> pixels_of(int64_t tile, const T* padding) const {
     const Corner corner = corner_of(tile);
     const T* const image = reinterpret_cast<const T*>(call_.inputs[0]) + corner.image * g_.image_pitch;
-    const T* const zeros = reinterpret_cast<const T*>(zero_line(1, 0, g_.in_channels));
     Pixels<T> pixels{};
     for (int64_t i = 0, y = corner.y - g_.y.pad; y < corner.y - g_.y.pad + side_; ++y)
       for (int64_t x = corner.x - g_.x.pad; x < corner.x - g_.x.pad + side_; ++x)
-        pixels[i++] = y >= 0 && y < g_.y.in && x >= 0 && x < g_.x.in ? image + y * g_.y.pitch + x * g_.x.pitch : zeros;
+        pixels[i++] =
+            y >= 0 && y < g_.y.in && x >= 0 && x < g_.x.in ? image + y * g_.y.pitch + x * g_.x.pitch : padding;
     return pixels;
   }
 
@@ -87,7 +88,7 @@ class TiledOperation final : public Operation {
   void run(const Call& call) override {
     const Geometry geometry = geometry_at(fields_, call.sizes);
     sink_.bind(call);
-    Convolution(geometry, tile_, step_.inputs[0].dtype, call, sink_).run();
+    Convolution(geometry, tile_, step_, call, sink_).run();
   }
 
  private:

@@ -22,7 +22,11 @@ Share inputs_under(const Geometry::Axis& axis, Share outputs) {
 class Window final : public Operation {
  public:
   Window(const Step& step, const Kernels& kernels)
-      : dtype_(step.inputs[0].dtype), slider_(step, kernels), sink_(step, kernels) {}
+      : dtype_(step.inputs[0].dtype), slider_(step, kernels), sink_(step, kernels) {
+    for (const auto& [name, kind] : {std::pair("shift", Stage::Kind::Add), {"scale", Stage::Kind::Multiply}})
+      if (step.parameters.find(name) != nullptr)
+        widening_.push_back({kind, static_cast<float>(step.parameters.get<double>(name))});
+  }
 
   void run(const Call& call) override {
     const Geometry& g = slider_.bind(call);
@@ -39,9 +43,9 @@ class Window final : public Operation {
         if (!is_byte(dtype_))
           return slide(g, image, {band, pixels, {0, g.in_channels}},
                        [&](Share) { return slider_.image_of(call.floats(0), image); });
-        for_each_part(
-            {0, g.in_channels}, kPipedColumns,
-            [&](Share channels) { slide_over_bytes(g, call, image, {band, pixels, channels}); }, kMostLanes);
+        for_each_line({0, g.in_channels}, kPipedColumns, [&](int64_t slice, Share channels) {
+          slide_over_bytes(g, call, image, {band, pixels, {slice * kPipedColumns, channels.count}});
+        });
       });
     });
   }
@@ -71,15 +75,18 @@ class Window final : public Operation {
     int64_t y = 0;
     slide(g, image, block, [&](Share lines) {
       const Share wanted = inputs_under(g.y, lines);
-      for (y = std::max(y, wanted.first); y < wanted.end(); ++y)
-        call.kernels.read_integers(ring + y % period * pitch + columns.first * pixel_pitch, pixel_pitch, dtype_,
-                                   call.inputs[0] + start + y * g.y.pitch, g.x.pitch, columns.count,
-                                   block.channels.count);
+      for (y = std::max(y, wanted.first); y < wanted.end(); ++y) {
+        float* const line = ring + y % period * pitch + columns.first * pixel_pitch;
+        call.kernels.pipe(
+            {dtype_, widening_.data(), std::ssize(widening_), DType::Float32, 0, line, pixel_pitch},
+            {{0, columns.count, 0, block.channels.count}, call.inputs[0] + start + y * g.y.pitch, g.x.pitch});
+      }
       return Slider::Lines{ring, period, pitch, pixel_pitch, true};
     });
   }
 
   DType dtype_;
+  std::vector<Stage> widening_;
   Slider slider_;
   Sink sink_;
 };

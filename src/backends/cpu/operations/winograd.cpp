@@ -7,14 +7,16 @@ namespace {
 
 class FloatConvolution final : public TiledConvolution {
  public:
-  FloatConvolution(const Geometry& geometry, int64_t tile, DType /*dtype*/, const Call& call, const Sink& sink)
+  FloatConvolution(const Geometry& geometry, int64_t tile, const Step& /*step*/, const Call& call, const Sink& sink)
       : TiledConvolution(geometry, tile, geometry.in_channels, call.kernels.panel, call, sink),
         transforms_(tile == 2 ? call.kernels.winograd2 : call.kernels.winograd4) {}
 
  private:
+  Pixels<float> floats_of(int64_t tile) const { return pixels_of(tile, zero_line(1, 0, g_.in_channels)); }
+
   void transform_input(const Batch& batch, int64_t tile) const override {
     batch.is_finite[tile - batch.first] =
-        transforms_.input({pixels_of<float>(tile).data(), g_.in_channels, tile_ * g_.x.pitch,
+        transforms_.input({floats_of(tile).data(), g_.in_channels, tile_ * g_.x.pitch,
                            batch.transformed + (tile - batch.first) * batch.pitch, batch.position_pitch});
   }
 
@@ -32,7 +34,7 @@ class FloatConvolution final : public TiledConvolution {
     bare.line_rows = tile_;
     transforms_.output(bare);
     const Pulls* const signs = reinterpret_cast<const Pulls*>(call_.inputs[2]) + block * g_.in_channels * 9;
-    restore_infinities(pixels_of<float>(tile).data(), g_.in_channels, signs, tile_, sums.data());
+    restore_infinities(floats_of(tile).data(), g_.in_channels, signs, tile_, sums.data());
     for (int64_t y = 0; y < output.lines; ++y)
       call_.kernels.add_into(part_of(output.out, y * output.line_rows, 0),
                              {&sums[y * tile_ * kWinogradBlock], kWinogradBlock}, {}, output.pixels, output.channels);
@@ -44,14 +46,18 @@ class FloatConvolution final : public TiledConvolution {
 /// Transformed inputs and weights have 16 bits, so a word holds two channels.
 class IntegerConvolution final : public TiledConvolution {
  public:
-  IntegerConvolution(const Geometry& geometry, int64_t tile, DType dtype, const Call& call, const Sink& sink)
+  IntegerConvolution(const Geometry& geometry, int64_t tile, const Step& step, const Call& call, const Sink& sink)
       : TiledConvolution(geometry, tile, ceil_div(geometry.in_channels, 2), call.kernels.dots->panel, call, sink),
         transforms_(tile == 2 ? call.kernels.winograd2 : call.kernels.winograd4),
-        is_signed_(dtype == DType::Int8) {}
+        is_signed_(step.inputs[0].dtype == DType::Int8) {
+    thread_local Scratch scratch;
+    padding_ = scratch.reserve<std::byte>(geometry.in_channels);
+    std::fill_n(padding_, geometry.in_channels, std::byte{fill_of(step)});
+  }
 
  private:
   void transform_input(const Batch& batch, int64_t tile) const override {
-    transforms_.integer_input({pixels_of<std::byte>(tile).data(), is_signed_, g_.in_channels,
+    transforms_.integer_input({pixels_of(tile, padding_).data(), is_signed_, g_.in_channels,
                                reinterpret_cast<int16_t*>(batch.transformed + (tile - batch.first) * batch.pitch),
                                2 * batch.position_pitch});
   }
@@ -77,6 +83,7 @@ class IntegerConvolution final : public TiledConvolution {
 
   const WinogradKernels& transforms_;
   bool is_signed_;
+  std::byte* padding_;
 };
 
 }  // namespace

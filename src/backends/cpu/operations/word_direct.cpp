@@ -11,12 +11,15 @@ class WordDirect final : public Operation {
   WordDirect(const Step& step, const Kernels& kernels)
       : fields_(step.parameters.get<Shape>("convolution")),
         dtype_(step.inputs[0].dtype),
+        fill_(fill_of(step)),
         dot_(is_byte(dtype_) ? kernels.dots->bytes : kernels.dots->bfloats),
         sink_(step, kernels) {}
 
   void run(const Call& call) override {
     const Geometry g = geometry_at(fields_, call.sizes);
-    const auto patches_of = [&](int64_t group) { return WordPatches(g, dtype_, call.inputs[0], group, call.kernels); };
+    const auto patches_of = [&](int64_t group) {
+      return WordPatches(g, dtype_, call.inputs[0], fill_, group, call.kernels);
+    };
     const int64_t panel = call.kernels.dots->panel;
     const int64_t columns = g.out_channels / g.groups;
     const int64_t depth = patches_of(0).depth();
@@ -57,6 +60,7 @@ class WordDirect final : public Operation {
  private:
   const Shape& fields_;
   DType dtype_;
+  uint8_t fill_;
   Dot dot_;
   Sink sink_;
 };

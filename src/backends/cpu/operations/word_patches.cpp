@@ -21,7 +21,7 @@ int64_t shift_of_bytes(DType dtype, const Dots& dots) {
   return dtype == DType::UInt8 && dots.takes_signed_bytes ? -128 : 0;
 }
 
-WordPatches::WordPatches(const Geometry& geometry, DType dtype, const std::byte* input, int64_t group,
+WordPatches::WordPatches(const Geometry& geometry, DType dtype, const std::byte* input, uint8_t fill, int64_t group,
                          const Kernels& kernels)
     : g_(geometry),
       input_(input),
@@ -32,6 +32,7 @@ WordPatches::WordPatches(const Geometry& geometry, DType dtype, const std::byte*
       pixel_bytes_(channels_ * (is_float_ ? kBfloatBytes : 1)),
       column_bytes_(g_.y.filter * pixel_bytes_),
       flipped_(static_cast<uint8_t>(shift_of_bytes(dtype, *kernels.dots))),
+      padding_(fill ^ flipped_),
       needs_copies_(is_float_ || flipped_ != 0 || g_.channel_pitch != 1 || channels_ % sizeof(Word) != 0 ||
                     !reads_one_pixel(g_.y) || !reads_one_pixel(g_.x)) {}
 
@@ -71,7 +72,7 @@ std::byte* WordPatches::copy_run(int64_t line, Share run, std::byte* to, const s
 void WordPatches::copy_columns(int64_t line, const Columns& columns) const {
   const auto& [first_x, step, count, start, to_pitch] = columns;
   const auto pad = [&](std::byte* to, int64_t from, int64_t end, int64_t bytes) {
-    for (int64_t i = from; i < end; ++i) std::memset(to + i * columns.to_pitch, flipped_, bytes);
+    for (int64_t i = from; i < end; ++i) std::memset(to + i * columns.to_pitch, padding_, bytes);
   };
   const int64_t first = std::clamp<int64_t>(ceil_div(-first_x, step), 0, count);
   const int64_t end = std::clamp(ceil_div(g_.x.in - first_x, step), first, count);

@@ -10,7 +10,8 @@ namespace eaves::cpu {
 class WordPatches {
  public:
   /// Those of one group of channels.
-  WordPatches(const Geometry& geometry, DType dtype, const std::byte* input, int64_t group, const Kernels& kernels);
+  WordPatches(const Geometry& geometry, DType dtype, const std::byte* input, uint8_t fill, int64_t group,
+              const Kernels& kernels);
 
   /// False where the rows lie in the input, as they mostly do under a 1x1 filter.
   bool needs_copies() const { return needs_copies_; }
@@ -39,6 +40,7 @@ class WordPatches {
   int64_t channels_, first_channel_;
   int64_t pixel_bytes_, column_bytes_;
   uint8_t flipped_;  ///< The bits that turn a byte into one of the sign that the kernel takes.
+  uint8_t padding_;  ///< Already flipped.
   bool needs_copies_;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/tactics/byte_input.h"
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/filters.h"
 #include "backends/cpu/tactics/step_writer.h"
@@ -7,7 +8,6 @@
 #include "backends/cpu/tactics/word_filters.h"
 #include "base/text.h"
 #include "ops/window.h"
-#include "plan/fusion.h"
 
 namespace eaves::cpu {
 namespace {
@@ -26,13 +26,15 @@ void add_word_layer(StepWriter& writer, const LayerGeometry& layer, int64_t tile
 }
 
 Kernel generate(const Match& match, const Site& site, const Method& method, const Kernels& kernels) {
-  const LayerGeometry layer = layer_of(anchor_of(match)).value();
+  const ByteInput input = ByteInput::of(match, site);
+  const LayerGeometry& layer = input.layer;
   const int64_t tile = method.tile;
   const bool is_plain = method.multiply == Multiply::Exact;
   StepWriter writer(tile > 1 ? "winograd" : is_plain ? "direct" : "word_direct", match, site);
   writer.add(*layer.input);
   writer.set_geometry("convolution", layer);
   writer.set("tile", tile);
+  if (input.fill != 0) writer.set("fill", input.fill);
   if (is_plain)
     add_float_layer(writer, layer, tile, site, kernels);
   else
@@ -58,7 +60,7 @@ class ConvolutionTactic final : public CpuTactic {
     const std::optional<LayerGeometry> layer = layer_of(anchor);
     if (!layer || layer->weights == nullptr || is_window(*layer, site)) return {};
     if (is_float_product(anchor) && !row_pitch_of(site.view(layer->input))) return {};
-    return with_epilogues({&anchor}, anchor, site);
+    return layer_matches(*layer, site);
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {

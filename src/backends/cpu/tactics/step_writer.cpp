@@ -94,7 +94,7 @@ Expr StepWriter::element_of(const Value& result, const Index& index, const Node*
   const Expr sum = Expr::argument(0, DType::Float32);
   const Expr detour = cast(DType::Float32, cast(DType::Int32, unary(Op::Round, sum)));
   if (computed == nullptr || computed->output()->dtype() != DType::Int32) return element;
-  return transform(element, [&](const Expr& part) { return part == detour ? sum : part; });
+  return replaced(element, detour, sum);
 }
 
 Formula StepWriter::formula_at(const Index& index, const Node* computed) {

@@ -1,17 +1,22 @@
+#include "backends/cpu/tactics/byte_input.h"
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
+#include "backends/cpu/tactics/word_filters.h"
 #include "ops/matmul.h"
-#include "plan/fusion.h"
 
 namespace eaves::cpu {
 namespace {
 
-Kernel generate(const Match& match, const Site& site, const LayerGeometry& layer) {
+Kernel generate(const Match& match, const Site& site) {
+  const auto [layer, fill, widening] = ByteInput::of(match, site);
   StepWriter writer("window", match, site);
   writer.add(*layer.input);
   writer.add_window(layer);
+  if (widening.shift != 0) writer.set("shift", double{widening.shift});
+  if (widening.scale != 1) writer.set("scale", double{widening.scale});
   writer.add_epilogue(*layer.node);
+  if (fill != 0) writer.set("bias", writer.add(sums_over_fill(layer, fill)));
   return writer.finish();
 }
 
@@ -21,13 +26,13 @@ class WindowTactic final : public CpuTactic {
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     const std::optional<LayerGeometry> layer = layer_of(anchor);
-    return layer && is_window(*layer, site) ? with_epilogues({&anchor}, anchor, site) : std::vector<Match>();
+    return layer && is_window(*layer, site) ? layer_matches(*layer, site) : std::vector<Match>();
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
     const LayerGeometry layer = layer_of(anchor_of(match)).value();
     return {{window_kind(layer), overhead_us(match, site, kernels()) + window_us(layer, site, kernels()),
-             [match, &site, layer] { return generate(match, site, layer); }}};
+             [match, &site] { return generate(match, site); }}};
   }
 };
 

@@ -36,6 +36,11 @@ class Filters {
   int64_t size() const { return size_; }
   /// A filter's weights are in the order [channel][y][x].
   T at(int64_t filter, int64_t i) const { return data_[filter * filter_pitch_ + i * pitch_]; }
+  int64_t sum_of(int64_t filter) const {
+    int64_t sum = 0;
+    for (int64_t i = 0; i < size_; ++i) sum += at(filter, i);
+    return sum;
+  }
 
  private:
   Tensor weights_;
@@ -142,11 +147,17 @@ PackedConstant word_starts(const LayerGeometry& layer, const Dots& dots) {
   return {{layer.weights}, text("{}, shifted by {}", format, shift), [layer, shift, panel = dots.panel] {
             if (shift == 0) return pack_starts(layer, panel, [](int64_t) { return 0; });
             const Filters<int8_t> filters(layer, *layer.weights->constant);
-            return pack_starts(layer, panel, [&](int64_t filter) {
-              int64_t sum = 0;
-              for (int64_t i = 0; i < filters.size(); ++i) sum += filters.at(filter, i);
-              return static_cast<Word>(-shift * sum);
-            });
+            return pack_starts(layer, panel, [&](int64_t i) { return static_cast<Word>(-shift * filters.sum_of(i)); });
+          }};
+}
+
+PackedConstant sums_over_fill(const LayerGeometry& layer, int64_t fill) {
+  return {{layer.weights}, text("sums over {}", fill), [layer, fill] {
+            const Filters<int8_t> filters(layer, *layer.weights->constant);
+            Tensor sums(DType::Float32, {layer.out_channels});
+            for (int64_t i = 0; i < layer.out_channels; ++i)
+              sums.mutable_data<float>()[i] = static_cast<float>(fill * filters.sum_of(i));
+            return sums;
           }};
 }
 

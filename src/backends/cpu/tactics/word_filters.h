@@ -11,6 +11,8 @@ namespace eaves::cpu {
 PackedConstant word_filters(const LayerGeometry& layer, const Dots& dots);
 /// For each group, that product's start: a bias, or what undoes the shift of bytes that have the wrong sign.
 PackedConstant word_starts(const LayerGeometry& layer, const Dots& dots);
+/// For each channel, as float32, the sum of a window that holds nothing but `fill`.
+PackedConstant sums_over_fill(const LayerGeometry& layer, int64_t fill);
 
 /// Int8 weights transformed for F(tile x tile, 3 x 3), and stored as operations/winograd.h says.
 PackedConstant integer_winograd_filters(const LayerGeometry& layer, int64_t tile, const Dots& dots);
