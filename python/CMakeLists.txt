@@ -16,6 +16,6 @@ endforeach()
 
 # With nanobind's runtime in a package of its own, one binary serves every Python from 3.10 on.
 nanobind_add_module(eaves_python NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend
-  core/arrays.cpp core/explain.cpp core/module.cpp core/operators.cpp core/serving.cpp core/tools.cpp)
+  core/arrays.cpp core/explain.cpp core/module.cpp core/operators.cpp core/precision.cpp core/serving.cpp core/tools.cpp)
 target_link_libraries(eaves_python PRIVATE eaves_shared)
 set_target_properties(eaves_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH_USE_ORIGIN ON)

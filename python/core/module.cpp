@@ -7,6 +7,7 @@
 #include "eaves/system.h"
 #include "explain.h"
 #include "plain.h"
+#include "precision.h"
 
 namespace eaves::python {
 namespace {
@@ -40,13 +41,13 @@ CommonOptions common_options(std::string device, std::string cache, int threads,
           [report = std::move(progress)](const Progress& now) { return report(now.phase, now.done, now.total); }};
 }
 
-Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& common, std::string_view precision,
-                    const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs, int effort,
-                    const std::string& tactics_from, const std::string& target,
-                    const std::map<std::string, std::string>& metadata, const std::string& signature,
-                    const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels,
-                    const std::map<std::string, std::string>& io_types, const std::vector<std::string>& channels_first,
-                    const PlainFrames& frames) {
+BuildOptions build_options(const CommonOptions& common, std::string_view precision,
+                           const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs,
+                           int effort, const std::string& tactics_from, const std::string& target,
+                           const std::map<std::string, std::string>& metadata, const std::string& signature,
+                           const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels,
+                           const std::map<std::string, std::string>& io_types,
+                           const std::vector<std::string>& channels_first, const PlainFrames& frames) {
   BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
   options.signature = signature;
   options.tags = tags;
@@ -61,6 +62,11 @@ Engine build_engine(const nb::bytes& source, bool is_path, const CommonOptions& 
   const auto& [formats, fit, mean, deviation] = frames;
   options.input_formats = formats;
   options.pictures = {static_cast<Fit>(fit), mean, deviation};
+  return options;
+}
+
+Engine build_engine(const nb::bytes& source, bool is_path, BuildOptions options, const PrecisionOptions& precision) {
+  precision.apply_to(options);
   return open_source(source, is_path, [&](auto origin) { return build(std::move(origin), options); });
 }
 
@@ -211,6 +217,7 @@ NB_MODULE(_core, module) {
 
   nb::register_exception_translator(raise_in_python);
   nb::class_<CommonOptions>(module, "CommonOptions").def(nb::new_(&common_options));
+  nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options));
   nb::class_<TensorView>(module, "View")
       .def(nb::new_([](uintptr_t address, std::string_view dtype, Dims shape, Dims byte_strides, bool on_host) {
              return TensorView{reinterpret_cast<void*>(address), dtype_named(dtype), std::move(shape),
@@ -221,6 +228,7 @@ NB_MODULE(_core, module) {
   define_engine(module);
   define_explanations(module);
   define_operators(module);
+  define_precision(module);
   define_serving(module);
   define_tools(module);
   nb::class_<ArrayContext>(module, "Context")

@@ -39,7 +39,8 @@ inline Profile profile_of(const PlainProfile& plain) {
 }
 
 inline auto plain_step(const StepInfo& step) {
-  return std::tuple(step.device, step.tactic, step.candidate, step.source_nodes, step.flops, step.bytes, step.tuned_us);
+  return std::tuple(step.device, step.tactic, step.candidate, step.source_nodes, step.flops, step.bytes, step.tuned_us,
+                    to_string(step.precision));
 }
 
 inline auto plain_plan(const PlanInfo& plan) {

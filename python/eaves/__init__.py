@@ -6,12 +6,13 @@ outputs = engine.run({"image": array})
 
 from . import _core
 from ._arrays import Stream
-from ._build import build, load
+from ._build import build, calibrate, load
 from ._core import View
 from ._engine import Context, Engine
 from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
 from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._operators import CudaKernel, Decomposition, Operand, OperandType, Size, register_operator, unregister_operator
+from ._precision import BudgetedLayer, ErrorBudget, Scales
 from ._refit import refit
 from ._reports import Agreement, Inspection, TensorComparison, TensorSummary
 from ._sizes import Profile, SizeRange
@@ -25,6 +26,7 @@ __all__ = [
     "Advice",
     "Agreement",
     "BadInputError",
+    "BudgetedLayer",
     "CancelledError",
     "Comparison",
     "Context",
@@ -32,6 +34,7 @@ __all__ = [
     "Decomposition",
     "Engine",
     "Error",
+    "ErrorBudget",
     "ExplainedNode",
     "ExplainedStep",
     "Explanation",
@@ -43,6 +46,7 @@ __all__ = [
     "PlanInfo",
     "Profile",
     "ResourceError",
+    "Scales",
     "Size",
     "SizeRange",
     "StepInfo",
@@ -55,6 +59,7 @@ __all__ = [
     "UsageError",
     "View",
     "build",
+    "calibrate",
     "compare",
     "convert",
     "extract",

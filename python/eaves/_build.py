@@ -1,4 +1,4 @@
-"""eaves.build and eaves.load."""
+"""eaves.build, eaves.calibrate and eaves.load."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _core
 from ._engine import Engine
+from ._precision import Samples, Scales, precision_options
 from ._sizes import Dims, Profile, Shapes, to_plain
 from .errors import UsageError
 
@@ -62,6 +63,11 @@ def build(
     *,
     device: str = "auto",
     precision: str = "auto",
+    calibrate: Samples | None = None,
+    calibration: str = "mse",
+    scales: Scales | Path | None = None,
+    max_error: float | None = None,
+    layer_precisions: Mapping[str, str] | None = None,
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     profiles: Sequence[Profile] = (),
@@ -88,33 +94,50 @@ def build(
 
     The options mean what the command's flags do. `shapes` and `dims` make the first profile, and `profiles` any more.
     Sizes that nothing sets come from the requests. `progress(phase, done, total)` may return False to cancel.
+    `calibrate` is read once. Its items are dicts of inputs, tuples in their order, or arrays, with any batch or none.
     """
     if isinstance(outputs, str):
         raise UsageError(f"outputs is a list of names; give [{outputs!r}]")
     first = [Profile(shapes or {}, dims or {})] if shapes or dims else []
     content, is_path = _open(model)
-    return Engine(
-        _core.build(
-            content,
-            is_path,
-            _common(device, cache, threads, progress),
-            precision,
-            [to_plain(profile) for profile in (*first, *profiles)],
-            outputs,
-            effort,
-            os.fspath(tactics_from or ""),
-            target or "",
-            dict(metadata or {}),
-            signature or "",
-            [tags] if isinstance(tags, str) else tags,
-            workspace,
-            own_kernels,
-            dict(io_types or {}),
-            [channels_first] if isinstance(channels_first, str) else channels_first,
-            _frames(input_formats or {}, resize, mean, std),
-        ),
-        content if is_path else b"",
+    options = _core.BuildOptions(
+        _common(device, cache, threads, progress),
+        precision,
+        [to_plain(profile) for profile in (*first, *profiles)],
+        outputs,
+        effort,
+        os.fspath(tactics_from or ""),
+        target or "",
+        dict(metadata or {}),
+        signature or "",
+        [tags] if isinstance(tags, str) else tags,
+        workspace,
+        own_kernels,
+        dict(io_types or {}),
+        [channels_first] if isinstance(channels_first, str) else channels_first,
+        _frames(input_formats or {}, resize, mean, std),
     )
+    settings = precision_options(calibrate, calibration, scales, max_error, layer_precisions)
+    return Engine(_core.build(content, is_path, options, settings), content if is_path else b"")
+
+
+def calibrate(
+    model: Source,
+    samples: Samples,
+    *,
+    calibration: str = "mse",
+    device: str = "auto",
+    shapes: Shapes | None = None,
+    dims: Dims | None = None,
+    signature: str | None = None,
+    cache: Path | None = None,
+    threads: int = 0,
+    progress: Progress | None = None,
+) -> Scales:
+    """Measures the values that a model's tensors take, as `build` does, and builds no engine."""
+    common = _common(device, cache, threads, progress)
+    reading = _core.ReadOptions(to_plain(Profile(shapes or {}, dims or {})), signature or "", [])
+    return Scales(_core.calibrate(*_open(model), common, reading, precision_options(samples, calibration)))
 
 
 def load(

@@ -7,7 +7,7 @@ import numpy.typing as npt
 Triple: TypeAlias = Sequence[int]
 PlainProfile: TypeAlias = tuple[Mapping[str, Sequence[Triple]], Mapping[str, Triple]]
 PlainTensor: TypeAlias = tuple[str, str, list[Triple], list[str], bool, bool, bool, bool, str]
-PlainStep: TypeAlias = tuple[str, str, str, list[str], float, float, float]
+PlainStep: TypeAlias = tuple[str, str, str, list[str], float, float, float, str]
 PlainPlan: TypeAlias = tuple[list[PlainStep], int, int, int, bool]
 HostArray: TypeAlias = tuple[npt.NDArray[np.uint8], str, Sequence[int]]
 
@@ -85,26 +85,59 @@ def explain(
 ) -> Explanation: ...
 def versus(first: Explanation, second: Explanation, /) -> Comparison: ...
 def sweep(cases: Sequence[tuple[str, Explanation]], /) -> Comparison: ...
-def build(
-    source: bytes,
-    is_path: bool,
-    common: CommonOptions,
-    precision: str,
-    profiles: Sequence[PlainProfile],
-    outputs: Sequence[str],
-    effort: int,
-    tactics_from: str,
-    target: str,
-    metadata: Mapping[str, str],
-    signature: str,
-    tags: Sequence[str],
-    workspace: int | None,
-    own_kernels: bool,
-    io_types: Mapping[str, str],
-    channels_first: Sequence[str],
-    frames: tuple[Mapping[str, str], int, Sequence[float], Sequence[float]],
-    /,
-) -> Engine: ...
+
+class BuildOptions:
+    def __init__(
+        self,
+        common: CommonOptions,
+        precision: str,
+        profiles: Sequence[PlainProfile],
+        outputs: Sequence[str],
+        effort: int,
+        tactics_from: str,
+        target: str,
+        metadata: Mapping[str, str],
+        signature: str,
+        tags: Sequence[str],
+        workspace: int | None,
+        own_kernels: bool,
+        io_types: Mapping[str, str],
+        channels_first: Sequence[str],
+        frames: tuple[Mapping[str, str], int, Sequence[float], Sequence[float]],
+        /,
+    ) -> None: ...
+
+class Scales:
+    def __init__(self, ranges: Mapping[str, tuple[float, float]], /) -> None: ...
+    @staticmethod
+    def parse(content: bytes, /) -> Scales: ...
+    @staticmethod
+    def load(path: bytes, /) -> Scales: ...
+    def ranges(self) -> dict[str, tuple[float, float]]: ...
+    def origin(self) -> tuple[str, int]: ...
+    def save(self, path: bytes, for_tensorrt: bool, /) -> None: ...
+    def serialize(self, for_tensorrt: bool, /) -> bytes: ...
+
+class PrecisionOptions:
+    def __init__(
+        self,
+        next_sample: Callable[[], Mapping[str, HostArray] | None] | None,
+        sample_count: int,
+        calibration: str,
+        scales: Scales | None,
+        max_error: float | None,
+        layer_precisions: Sequence[tuple[str, str]],
+        /,
+    ) -> None: ...
+
+def scales_of(engine: Engine, /) -> Scales | None: ...
+def budget_of(
+    engine: Engine, /
+) -> tuple[list[tuple[str, str, str, float | None]], float, float, float, int, int] | None: ...
+def calibrate(
+    source: bytes, is_path: bool, common: CommonOptions, reading: ReadOptions, precision: PrecisionOptions, /
+) -> Scales: ...
+def build(source: bytes, is_path: bool, options: BuildOptions, precision: PrecisionOptions, /) -> Engine: ...
 def load(source: bytes, is_path: bool, common: CommonOptions, replan: str, /) -> Engine: ...
 def threads_of(engine: Engine, /) -> int: ...
 def to(engine: Engine, device: str, /) -> Engine: ...

@@ -17,6 +17,7 @@ from . import _core
 from ._arrays import Stream, exported, from_host_array, library_of, numpy_type, stream_handle, to_host_array
 from ._explain import Explanation
 from ._info import Options, PlanInfo, TensorInfo, plan_of
+from ._precision import ErrorBudget, Scales, budget_of, scales_of
 from ._sizes import SizeRange, from_plain
 from .errors import BadInputError, UsageError
 
@@ -107,6 +108,15 @@ class Engine:
 
     def __deepcopy__(self, memo: object) -> Engine:
         return self
+    @property
+    def scales(self) -> Scales | None:
+        """What calibration found, or the build was given."""
+        return scales_of(self._core)
+
+    @property
+    def budget(self) -> ErrorBudget | None:
+        """The precisions that `max_error` led to."""
+        return budget_of(self._core)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Runs a request and waits for it. The results are new arrays, of the inputs' library and on their device."""

@@ -57,6 +57,8 @@ class StepInfo:
     flops: float
     bytes: float
     tuned_us: float
+    precision: str
+    """Of its products or, if it has none, of its result."""
 
 
 @dataclass(frozen=True)

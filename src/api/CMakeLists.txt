@@ -1,7 +1,12 @@
 include(GNUInstallDirs)
 
 eaves_component(api USES eaves_explain eaves_runtime eaves_builder eaves_onnx eaves_tensorflow eaves_reference eaves_cpu eaves_cuda)
-set_source_files_properties(extract.cpp inspect.cpp subject.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+find_package(nlohmann_json REQUIRED)
+target_link_libraries(eaves_api PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(calibration/scales_file.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(extract.cpp inspect.cpp subject.cpp calibration/budget.cpp calibration/calibrator.cpp
+  calibration/observer.cpp calibration/precision.cpp calibration/requests.cpp calibration/study.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 # libeaves.so takes whole the components that define public names, and from the others what those need.
 add_library(eaves_shared SHARED $<TARGET_OBJECTS:eaves_api> $<TARGET_OBJECTS:eaves_explain> $<TARGET_OBJECTS:eaves_base>)

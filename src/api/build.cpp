@@ -1,6 +1,7 @@
 // eaves::build: from a model, or from an engine's lasting part.
 #include <algorithm>
 
+#include "api/calibration/precision.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/import.h"
@@ -35,7 +36,17 @@ Recipe recipe_of(const BuildOptions& options, const Machine& machine) {
           .outputs = options.outputs,
           .metadata = options.metadata,
           .workspace = options.workspace,
-          .own_kernels = options.own_kernels};
+          .own_kernels = options.own_kernels,
+          .scales = options.scales,
+          .layer_precisions = options.layer_precisions};
+}
+
+/// The processor calibrates for a described target.
+Study study_of(std::shared_ptr<const Network> network, std::span<const Ranges> profiles, const Machine& machine,
+               const BuildOptions& options, const Reporter& reporter) {
+  const bool needs_another = machine.is_described() && options.samples;
+  return {std::move(network), profiles, needs_another ? Machine::open({DeviceChoice::Kind::Cpu}, reporter) : machine,
+          options};
 }
 
 std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<const Ranges> profiles, Machine machine,
@@ -51,19 +62,22 @@ Engine build_model(Source source, const BuildOptions& options, Purpose purpose, 
   onnx::Files files;
   Model model = source.read_model(options, &files);
   if (changes_storage(options)) files.clear();  // A graph that is lowered later would lack the conversions.
-  Machine machine = machine_for(options, purpose, reporter);
+  const Machine machine = machine_for(options, purpose, reporter);
   const ImportedModel imported = import_model(std::move(model), options, reporter, files);
-  EngineContents contents{.network = imported.network, .recipe = recipe_of(options, machine)};
-  auto store = plan_profiles(std::move(contents), imported.profiles, std::move(machine), options);
 
   // Where requests choose the sizes, they may also tell apart axes that the model gives one name.
   const auto is_open = [&](const Ranges& given) {
     return !unset_sizes(imported.network->graph, given).symbols.empty();
   };
-  auto variants = variants_of(*store, options.outputs, {});
-  if (!variants && !files.empty() && options.input_formats.empty() && std::ranges::any_of(imported.profiles, is_open))
-    variants = std::make_unique<Variants>(*store, std::move(files), options.outputs);
-  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+  const auto finish = [&](const Recipe& recipe) {
+    auto store = plan_profiles({.network = imported.network, .recipe = recipe}, imported.profiles, machine, options);
+    auto variants = variants_of(*store, options.outputs, {});
+    if (!variants && !files.empty() && options.input_formats.empty() && std::ranges::any_of(imported.profiles, is_open))
+      variants = std::make_unique<Variants>(*store, files, options.outputs);
+    return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+  };
+  return build_in_precision(study_of(imported.network, imported.profiles, machine, options, reporter),
+                            recipe_of(options, machine), finish);
 }
 
 /// Options that are left at their defaults keep the engine's values, except for those that concern this build alone.
@@ -80,7 +94,8 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
     fail(ErrorKind::Usage, "an engine's input formats are settled; to choose others, build from its model");
   options.input_formats = network.input_formats;
   if (!network.input_formats.empty()) options.pictures = network.pictures;
-  if (options.precision == Precision::Auto) options.precision = recipe.precision;
+  if (options.precision == Precision::Auto && !options.max_error) options.precision = recipe.precision;
+  if (options.layer_precisions.empty()) options.layer_precisions = recipe.layer_precisions;
   if (options.workspace == kDefaultWorkspace) options.workspace = recipe.workspace;
   options.own_kernels |= recipe.own_kernels;
   options.metadata.insert(recipe.metadata.begin(), recipe.metadata.end());
@@ -93,25 +108,50 @@ Engine build_engine(const Source& source, const BuildOptions& given, Purpose pur
   EngineContents contents = source.read_engine();
   const BuildOptions options = inherit(given, contents);
   if (options.target.empty()) DeviceChoice::parse(options.device).check_for(contents);
-  Machine machine = machine_for(options, purpose, reporter);
+  const Machine machine = machine_for(options, purpose, reporter);
   std::vector<Ranges> profiles;
   for (const Profile& profile : options.profiles)
     profiles.push_back(resolve(profile, declarations_of(*contents.network)));
 
+  Recipe recipe = recipe_of(options, machine);
+  recipe.profiles = profiles;
+  const Recipe& old = contents.recipe;
+  if (recipe.scales == nullptr) recipe.scales = old.scales;
+  const bool keeps_precision = !options.samples && recipe.scales == old.scales && recipe.precision == old.precision &&
+                               recipe.layer_precisions == old.layer_precisions;
+  if (keeps_precision) recipe.budget = old.budget;
+  if (old.budget && !keeps_precision && !options.max_error)
+    reporter.warn("the engine's error budget no longer holds, because the precision changes; give --max-error again");
+
   std::erase_if(contents.cache, [&](const MachinePlans& plans) { return machine.supersedes(plans); });
-  if (!contents.cache.empty() &&
-      (options.precision != contents.recipe.precision || profiles != contents.recipe.profiles)) {
+  if (!contents.cache.empty() && (!keeps_precision || profiles != old.profiles)) {
     reporter.notice("the plans for other machines are dropped, because the precision or the profiles change");
     contents.cache.clear();
   }
-  Recipe recipe = recipe_of(options, machine);
-  recipe.profiles = profiles;
-  contents.recipe = std::move(recipe);
   auto stored = std::move(contents.variant_cache);
   std::erase_if(stored, [&](const auto& plans) { return contents.cache.empty() || machine.fits(plans.second); });
-  auto store = plan_profiles(std::move(contents), profiles, std::move(machine), options);
-  auto variants = variants_of(*store, options.outputs, std::move(stored));
-  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+  const auto finish = [&](const Recipe& settled) {
+    auto store = plan_profiles({contents.network, settled, contents.cache}, profiles, machine, options);
+    auto variants = variants_of(*store, options.outputs, stored);
+    return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+  };
+  return build_in_precision(study_of(contents.network, profiles, machine, options, reporter), recipe, finish);
+}
+
+template <class Origin>
+Scales calibrate_from(Origin&& origin, BuildOptions options) {
+  return guarded(options.threads, [&] {
+    const Reporter reporter(options.log);
+    const Source source(std::forward<Origin>(origin));
+    require(!source.is_engine(), "this is an engine; calibrate its model, or build it again with samples");
+    options.scales = nullptr;
+    options.max_error.reset();
+    onnx::Files files;
+    Model model = source.read_model(options, &files);
+    const ImportedModel imported = import_model(std::move(model), options, reporter, files);
+    return scales_of(study_of(imported.network, imported.profiles, machine_for(options, Purpose::Sketch, reporter),
+                              options, reporter));
+  });
 }
 
 template <class Origin>
@@ -135,6 +175,12 @@ Engine sketch(const std::string& path, BuildOptions options) {
 }
 
 }  // namespace api
+
+Scales calibrate(const std::string& path, const BuildOptions& options) { return api::calibrate_from(path, options); }
+
+Scales calibrate(std::vector<std::byte> bytes, const BuildOptions& options) {
+  return api::calibrate_from(std::move(bytes), options);
+}
 
 Engine build(const std::string& path, const BuildOptions& options) { return api::build_from(path, options); }
 

@@ -1,6 +1,7 @@
 // eaves::compare.
 #include <cmath>
 
+#include "api/difference.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/taps.h"
@@ -15,43 +16,6 @@ namespace api {
 namespace {
 
 using Values = std::vector<const Value*>;
-
-/// Fills in all but the names and the tolerance.
-void measure(const Tensor& actual, const Tensor& expected, TensorComparison& result) {
-  result.dtype = actual.dtype();
-  result.shape = actual.shape();
-  result.expected_shape = expected.shape();
-  if (actual.shape() != expected.shape()) {
-    result.error = HUGE_VAL;
-    return;
-  }
-  const bool are_integers = !is_float(actual.dtype()) && !is_float(expected.dtype());
-  double scale = 0;
-  double largest = 0;
-  int64_t worst = 0;
-  for (int64_t i = 0, count = actual.element_count(); i < count; ++i) {
-    const double a = read_real(actual.dtype(), actual.data(), i);
-    const double b = read_real(expected.dtype(), expected.data(), i);
-    if (std::isfinite(b)) scale = std::max(scale, std::abs(b));
-    double difference = a == b || (std::isnan(a) && std::isnan(b)) ? 0
-                        : std::isfinite(a - b)                     ? std::abs(a - b)
-                                                                   : HUGE_VAL;
-    // Large integers may round to one double.
-    if (are_integers &&
-        read_integer(actual.dtype(), actual.data(), i) != read_integer(expected.dtype(), expected.data(), i))
-      difference = std::max(difference, 1.0);
-    if (difference <= largest) continue;
-    largest = difference;
-    worst = i;
-    result.value = a;
-    result.expected_value = b;
-  }
-  if (largest == 0) return;
-  result.error = largest / (scale > 0 ? scale : 1);
-  result.worst_index = actual.shape();
-  for (size_t axis = actual.shape().size(); axis-- > 0; worst /= actual.shape()[axis])
-    result.worst_index[axis] = worst % actual.shape()[axis];
-}
 
 /// What the engine's arithmetic, or the narrowest type in the model, lets one hope for.
 double default_tolerance(const PlanStore& store, Precision asked) {
@@ -183,7 +147,7 @@ class Comparer {
       result.op = node->sources.front()->op;
     }
     result.tolerance = is_float(actual.dtype()) || options_.tolerance ? tolerance_ : 0;
-    measure(actual, expected, result);
+    measure_difference(actual, expected, result);
     return result;
   }
 

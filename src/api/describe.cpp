@@ -5,6 +5,7 @@
 #include "api/profiles.h"
 #include "base/fail.h"
 #include "ops/data_sizes.h"
+#include "plan/account.h"
 #include "runtime/signature.h"
 
 namespace eaves::api {
@@ -102,7 +103,8 @@ void add(PlanInfo& info, const Plan& plan, std::span<const DeviceInfo> devices) 
                           .source_nodes = step.source_nodes,
                           .flops = step.flops,
                           .bytes = step.bytes,
-                          .tuned_us = step.time_us});
+                          .tuned_us = step.time_us,
+                          .precision = precision_of(step)});
     if (step.kind == Step::Kind::Compute) ++info.launches;
     if (step.graph) info.weight_bytes += constant_bytes(*step.graph);
     for (const Plan& region : step.regions) add(info, region, devices);

@@ -54,6 +54,12 @@ Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api:
       metadata(options.metadata) {
   options.log = nullptr;
   options.progress = nullptr;
+  options.samples = {};
+  const Recipe recipe = store->bare_contents().recipe;
+  options.precision = recipe.precision;
+  options.scales = recipe.scales;
+  options.layer_precisions = recipe.layer_precisions;
+  options.max_error.reset();  // It means nothing without the samples. budget_of() has it.
   metadata.insert(store->network().model_metadata.begin(), store->network().model_metadata.end());
   if (!store->network().is_deferred()) return;
   inputs = api::describe_inputs(variants->model(), inputs);

@@ -168,14 +168,17 @@ void PlanStore::build_ahead(Handle last) {
 }
 
 PlanOptions PlanStore::options_for(const Ranges& profile, size_t stage, const Bindings& sizes) const {
-  // A CPU gains nothing from narrower floats.
-  PlanOptions options{.precision = machine_.info().backend == "cpu" ? Precision::Fp32 : contents_.recipe.precision,
+  PlanOptions options{.precision = contents_.recipe.precision,
                       .effort = contents_.recipe.effort,
                       .cache_folder = workshop_->cache_folder,
                       .tactics_from = precedent_for(profile, stage, sizes),
                       .workspace_bytes = contents_.recipe.workspace,
                       .use_libraries = !contents_.recipe.own_kernels,
-                      .is_baseline = contents_.recipe.is_baseline};
+                      .is_baseline = contents_.recipe.is_baseline,
+                      .scales = contents_.recipe.scales,
+                      .layer_precisions = contents_.recipe.layer_precisions,
+                      .budget = contents_.recipe.budget,
+                      .outputs_are_taps = contents_.recipe.outputs_are_taps};
   if (const Plan* ancestor = ancestor_for(profile, stage, sizes)) {
     options.tactics_from = ancestor;
     options.refits = true;

@@ -9,11 +9,15 @@
 #include "builder/conditions.h"
 #include "builder/gathering.h"
 #include "builder/inheritance.h"
+#include "builder/quantization/layers.h"
+#include "builder/quantization/quantize.h"
+#include "builder/race.h"
 #include "builder/selection.h"
 #include "builder/steps.h"
 #include "builder/symbols.h"
 #include "ops/nonce.h"
 #include "passes/passes.h"
+#include "plan/account.h"
 
 namespace eaves {
 namespace builder {
@@ -21,6 +25,8 @@ namespace {
 
 constexpr int kRehearsingEffort = 2;
 constexpr int kHighestEffort = 3;
+/// An estimated gain from 8 bits of this share of the time that remains needs no proof.
+constexpr double kCertainGain = 0.75;
 
 /// The ranges of the symbols that the graph mentions.
 std::vector<SizeSymbol> ranges_for(const Graph& graph, std::span<const SizeSymbol> ranges) {
@@ -50,12 +56,10 @@ bool joins_source_nodes(const Option& option) {
   return std::ranges::adjacent_find(option.match.nodes, std::not_equal_to(), source_of) != option.match.nodes.end();
 }
 
-Graph specialise(const Graph& graph, std::span<const SizeSymbol> symbols, Rewrites rewrites) {
+Graph specialise(const Graph& graph, std::span<const SizeSymbol> symbols) {
   Substitution ranges;
   for (const SizeSymbol& symbol : symbols) ranges[symbol.name] = Expr::symbol(symbol.name, {symbol.min, symbol.max});
-  Graph specialised = graph.clone(ranges);
-  optimize(specialised, rewrites);
-  return specialised;
+  return graph.clone(ranges);
 }
 
 Tuner::Method method_for(const PlanOptions& options) {
@@ -89,7 +93,7 @@ class Planner {
         .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
     std::vector<SizeCondition> conditions = conditions_of(draft.graph.nodes());
     place(draft, rewrites_for(options_), reporter_);
-    choose_precision(draft, options_.precision);
+    choose_precision(draft, options_);
     assign_storage(draft);
 
     std::vector<Site> sites;
@@ -132,6 +136,10 @@ class Planner {
     return plan;
   }
 
+  bool is_faster(const Plan& rival, const Plan& plan) {
+    return outruns(rival, plan, laboratory_, *backends_.front(), bindings_at(symbols_, &SizeSymbol::opt));
+  }
+
  private:
   std::vector<Plan> plan_regions(const Node& node) {
     std::vector<Plan> plans;
@@ -149,6 +157,76 @@ class Planner {
   int graphs_planned_ = 0;
 };
 
+/// From a graph as lowered to its plan.
+class Job {
+ public:
+  Job(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols, const PlanOptions& options,
+      const Reporter& reporter)
+      : backends_(backends),
+        symbols_(std::move(symbols)),
+        options_(options),
+        reporter_(reporter),
+        sizes_(bindings_at(symbols_, &SizeSymbol::opt)),
+        pricing_(pricing_of(*backends.front())),
+        rules_(options) {
+    std::erase_if(symbols_, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
+  }
+
+  Plan plan(Graph graph) const {
+    if (options_.scales != nullptr) prepare_layers(graph, rewrites_for(options_));
+    const bool may_quantize = options_.scales != nullptr && rules_.allows_eight_bits() &&
+                              (options_.tactics_from == nullptr || has_eight_bit_layers(*options_.tactics_from));
+    if (!may_quantize) return planner().plan(optimised(std::move(graph)));
+
+    Graph floats = graph.clone();
+    const std::vector<LayerChoice> choices = choose_layers(graph, pricing_, options_, sizes_);
+    const std::optional<double> gain_us = optional_gain_us(choices);
+    quantize_layers(graph, choices, options_);
+    Plan quantized = planner().plan(optimised(std::move(graph)));
+    // Estimates know nothing of the fusions that only floats have. Where they promise little, a race decides.
+    const bool is_timed = method_for(options_) == Tuner::Method::TimeAndCheck && backends_.front()->is_tuned() &&
+                          backends_.front()->device() != nullptr;
+    if (!is_timed || !gain_us || *gain_us > total_us(quantized) * kCertainGain) return quantized;
+    Planner referee = planner();
+    Plan wide = referee.plan(optimised(std::move(floats)));
+    return std::move(referee.is_faster(wide, quantized) ? wide : quantized);
+  }
+
+ private:
+  Planner planner() const { return {backends_, symbols_, options_, reporter_}; }
+
+  /// Nothing if no layer is chosen, or one is demanded.
+  std::optional<double> optional_gain_us(std::span<const LayerChoice> choices) const {
+    std::optional<double> total;
+    for (const LayerChoice& choice : choices) {
+      if (!choice.is_chosen()) continue;
+      if (rules_.demanded_of(*choice.layer)) return std::nullopt;
+      total = total.value_or(0) + choice.gain_us;
+    }
+    return total;
+  }
+
+  Graph optimised(Graph graph) const {
+    // Integer products have no other fast form.
+    const auto multiplies_codes = [&](const Node& layer, DType codes) {
+      return !is_float(layer.output()->dtype()) ||
+             (is_eight_bit(rules_.demanded_of(layer).value_or(Precision::Int8)) &&
+              pricing_.gain_us(layer, multiply_of_codes(is_float(codes)), sizes_).has_value());
+    };
+    optimize(graph, rewrites_for(options_), multiplies_codes);
+    reporter_.progress("optimising", 1, 1);
+    return graph;
+  }
+
+  std::span<const std::shared_ptr<Backend>> backends_;
+  std::vector<SizeSymbol> symbols_;
+  const PlanOptions& options_;
+  const Reporter& reporter_;
+  const Bindings sizes_;
+  const Pricing& pricing_;
+  const PrecisionRules rules_;
+};
+
 }  // namespace
 }  // namespace builder
 
@@ -160,11 +238,8 @@ Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> ba
 
   reporter.progress("optimising", 0, 1);
   std::vector<SizeSymbol> symbols = builder::ranges_for(graph, options.symbols);
-  Graph specialised = builder::specialise(graph, symbols, builder::rewrites_for(options));
-  std::erase_if(symbols, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
-  reporter.progress("optimising", 1, 1);
-
-  Plan plan = builder::Planner(backends, std::move(symbols), options, reporter).plan(std::move(specialised));
+  Graph specialised = builder::specialise(graph, symbols);
+  Plan plan = builder::Job(backends, std::move(symbols), options, reporter).plan(std::move(specialised));
   verify(plan);
   return plan;
 }

@@ -24,7 +24,7 @@ struct Draft {
 
   // Precision.
   std::unordered_map<const Node*, Multiply> multiply;
-  std::unordered_set<const Value*> narrow;  ///< Float32 values that may be stored as Float16.
+  std::unordered_map<const Value*, DType> narrow;  ///< Float32 values that are stored in 16 bits.
 
   // Storage.
   std::unordered_map<const Value*, View> views;
@@ -34,7 +34,10 @@ struct Draft {
 
   const Backend& backend_of(const Node& node) const { return *backends[device.at(&node)]; }
   int device_of(const Value& value) const { return value.producer != nullptr ? device.at(value.producer) : 0; }
-  DType stored_type(const Value& value) const { return narrow.contains(&value) ? DType::Float16 : value.dtype(); }
+  DType stored_type(const Value& value) const { return narrow.contains(&value) ? narrow.at(&value) : value.dtype(); }
+  /// The type in which a contraction wishes to find an operand.
+  DType operand_type(const Node& contraction, const Value& operand) const;
+  bool stores_bfloat16(const Node& node) const;
 
   /// Whether it is a back end's work, and not the runtime's.
   bool is_compute(const Node& node) const { return !has_planned_regions(node) && !transfers.contains(&node); }
@@ -48,7 +51,7 @@ struct Draft {
 void place(Draft& draft, Rewrites rewrites, const Reporter& reporter);
 
 /// Decides how each contraction multiplies, and which values are narrow.
-void choose_precision(Draft& draft, Precision precision);
+void choose_precision(Draft& draft, const PlanOptions& options);
 
 /// Gives each value a view, shares buffers where that saves a step, and adds the conversions that kernels wish for.
 void assign_storage(Draft& draft);

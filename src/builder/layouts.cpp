@@ -66,8 +66,7 @@ Wish wish_of(const Draft& draft, const Node& node, size_t operand) {
   Wish wish;
   if (LayoutWishes layouts = layout_wishes(draft, node); operand < layouts.inputs.size())
     wish.layout = std::move(layouts.inputs[operand]);
-  if (node.has(Trait::Contraction) && operand < 2)
-    wish.dtype = draft.multiply.at(&node) == Multiply::Fp16 ? DType::Float16 : node.inputs[operand]->dtype();
+  if (node.has(Trait::Contraction) && operand < 2) wish.dtype = draft.operand_type(node, *node.inputs[operand]);
   return wish;
 }
 

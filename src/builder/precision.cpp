@@ -1,18 +1,25 @@
 // Kernels compute in float32 whatever the storage, so precision is two choices: how each contraction multiplies, and
-// which float32 values are stored as Float16.
+// which float32 values are stored in 16 bits.
 #include <algorithm>
 #include <ranges>
 
+#include "base/half.h"
 #include "builder/draft.h"
 #include "builder/magnitude.h"
+#include "builder/precision_rules.h"
+#include "builder/quantization/layers.h"
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
 #include "ops/quantization.h"
+#include "plan/pricing.h"
 
 namespace eaves::builder {
 namespace {
 
 using Values = std::unordered_set<const Value*>;
+
+/// Other inputs may give values this much larger than the samples did.
+constexpr double kHeadroom = 4;
 
 /// The values that `holds` is true of for some user. It sees the answer for later values, so the search can spread.
 template <class Predicate>
@@ -72,12 +79,20 @@ Magnitudes measure(const Graph& graph, const Values& feed_contractions) {
   return magnitudes;
 }
 
-Multiply multiply_by_type(const Draft& draft, const Node& contraction, Precision precision) {
-  const DType dtype = contraction.inputs[0]->dtype();
-  if (ops::is_eight_bit(contraction)) return is_float(dtype) ? Multiply::Fp8 : Multiply::Int8;
-  if (!draft.takes_any_view(contraction)) return Multiply::Exact;
-  if (dtype == DType::Float16) return Multiply::Fp16;
-  return dtype == DType::Float32 && precision != Precision::Fp32 ? Multiply::Tf32 : Multiply::Exact;
+/// The values that the samples showed to be too large for Float16, and those after them that were not measured.
+Values find_overflows(const Graph& graph, const Scales& scales) {
+  Values found;
+  const auto overflows = [&](const Value* value) {
+    if (const Scales::Range* range = range_of(*value, scales)) return range->largest() * kHeadroom > kLargestHalf;
+    return is_float(value->dtype()) && value->producer != nullptr &&
+           std::ranges::any_of(value->producer->inputs, [&](const Value* input) { return found.contains(input); });
+  };
+  for (const Value* input : graph.inputs())
+    if (overflows(input)) found.insert(input);
+  for (const Node* node : graph.nodes())
+    for (const Value* result : node->outputs)
+      if (overflows(result)) found.insert(result);
+  return found;
 }
 
 bool multiplies(const Node& node, const Value& value) {
@@ -95,48 +110,124 @@ bool is_inner_residual(const Node& node, const Values& feed_contractions) {
          });
 }
 
-/// A Wide value is narrowed too if contractions would convert it, and only their residuals read it otherwise.
-bool is_better_narrow(const Draft& draft, const Value& value, Level level, const Values& feed_contractions) {
-  const auto needs_wide = [&](const Node* user) {
-    return multiplies(*user, value) && draft.multiply.at(user) != Multiply::Fp16;
-  };
-  const auto would_narrow = [&](const Node* user) {
-    return multiplies(*user, value) || (user->has(Trait::Movement) && draft.narrow.contains(user->output()));
-  };
-  if (level == Level::Large || std::ranges::any_of(value.users, needs_wide)) return false;
-  const auto can_do_with_narrow = [&](const Node* user) {
-    return would_narrow(user) || is_inner_residual(*user, feed_contractions);
-  };
-  return level == Level::Narrow ||
-         (std::ranges::any_of(value.users, would_narrow) && std::ranges::all_of(value.users, can_do_with_narrow));
+/// The 16-bit arithmetic that a node may use, or Exact for none. Around 8-bit layers it is FP16.
+Multiply half_precision(const Draft& draft, const Node& node, Precision precision) {
+  if (precision == Precision::Auto || precision == Precision::Fp32 || precision == Precision::Tf32)
+    return Multiply::Exact;
+  const Multiply multiply = precision == Precision::Bf16 ? Multiply::Bf16 : Multiply::Fp16;
+  return pricing_of(draft.backend_of(node)).narrows_to(multiply) ? multiply : Multiply::Exact;
 }
 
-void narrow_to_fp16(Draft& draft) {
-  const Values feed_contractions =
-      find_upstream(draft.graph, [](const Node& node, bool feeds) { return feeds || node.has(Trait::Contraction); });
-  Magnitudes magnitudes = measure(draft.graph, feed_contractions);
-  const auto fits = [&](const Value* value) { return magnitudes.of(*value).level != Level::Large; };
-  for (auto& [node, multiply] : draft.multiply)
-    if (multiply == Multiply::Tf32 && fits(node->inputs[0]) && fits(node->inputs[1])) multiply = Multiply::Fp16;
-
-  const Values feed_integers = find_upstream(draft.graph, [&](const Node& node, bool feeds) {
-    return !node.has(Trait::Contraction) && (feeds || makes_integers(node)) && !carries_codes(node, feed_contractions);
-  });
-  const std::vector<Node*> nodes = draft.graph.nodes();
-  for (const Node* node : std::views::reverse(nodes))
-    for (const Value* result : node->outputs)
-      if (result->dtype() == DType::Float32 && !draft.pinned.contains(result) && !feed_integers.contains(result) &&
-          !ops::is_eight_bit(*node) &&
-          is_better_narrow(draft, *result, magnitudes.of(*result).level, feed_contractions))
-        draft.narrow.insert(result);
+Multiply multiply_by_type(const Draft& draft, const Node& contraction, Precision precision) {
+  const DType dtype = contraction.inputs[0]->dtype();
+  if (ops::is_eight_bit(contraction)) return is_float(dtype) ? Multiply::Fp8 : Multiply::Int8;
+  if (!draft.takes_any_view(contraction)) return Multiply::Exact;
+  if (dtype == DType::Float16) return Multiply::Fp16;
+  if (dtype == DType::BFloat16) return half_precision(draft, contraction, Precision::Bf16);
+  // TF32 has the mantissa of FP16, and so is multiplied wherever that is.
+  const bool may_round =
+      precision != Precision::Fp32 && pricing_of(draft.backend_of(contraction)).narrows_to(Multiply::Fp16);
+  return dtype == DType::Float32 && may_round ? Multiply::Tf32 : Multiply::Exact;
 }
+
+/// Moves to 16 bits whatever the rules allow and the magnitudes make safe.
+class Narrower {
+ public:
+  Narrower(Draft& draft, std::unordered_map<const Node*, Multiply> halves, const Scales* scales)
+      : draft_(draft),
+        halves_(std::move(halves)),
+        feed_contractions_(find_upstream(
+            draft.graph, [](const Node& node, bool feeds) { return feeds || node.has(Trait::Contraction); })),
+        magnitudes_(measure(draft.graph, feed_contractions_)),
+        overflows_(scales != nullptr ? find_overflows(draft.graph, *scales) : Values()) {}
+
+  void narrow_products() {
+    for (auto& [node, multiply] : draft_.multiply) {
+      if (!halves_.contains(node) || node->inputs[0]->dtype() != DType::Float32 || !draft_.takes_any_view(*node))
+        continue;
+      const Multiply half = halves_.at(node);
+      if (fits(*node->inputs[0], type_of(half)) && fits(*node->inputs[1], type_of(half))) multiply = half;
+    }
+  }
+
+  void narrow_values() {
+    const Values feed_integers = find_upstream(draft_.graph, [&](const Node& node, bool feeds) {
+      return !node.has(Trait::Contraction) && (feeds || makes_integers(node)) &&
+             !carries_codes(node, feed_contractions_);
+    });
+    const std::vector<Node*> nodes = draft_.graph.nodes();
+    for (const Node* node : std::views::reverse(nodes)) {
+      for (const Value* result : node->outputs) {
+        if (result->dtype() != DType::Float32 || draft_.pinned.contains(result) || feed_integers.contains(result) ||
+            ops::is_eight_bit(*node))
+          continue;
+        const DType dtype = type_for(*result);
+        if (dtype != DType::Float32 && fits(*result, dtype) && is_better_narrow(*result, dtype))
+          draft_.narrow[result] = dtype;
+      }
+    }
+  }
+
+ private:
+  static DType type_of(Multiply half) { return half == Multiply::Fp16 ? DType::Float16 : DType::BFloat16; }
+
+  /// What the analysis calls Large, such as a count or an exponential, lacks digits in BFloat16 too.
+  bool fits(const Value& value, DType dtype) {
+    return magnitudes_.of(value).level != Level::Large && (dtype != DType::Float16 || !overflows_.contains(&value));
+  }
+
+  /// What a contraction would convert it to, or else what its producer allows.
+  DType type_for(const Value& value) const {
+    for (const Node* user : value.users)
+      if (multiplies(*user, value)) return draft_.operand_type(*user, value);
+    const auto half = halves_.find(value.producer);
+    if (half == halves_.end() || (half->second == Multiply::Bf16 && !draft_.stores_bfloat16(*value.producer)))
+      return DType::Float32;
+    return type_of(half->second);
+  }
+
+  /// A Wide value, or one that a wide node makes or reads, is narrowed only if contractions would convert it, and only
+  /// their residuals read it otherwise.
+  bool is_better_narrow(const Value& value, DType dtype) {
+    const auto needs_other = [&](const Node* user) {
+      return multiplies(*user, value) && draft_.operand_type(*user, value) != dtype;
+    };
+    if (std::ranges::any_of(value.users, needs_other)) return false;
+    const auto is_half = [&](const Node* node) { return halves_.contains(node); };
+    if (magnitudes_.of(value).level == Level::Narrow && is_half(value.producer) &&
+        std::ranges::all_of(value.users, is_half))
+      return true;
+
+    const auto would_narrow = [&](const Node* user) {
+      return multiplies(*user, value) || (user->has(Trait::Movement) && draft_.narrow.contains(user->output()));
+    };
+    const auto can_do_with_narrow = [&](const Node* user) {
+      return would_narrow(user) || (is_half(user) && is_inner_residual(*user, feed_contractions_));
+    };
+    return std::ranges::any_of(value.users, would_narrow) && std::ranges::all_of(value.users, can_do_with_narrow);
+  }
+
+  Draft& draft_;
+  const std::unordered_map<const Node*, Multiply> halves_;
+  const Values feed_contractions_;
+  Magnitudes magnitudes_;
+  const Values overflows_;
+};
 
 }  // namespace
 
-void choose_precision(Draft& draft, Precision precision) {
-  for (const Node* node : draft.graph.nodes())
+void choose_precision(Draft& draft, const PlanOptions& options) {
+  const PrecisionRules rules(options);
+  std::unordered_map<const Node*, Multiply> halves;
+  for (const Node* node : draft.graph.nodes()) {
+    const Precision precision = rules.of(*node);
     if (node->has(Trait::Contraction)) draft.multiply[node] = multiply_by_type(draft, *node, precision);
-  if (precision == Precision::Fp16) narrow_to_fp16(draft);
+    if (const Multiply half = half_precision(draft, *node, precision); half != Multiply::Exact) halves[node] = half;
+  }
+  if (halves.empty()) return;
+  Narrower narrower(draft, std::move(halves), options.scales.get());
+  narrower.narrow_products();
+  narrower.narrow_values();
 }
 
 }  // namespace eaves::builder

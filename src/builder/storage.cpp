@@ -163,7 +163,7 @@ class Storage {
     const View& original = draft_.views.at(value);
     Value* copy = copies.emplace_back(draft_.add_copy(value, draft_.device.at(&reader), reader.sources));
     layouts_[copy] = wish.layout.value_or(layout_of(original, draft_.optimal_sizes));
-    if (wish.dtype.value_or(original.dtype) != value->dtype()) draft_.narrow.insert(copy);
+    if (const DType dtype = wish.dtype.value_or(original.dtype); dtype != value->dtype()) draft_.narrow[copy] = dtype;
     if (is_empty(*copy)) draft_.stepless.insert(copy->producer);
     allocate(*copy);
     return copy;

@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "cli/sizes.h"
 #include "cli/words.h"
-#include "eaves/eaves.h"
+#include "eaves/scales.h"
 
 namespace eaves::cli {
 namespace {
@@ -15,6 +15,7 @@ namespace {
 constexpr const char* kMachine = "Machine";
 constexpr const char* kSizes = "Sizes";
 constexpr const char* kBuilding = "Building a model";
+constexpr const char* kPrecision = "Precision";
 constexpr const char* kPictures = "Pictures";
 
 using Words = std::vector<std::string>;
@@ -45,6 +46,17 @@ std::map<std::string, std::string> parse_formats(const Words& pairs) {
     formats[pair.substr(0, equals)] = pair.substr(equals + 1);
   }
   return formats;
+}
+
+std::vector<LayerPrecision> parse_layer_precisions(const Words& pairs) {
+  std::vector<LayerPrecision> rules;
+  for (const std::string& pair : pairs) {
+    const size_t equals = pair.rfind('=');
+    if (equals == 0 || equals == std::string::npos)
+      fail(ErrorKind::Usage, "--layer-precision {}: write PATTERN=TYPE, such as '/head/*=fp32'", pair);
+    rules.push_back({pair.substr(0, equals), parse_precision(pair.substr(equals + 1))});
+  }
+  return rules;
 }
 
 /// A count of bytes, with K, M or G for powers of 1024.
@@ -145,7 +157,6 @@ class Parser {
     command.add_flag("--profile")->description("Start another set of --shape and --dim");
 
     command.option_defaults()->group(kBuilding);
-    add(command, "--precision", precision_, "PRECISION", "auto (the model's types, with TF32), fp32, tf32 or fp16");
     add(command, "--output", build.outputs, "TENSOR", "Return this tensor instead of the model's outputs");
     add(command, "--input-format", formats_, "NAME=FORMAT", "Take frames of any size, such as uint8:nhwc:bgr");
     declare_signature(command);
@@ -153,6 +164,25 @@ class Parser {
     add(command, "--tactics-from", build.tactics_from, "ENGINE", "Repeat that engine's choices bit for bit, or fail");
     add(command, "--workspace", workspace_, "BYTES", "The most scratch memory for one step (default: 256M)");
     command.add_flag("--own-kernels", build.own_kernels, "Leave out cuDNN and cuBLASLt");
+    declare_precision(command);
+  }
+
+  void declare_precision(CLI::App& command) {
+    CalibrationArguments& files = arguments_.calibration;
+    command.option_defaults()->group(kPrecision);
+    add(command, "--precision", precision_, "PRECISION",
+        "auto (the model's, with TF32), fp32, tf32, fp16, bf16, int8, fp8");
+    auto* data =
+        add(command, "--calibrate", files.data, "DATA", "Sample inputs: a folder of pictures or arrays, or an .npz");
+    add(command, "--calibration", method_, "METHOD", "mse (the default), minmax, entropy or percentile[:99.99]")
+        ->needs(data);
+    add(command, "--scales", files.scales, "FILE", "Saved scales, or a TensorRT calibration cache");
+    add(command, "--save-scales", files.save_scales, "FILE", "Save what calibration found");
+    add(command, "--save-tensorrt-cache", files.save_cache, "FILE", "The same as a TensorRT calibration cache");
+    command
+        .add_option("--max-error", arguments_.build.max_error, "Take the fastest precisions within this error on DATA")
+        ->type_name("ERROR");
+    add(command, "--layer-precision", layer_precisions_, "PATTERN=TYPE", "Set that of the nodes whose names match");
   }
 
   /// The flags of the commands that run something.
@@ -274,12 +304,15 @@ class Parser {
       fail(ErrorKind::Usage, "'{0}' follows no option; if it is an input, write -i {0}", further_inputs_[0]);
     arguments_.inputs.insert(arguments_.inputs.end(), further_inputs_.begin(), further_inputs_.end());
     arguments_.build.precision = parse_precision(precision_);
+    arguments_.build.calibration = parse_calibration(method_);
+    arguments_.build.layer_precisions = parse_layer_precisions(layer_precisions_);
     if (!workspace_.empty()) arguments_.build.workspace = parse_bytes("--workspace", workspace_);
     arguments_.build.profiles = profiles_of(command);
     arguments_.build.metadata = parse_metadata(metadata_);
     arguments_.build.input_formats = parse_formats(formats_);
     for (const CLI::Option* flag : command.parse_order())
-      if (flag->get_group() == kBuilding || (flag->check_lname("profile") && arguments_.mixed == 0))
+      if (flag->get_group() == kBuilding || flag->get_group() == kPrecision ||
+          (flag->check_lname("profile") && arguments_.mixed == 0))
         arguments_.build_flags.push_back(flag->get_name());
     if (!replan_.empty())
       arguments_.replan = choose<Replan>(
@@ -307,8 +340,8 @@ class Parser {
 
   CLI::App app_{"eaves builds a trained network into an engine, and runs it.", "eaves"};
   Arguments arguments_;
-  Words further_inputs_, shapes_, dims_, metadata_, formats_;
-  std::string precision_ = "auto", resize_ = "stretch", replan_, workspace_, mean_, deviation_;
+  Words further_inputs_, shapes_, dims_, metadata_, formats_, layer_precisions_;
+  std::string precision_ = "auto", method_ = "mse", resize_ = "stretch", replan_, workspace_, mean_, deviation_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ struct ExplainArguments {
   std::string sweep;
   std::vector<std::string> versus;  ///< All the words after --versus.
   bool baseline = false;
+  bool errors = false;
   bool all = false;
 };
 
@@ -27,6 +28,13 @@ struct ToolArguments {
   bool nodes = false;
   std::vector<std::string> from, to, dtypes;
   bool external_data = false;
+};
+
+/// The files that calibration reads and writes.
+struct CalibrationArguments {
+  std::string data;
+  std::string scales;
+  std::string save_scales, save_cache;
 };
 
 /// A command line, parsed.
@@ -41,6 +49,7 @@ struct Arguments {
   std::optional<Replan> replan;
   int top = 0;  ///< 0 if no classes are to be printed.
   std::string labels;
+  CalibrationArguments calibration;
   ExplainArguments explain;
   ToolArguments tools;
   int mixed = 0;  ///< How many requests of random sizes to time; 0 for one of the chosen sizes.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cli/calibration.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/plan_report.h"
@@ -14,9 +15,11 @@ void build_command(const Arguments& arguments) {
   FileInfo file = inspect_source(arguments);
   // An engine that is tuned again loses nothing by being replaced.
   check_destination(arguments.destination, file.is_engine ? std::vector<std::string>() : std::vector{arguments.source});
+  check_destination(arguments.destination, {arguments.calibration.data, arguments.calibration.scales});
   if (!file.is_engine) check_profiles(arguments.build.profiles, file.inputs);
 
-  const Engine engine = file.is_engine ? build(arguments.source, arguments.build) : build_model(arguments, file.inputs);
+  const Engine engine =
+      file.is_engine ? build_calibrated(arguments.build, arguments, file.inputs) : build_model(arguments, file.inputs);
   engine.save(arguments.destination);
 
   std::vector<std::vector<std::string>> rows;
@@ -32,6 +35,7 @@ void build_command(const Arguments& arguments) {
   print("Built {} for {}, precision {}, in {:.2f} s", arguments.destination, engine.device_name(),
         to_string(engine.options().precision), stopwatch.seconds());
   print("{}", format_table("<<", rows));
+  if (const std::string budget = describe_budget(engine); !budget.empty()) print("\n{}", budget);
 }
 
 }  // namespace eaves::cli

@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "cli/calibration.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
@@ -31,7 +32,9 @@ class Case {
                                  .baseline = with_baseline,
                                  .log = build.log,
                                  .progress = build.progress};
-    return build.target.empty() ? measure(options) : estimate(arguments_.source, for_target(), options);
+    return build.target.empty()
+               ? measure(options)
+               : estimate(arguments_.source, with_calibration(for_target(), arguments_, source_.inputs()), options);
   }
 
  private:

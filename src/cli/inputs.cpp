@@ -91,9 +91,14 @@ class InputReader {
     if (is_npy(content.bytes)) return add(input, read_npy(content, file.path), file.path);
     const Tensor picture = decode_picture(content.bytes, file.path);
     if (!input.format.empty()) return add_frame(input, picture, file.path);
-    add(input, prepare_picture(picture, picture_form(input, picture.shape()), pictures_), file.path);
+    add(input,
+        prepare_picture(picture, picture_form(input, picture.shape(), source_.chosen_sizes(), source_.inputs()),
+                        pictures_),
+        file.path);
     read_a_picture_ = true;
   }
+
+  void expect_pictures_elsewhere() { read_a_picture_ = true; }
 
   NamedTensors finish() {
     const bool has_frames =
@@ -163,20 +168,6 @@ class InputReader {
     }
   }
 
-  /// Where the input leaves a choice, a picture comes alone and keeps its size.
-  PictureForm picture_form(const TensorInfo& input, const Dims& picture) const {
-    PictureForm form = {.dtype = input.dtype, .channels_last = takes_channels_last(input)};
-    const size_t rank = input.shape.size();
-    const size_t rows = rank - (form.channels_last ? 3 : 2);
-    for (size_t axis = 0; axis < rank; ++axis) {
-      const auto chosen = range_of(input, axis, source_.chosen_sizes(), source_.inputs());
-      const SizeRange range = chosen.value_or(input.shape[axis]);
-      const int64_t natural = axis + 3 < rank ? 1 : axis == rows ? picture[0] : axis == rows + 1 ? picture[1] : 3;
-      form.shape.push_back(holds(range, natural) ? natural : range.opt);
-    }
-    return form;
-  }
-
   const Source& source_;
   const PictureOptions& pictures_;
   NamedTensors tensors_;
@@ -185,8 +176,23 @@ class InputReader {
 
 }  // namespace
 
+PictureForm picture_form(const TensorInfo& input, const Dims& picture, const Profile& sizes,
+                         const std::vector<TensorInfo>& inputs) {
+  PictureForm form = {.dtype = input.dtype, .channels_last = takes_channels_last(input)};
+  const size_t rank = input.shape.size();
+  const size_t rows = rank - (form.channels_last ? 3 : 2);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const auto chosen = range_of(input, axis, sizes, inputs);
+    const SizeRange range = chosen.value_or(input.shape[axis]);
+    const int64_t natural = axis + 3 < rank ? 1 : axis == rows ? picture[0] : axis == rows + 1 ? picture[1] : 3;
+    form.shape.push_back(holds(range, natural) ? natural : range.opt);
+  }
+  return form;
+}
+
 NamedTensors read_inputs(const Arguments& arguments, const Source& source) {
   InputReader reader(source, arguments.build.pictures);
+  if (!arguments.calibration.data.empty()) reader.expect_pictures_elsewhere();
   for (const std::string& word : arguments.inputs) reader.read(parse_input(word, source.inputs()));
   return reader.finish();
 }

@@ -7,6 +7,10 @@ namespace eaves::cli {
 /// Reads the files of -i, and checks their names, types and shapes. Inputs without a file are left out.
 NamedTensors read_inputs(const Arguments& arguments, const Source& source);
 
+/// Where the input and `sizes` leave a choice, a picture comes alone and keeps its size.
+PictureForm picture_form(const TensorInfo& input, const Dims& picture, const Profile& sizes,
+                         const std::vector<TensorInfo>& inputs);
+
 /// The files that -i names.
 std::vector<std::string> input_files(const Arguments& arguments, const Source& source);
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "cli/calibration.h"
 #include "cli/sizes.h"
 
 namespace eaves::cli {
@@ -57,7 +58,7 @@ Engine build_model(const Arguments& arguments, std::vector<TensorInfo> inputs, c
     for (const Profile& profile : options.profiles) refuse_free_sizes(profile, inputs);
   };
   if (options.outputs.empty()) refuse_waiting();
-  Engine engine = build(arguments.source, options);
+  Engine engine = build_calibrated(options, arguments, inputs);
   std::erase_if(inputs, [&](const TensorInfo& input) { return find_input(engine.inputs(), input.name) == nullptr; });
   refuse_waiting();
   return engine;

@@ -29,10 +29,6 @@ std::string_view wording_of(Apart apart) {
   return "no kernel does both";
 }
 
-Precision precision_of(Multiply multiply) {
-  return multiply == Multiply::Fp16 ? Precision::Fp16 : multiply == Multiply::Tf32 ? Precision::Tf32 : Precision::Fp32;
-}
-
 class Lister {
  public:
   Lister(const Subject& subject, const Census& census) : subject_(subject), census_(census), sizes_(subject.sizes) {}
@@ -88,7 +84,7 @@ class Lister {
       entry.kind = step.device == 0 ? Entry::Kind::Kernel : Entry::Kind::Fallback;
       entry.flops = count(account.product_flops + account.other_flops);
       entry.work = {.product_flops = count(account.product_flops) * account.product_ratio,
-                    .precision = subject_.is_on_gpu() ? precision_of(account.multiply) : Precision::Fp32,
+                    .precision = precision_of(account.multiply),
                     .other_flops = count(account.other_flops),
                     .activation_bytes = count(account.activation_bytes),
                     .weight_bytes = count(account.weight_bytes)};

@@ -88,6 +88,11 @@ void optimize(Graph& graph, Rewrites rewrites, const LayerFilter& multiplies_cod
       return;
 }
 
+void settle(Graph& graph, Rewrites rewrites) {
+  for (int round = 0; round < kMostRounds; ++round)
+    if (!run_round(graph, kPasses, rewrites)) return;
+}
+
 void simplify(Graph& graph) {
   std::vector<Pass> plain(kPasses.begin(), kPasses.end());
   std::erase_if(plain, [](const Pass& pass) {

@@ -6,6 +6,7 @@
 #include "ir/sweep.h"
 #include "ops/custom.h"
 #include "ops/evaluator.h"
+#include "ops/movement.h"
 
 namespace eaves::passes {
 namespace {
@@ -50,6 +51,7 @@ bool rewrite(Graph& graph, const Rule& rule) {
       Node* heir = results[i]->producer;
       if (heir != nullptr && !standing.insert(heir)) heir->sources = merged(std::move(heir->sources), node->sources);
       graph.replace(node->outputs[i], results[i]);
+      share_name_with_original(results[i]);
     }
     retire(graph, node);
     changed = true;
@@ -75,6 +77,19 @@ const Node* produced_by(const Value* value, const Primitive& primitive) {
 }
 
 bool has_one_use(const Graph& graph, const Value* value) { return value->users.size() == 1 && !graph.is_output(value); }
+
+bool is_reordered(const Value& value) {
+  return produced_by(&value, ops::kReshape) != nullptr || produced_by(&value, ops::kTranspose) != nullptr;
+}
+
+void share_name_with_original(const Value* value) {
+  while (!value->name.empty() && is_reordered(*value)) {
+    Value* before = value->producer->inputs[0];
+    if (!before->name.empty()) return;
+    before->name = value->name;
+    value = before;
+  }
+}
 
 bool is_symbolic(const Expr& expr) {
   bool found = false;

@@ -25,6 +25,12 @@ const Node* produced_by(const Value* value, const Primitive& primitive);
 /// Whether one operand of one node is all that reads `value`.
 bool has_one_use(const Graph& graph, const Value* value);
 
+/// Whether it is a reshape or a transpose of another tensor.
+bool is_reordered(const Value& value);
+
+/// Gives its name to the unnamed tensors that it only reorders. Scales go by names, and so outlast such views.
+void share_name_with_original(const Value* value);
+
 /// Whether the expression mentions any size symbol.
 bool is_symbolic(const Expr& expr);
 

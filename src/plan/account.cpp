@@ -1,5 +1,7 @@
 #include "plan/account.h"
 
+#include <algorithm>
+
 namespace eaves {
 
 Account Account::from(const Attributes& attributes) {
@@ -27,6 +29,40 @@ Attributes Account::to_attributes() const {
           {"tasks", tasks},
           {"roles", role_numbers},
           {"apart", static_cast<int64_t>(apart)}};
+}
+
+Precision precision_of(Multiply multiply) {
+  switch (multiply) {
+    case Multiply::Tf32: return Precision::Tf32;
+    case Multiply::Fp16: return Precision::Fp16;
+    case Multiply::Bf16: return Precision::Bf16;
+    case Multiply::Int8: return Precision::Int8;
+    case Multiply::Fp8: return Precision::Fp8;
+    case Multiply::Exact: break;
+  }
+  return Precision::Fp32;
+}
+
+Precision precision_of(const Step& step) {
+  if (step.kind != Step::Kind::Compute || step.outputs.empty()) return Precision::Fp32;
+  if (const Account account = Account::from(step.account); account.product_flops != 0)
+    return precision_of(account.multiply);
+  switch (step.outputs.front().dtype) {
+    case DType::Float16: return Precision::Fp16;
+    case DType::BFloat16: return Precision::Bf16;
+    case DType::Int8:
+    case DType::UInt8: return Precision::Int8;
+    case DType::Float8E4M3FN: return Precision::Fp8;
+    default: return Precision::Fp32;
+  }
+}
+
+bool has_eight_bit_layers(const Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const Step& step) {
+    if (step.kind != Step::Kind::Compute) return std::ranges::any_of(step.regions, has_eight_bit_layers);
+    const Multiply multiply = Account::from(step.account).multiply;
+    return multiply == Multiply::Int8 || multiply == Multiply::Fp8;
+  });
 }
 
 }  // namespace eaves

@@ -1,6 +1,7 @@
 // What the builder records about a Compute step so that it can be explained: the meaning of Step::account.
 #pragma once
 
+#include "eaves/precision.h"
 #include "plan/backend.h"
 
 namespace eaves {
@@ -42,5 +43,10 @@ struct Account {
   static Account from(const Attributes& attributes);
   Attributes to_attributes() const;
 };
+
+Precision precision_of(Multiply multiply);
+/// That of a step's products or, if it has none, of its result.
+Precision precision_of(const Step& step);
+bool has_eight_bit_layers(const Plan& plan);
 
 }  // namespace eaves

@@ -18,6 +18,8 @@ class FlowNetwork {
 
   /// Sends all that can flow, and returns how much that is.
   int64_t saturate(int source, int sink);
+  /// After that: whether a vertex is on the source's side of the minimum cut that keeps this side smallest.
+  bool is_on_source_side(int vertex) const { return depth_[vertex] >= 0; }
 
  private:
   struct Edge {

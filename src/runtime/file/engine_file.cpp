@@ -8,6 +8,7 @@
 #include "runtime/file/graph_reader.h"
 #include "runtime/file/graph_writer.h"
 #include "runtime/file/plan_codec.h"
+#include "runtime/file/precision_codec.h"
 #include "runtime/file/upgrade.h"
 
 namespace eaves::engine_file {
@@ -103,16 +104,11 @@ Offset<schema::Recipe> write_recipe(FlatWriter& flat, const Recipe& recipe) {
   const auto profiles = flat.list(recipe.profiles, [&](const Ranges& ranges) {
     return schema::CreateProfile(flat, flat.list(ranges, write_range));
   });
+  const auto scales = write_scales(flat, recipe.scales.get());
+  const auto layer_precisions = write_layer_precisions(flat, recipe.layer_precisions);
+  const auto budget = write_budget(flat, recipe.budget.get());
   return schema::CreateRecipe(flat, backend, target, precision, recipe.effort, outputs, metadata, profiles,
-                              recipe.workspace, recipe.own_kernels);
-}
-
-Precision read_precision(std::string_view name) {
-  try {
-    return parse_precision(name);
-  } catch (const Error&) {
-    needs_newer_release(text("the precision '{}'", name));
-  }
+                              recipe.workspace, recipe.own_kernels, scales, layer_precisions, budget);
 }
 
 Ranges read_profile(const schema::Profile* stored) {
@@ -131,7 +127,10 @@ Recipe read_recipe(const schema::Recipe& stored) {
           .metadata = read_metadata(stored.metadata()),
           .profiles = read_list(stored.profiles(), read_profile),
           .workspace = stored.workspace(),
-          .own_kernels = stored.own_kernels()};
+          .own_kernels = stored.own_kernels(),
+          .scales = read_scales(stored.scales()),
+          .layer_precisions = read_layer_precisions(stored.layer_precisions()),
+          .budget = read_budget(stored.budget())};
 }
 
 /// The pieces are valid while `container` lives.
