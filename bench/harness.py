@@ -24,7 +24,8 @@ import torch_networks
 ROOT = Path(__file__).resolve().parents[1]
 
 # The largest relative L2 distance from ONNX Runtime's float32 answer that each precision may have.
-ERROR_BOUNDS = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 1e-2}
+ERROR_BOUNDS = {"fp32": 1e-4, "tf32": 2e-3, "fp16": 1e-2, "bf16": 8e-2, "int8": 1e-1, "fp8": 2e-1}
+EIGHT_BITS = ("int8", "fp8")
 
 
 def relative_error(actual: npt.NDArray[Any], expected: npt.NDArray[Any]) -> float:
@@ -62,6 +63,18 @@ class Files:
     def expected(self, network: str, batch: int) -> Path:
         return self.path(f"{network}-{batch}-expected.npz")
 
+    def generated(self, network: str, batch: int) -> npt.NDArray[Any]:
+        is_exported = network in torch_networks.NETWORKS
+        return torch_networks.example(network, batch) if is_exported else models.image(network, batch, self.small)
+
+    def samples(self, network: str) -> Path:
+        """Generated inputs to calibrate on."""
+        path = self.path(f"{network}-samples.npy")
+        if not path.exists():
+            with replacing(path) as draft:
+                np.save(draft, self.generated(network, 4))
+        return path
+
     def prepare(self, batches: Mapping[str, Collection[int]]) -> None:
         """Makes what is missing of these networks, side by side: the model, and an answer for each batch listed."""
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -88,8 +101,7 @@ class Files:
         session = onnxruntime.InferenceSession(self.model(network), options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         for batch in batches:
-            is_exported = network in torch_networks.NETWORKS
-            image = torch_networks.example(network, batch) if is_exported else models.image(network, batch, self.small)
+            image = self.generated(network, batch)
             np.save(self.image(network, batch), image)
             with replacing(self.expected(network, batch)) as draft:
                 np.savez(

@@ -5,6 +5,7 @@ Times are microseconds a batch: inputs on the GPU, runs back to back for 30 ms, 
 The ratio is the best peer's time over eaves's. The exit status is 1 if a command or a check fails.
 
     bench/table.py --rows resnet50 vgg19:10 fcn:1:tf32 --check --logs logs
+    bench/table.py --rows resnet50:32 vgg19:30 --versus int8
 """
 
 from __future__ import annotations
@@ -13,12 +14,12 @@ import argparse
 import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from harness import ERROR_BOUNDS, CommandError, argument_parser, option, relative_error, set_up
+from harness import EIGHT_BITS, ERROR_BOUNDS, CommandError, argument_parser, option, relative_error, set_up
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ OTHER_ROWS = [
 ROWS = TUNED_ROWS + OTHER_ROWS
 
 TIME_COLUMNS = ("Best peer", "Floor", "Target", "Measured", "Ratio", "Meets target", "Launches", "Arena MiB", "Build s")
+VERSUS_COLUMNS = ("Its own", "Measured", "Speed-up", "Samples a second", "Launches", "Build s")
 CHECK_COLUMNS = ("Relative L2", "Bound", "Two runs", "Verdict")
 
 
@@ -110,6 +112,7 @@ class Benchmark:
         return self.eaves.build(
             self.files.model(case.network),
             *("-o", self.engine(case), "--precision", case.precision, "--dim", f"N={case.batch}"),
+            *(["--calibrate", self.files.samples(case.network)] if case.precision in EIGHT_BITS else []),
             *([] if self.arguments.libraries else ["--own-kernels"]),
             *option("--effort", effort),
             *option("--cache", self.arguments.cache),
@@ -141,6 +144,26 @@ class Benchmark:
                 where = ", ".join(devices)
                 print(f"\nGeometric mean of {len(found)} of {len(group)} {title} rows: {mean:.2f}, on {where}")
         return list(ratios)
+
+    def time_versus(self, cases: list[Case], precision: str) -> list[Case]:
+        """Prints how cases that are built compare with the same in another precision, and returns those that ran."""
+        print()
+        table, ran = Table(VERSUS_COLUMNS), []
+        for own in cases:
+            case = replace(own, precision=precision)
+            try:
+                build_s = self.build(case, self.arguments.effort)
+                before, report = (self.eaves.bench(self.engine(it)) for it in (own, case))
+            except CommandError as error:
+                table.add(case, f"FAILED {error}")
+                continue
+            before_us, measured = before["back_to_back_us"], report["back_to_back_us"]
+            table.add(
+                *(case, f"{before_us:.1f}", f"{measured:.1f}", f"{before_us / measured:.2f}"),
+                *(f"{case.batch * 1e6 / measured:.0f}", report["launches"], f"{build_s:.1f}"),
+            )
+            ran.append(case)
+        return ran
 
     def run(self, case: Case) -> Path:
         outputs = self.files.path(f"{case.stem}-outputs.npz")
@@ -184,6 +207,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", nargs="+", type=words, default=[], metavar="NETWORK[:BATCH[:PRECISION]]")
     parser.add_argument("--check", action="store_true", help="compare each engine with ONNX Runtime, and with itself")
     parser.add_argument("--precisions", type=words, default=[], help="check these too, at batch 1: fp32,tf32,fp16")
+    parser.add_argument("--versus", choices=["bf16", *EIGHT_BITS], help="time the FP16 rows in this precision too")
     parser.add_argument("--libraries", action="store_true", help="let cuDNN and cuBLASLt compete too")
     parser.add_argument("--logs", type=Path, help="a folder for each build's --verbose output")
     parser.add_argument("--cache", help="eaves's cache folder, or none (default: its own)")
@@ -210,8 +234,10 @@ def main() -> int:
     if arguments.logs:
         arguments.logs.mkdir(parents=True, exist_ok=True)
     timed = benchmark.time(rows)
-    agrees = not checked or benchmark.check(timed, further)
-    return 0 if agrees and timed == cases else 1
+    rivalled = [case for case in timed if arguments.versus and case.precision == "fp16"]
+    rivals = benchmark.time_versus(rivalled, arguments.versus) if rivalled else []
+    agrees = not checked or benchmark.check(timed + rivals, further)
+    return 0 if agrees and timed == cases and len(rivals) == len(rivalled) else 1
 
 
 if __name__ == "__main__":
