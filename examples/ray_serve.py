@@ -30,8 +30,8 @@ Sample = dict[str, Any]
 
 
 class Replica:
-    def __init__(self, engine: bytes, device: str, wait_s: float) -> None:
-        self.engine = eaves.load(engine, device=device, threads=1)
+    def __init__(self, engine: ray.ObjectRef[bytes], device: str, wait_s: float) -> None:
+        self.engine = eaves.load(ray.get(engine), device=device, threads=1)
         self.answer.set_max_batch_size(self.engine.inputs[0].shape[0].max)
         self.answer.set_batch_wait_timeout_s(wait_s)
 

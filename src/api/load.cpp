@@ -5,6 +5,7 @@
 #include "api/guard.h"
 #include "api/profiles.h"
 #include "api/source.h"
+#include "ops/custom.h"
 
 namespace eaves {
 namespace api {
@@ -42,6 +43,7 @@ std::string why_none_fits(const EngineContents& engine, const Machine& machine) 
 std::optional<MachinePlans> take_plans(EngineContents& engine, const Machine& machine, Replan replan,
                                        const Reporter& reporter) {
   if (replan == Replan::Always) {
+    if (machine.info().backend == "cuda") ops::check_kernel_sources(engine.network->graph);
     std::erase_if(engine.cache, [&](const MachinePlans& plans) { return machine.supersedes(plans); });
     return std::nullopt;
   }

@@ -32,6 +32,8 @@ struct CustomKernel {
   void add_to(Attributes& attributes) const;
 };
 
+OperandType operand_type_of(const Value& value);
+
 std::vector<Value*> custom(Graph& graph, const CustomOperator& definition, std::vector<Value*> inputs,
                            const OperatorAttributes& attributes, std::span<const TensorType> results,
                            const std::optional<CustomKernel>& kernel);
@@ -41,5 +43,8 @@ std::shared_ptr<const CustomOperator> find_custom(const std::string& name);
 
 /// Refuses a graph for the evaluator if it needs a host function that is not registered.
 void check_host_functions(const Graph& graph);
+
+/// Refuses a graph from a file that is not trusted if it holds other CUDA source than this program's operators give.
+void check_kernel_sources(const Graph& graph);
 
 }  // namespace eaves::ops

@@ -197,12 +197,15 @@ def test_a_kernel_lasts_without_its_registration():
     model = parse("(float[N, 4] x) => (float[N, 4] y) { a = Neg(x) b = acme.Op(a) c = acme.Op(b) y = Relu(c) }")
     with registered(infer=same, cuda=doubling()):
         content = build(model, device="cuda").serialize()
-    for replan in ("never", "always"):
-        engine = eaves.load(content, device="cuda", replan=replan)
+        replanned = eaves.load(content, device="cuda", replan="always")
+    for engine in (eaves.load(content, device="cuda"), eaves.build(content, device="cuda"), replanned):
         for count in (2, 0, 300, 1, 0, 17):
             assert_array_equal(engine.run({"x": rows(count)})["y"], np.maximum(-4 * rows(count), 0))
     with pytest.raises(eaves.UnsupportedError, match="or use a GPU"):
         eaves.load(content, device="cpu")
+    other = doubling(DOUBLE.replace("2 * x", "3 * x"))
+    with registered(infer=same, cuda=other), pytest.raises(eaves.BadInputError, match="runs no code from the file"):
+        eaves.load(content, device="cuda", replan="always")
 
 
 @pytest.mark.nvrtc

@@ -49,8 +49,8 @@ def engine_file(tmp_path_factory):
     return path
 
 
-def dataset(ray, blocks=12):
-    return ray.data.from_items([{"id": i, "x": x} for i, x in enumerate(SAMPLES)], override_num_blocks=blocks)
+def dataset(ray):
+    return ray.data.from_items([{"id": i, "x": x} for i, x in enumerate(SAMPLES)], override_num_blocks=12)
 
 
 def assert_all_rows(results, engine_file):
@@ -66,8 +66,10 @@ def test_batch_inference_gives_the_outputs_of_one_process(ray, engine_file, tmp_
     import ray_batch
 
     parquet = pytest.importorskip("pyarrow.parquet")
-    parquet.write_table(ray.get(dataset(ray, blocks=1).to_arrow_refs()[0]), tmp_path / "samples.parquet", 20)
-    words = [engine_file, tmp_path / "samples.parquet", tmp_path / "results", "--device", "cpu"]
+    (tmp_path / "samples").mkdir()
+    for part, table in enumerate(ray.get(dataset(ray).to_arrow_refs())):
+        parquet.write_table(table, tmp_path / f"samples/{part}.parquet")
+    words = [engine_file, tmp_path / "samples", tmp_path / "results", "--device", "cpu"]
     monkeypatch.setattr(sys, "argv", ["ray_batch.py", *map(str, words)])
     monkeypatch.setattr(ray, "init", lambda: None)  # This process has joined already.
     ray_batch.main()
@@ -77,21 +79,26 @@ def test_batch_inference_gives_the_outputs_of_one_process(ray, engine_file, tmp_
 def test_no_row_is_lost_when_a_worker_is_killed(ray, engine_file, tmp_path, monkeypatch):
     import ray_batch
 
-    victim = tmp_path / "victim"
+    victim, roll = tmp_path / "victim", tmp_path / "roll"
+    roll.mkdir()
 
     class Mortal(ray_batch.Predictor):
         def __call__(self, batch):
+            (roll / str(os.getpid())).touch()
+            deadline = time.monotonic() + 120
+            while len(list(roll.iterdir())) < 2:
+                assert time.monotonic() < deadline, "the other worker gets no rows"
+                time.sleep(0.1)
             outputs = super().__call__(batch)
             if 100 in outputs["id"] and not victim.exists():
-                victim.write_text(str(os.getpid()))
+                victim.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            time.sleep(0.1)  # So that one worker cannot do it all before the other has started.
-            return outputs | {"worker": np.full(len(outputs["id"]), os.getpid())}
+            return outputs
 
     monkeypatch.setattr(ray_batch, "Predictor", Mortal)
     results = ray_batch.predict(eaves.load(engine_file, device="cpu", threads=1), dataset(ray), workers=2).take_all()
     assert_all_rows(results, engine_file)
-    assert len({row["worker"] for row in results} | {int(victim.read_text())}) >= 2
+    assert victim.exists()
 
 
 def post(url, body):

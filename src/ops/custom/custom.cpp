@@ -87,6 +87,14 @@ std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs, c
   return results;
 }
 
+bool is_registered_source(const Node& node, const std::string& source) {
+  const std::shared_ptr<const CustomOperator> definition = find_custom(node.attributes.get<std::string>("operator"));
+  if (definition == nullptr || !definition->cuda) return false;
+  OperatorNode use{.attributes = own_attributes(node.attributes)};
+  for (const Value* input : node.inputs) use.inputs.push_back({operand_type_of(*input)});
+  return definition->cuda(use).source == source;
+}
+
 template <class Kernel, class Visit>
 void for_each_field(Kernel& kernel, const Visit& visit) {
   visit("cuda.source", kernel.source);
@@ -113,6 +121,12 @@ void CustomKernel::add_to(Attributes& attributes) const {
   for_each_field(*this, [&](const char* key, const auto& field) { attributes.set(key, field); });
 }
 
+OperandType operand_type_of(const Value& value) {
+  OperandType type{value.dtype()};
+  for (const Expr& size : value.shape()) type.shape.push_back(size_of(size));
+  return type;
+}
+
 std::vector<Value*> custom(Graph& graph, const CustomOperator& definition, std::vector<Value*> inputs,
                            const OperatorAttributes& attributes, std::span<const TensorType> results,
                            const std::optional<CustomKernel>& kernel) {
@@ -129,6 +143,17 @@ void check_host_functions(const Graph& graph) {
   for (const Node* node : graph.nodes()) {
     if (node->is(kCustom)) host_definition(*node);
     for (const Graph& region : node->regions) check_host_functions(region);
+  }
+}
+
+void check_kernel_sources(const Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    if (const auto kernel = node->is(kCustom) ? CustomKernel::from(node->attributes) : std::nullopt)
+      require(is_registered_source(*node, kernel->source),
+              "{} holds CUDA source that this program has not registered, and --replan always runs no code from the "
+              "file; register its operator, or use --replan auto if you trust the engine",
+              describe(*node));
+    for (const Graph& region : node->regions) check_kernel_sources(region);
   }
 }
 

@@ -38,8 +38,7 @@ class Decomposer final : public Decomposition {
 
   Operand operand_of(Value* value) {
     static std::atomic<int64_t> next_id = 0;  // So that one from another call is never mistaken.
-    Operand operand{{value->dtype()}, next_id++};
-    for (const Expr& size : value->shape()) operand.shape.push_back(size_of(size));
+    Operand operand{ops::operand_type_of(*value), next_id++};
     values_[operand.id] = value;
     return operand;
   }
