@@ -31,10 +31,12 @@ struct Axis {
     return cast(DType::Int64, unary(Op::Floor, centre(pixel) - radius() + 0.5));
   }
 
+  Expr blends(const Expr& pixel, const Expr& tap) const {
+    return in_bounds(first_tap(pixel) + tap, source) & in_bounds(pixel - border(), content);
+  }
   Expr weight(const Expr& pixel, const Expr& tap) const {
-    const Expr place = first_tap(pixel) + tap;
-    const Expr nearness = radius() - unary(Op::Abs, real(place) + 0.5 - centre(pixel));
-    return select(in_bounds(place, source) & in_bounds(pixel - border(), content), max(nearness, 0.0), real(0));
+    const Expr nearness = radius() - unary(Op::Abs, real(first_tap(pixel) + tap) + 0.5 - centre(pixel));
+    return select(blends(pixel, tap), max(nearness, 0.0), real(0));
   }
 };
 
@@ -70,16 +72,16 @@ Value* filter_of(Graph& graph, const Axis& axis) {
   });
 }
 
-/// Resizes the axis at `position` of a picture of `shape`, whose levels `read` gives as 0 outside.
+/// Resizes the axis at `position` of a picture of `shape`, whose levels `read` gives where they are wanted.
 Value* resample(Graph& graph, Shape shape, size_t position, const Axis& axis, const FrameFormat& format,
-                const std::function<Expr(Reader&, const Index&)>& read) {
+                const std::function<Expr(Reader&, const Index&, const Expr& wanted)>& read) {
   Value* filter = filter_of(graph, axis);
   shape[position] = axis.size;
   Value* sums =
       ops::indexed_reduce(graph, shape, Op::Add, {axis.taps}, [&](Reader& at, const Index& i, const Index& k) {
         Index tap = i;
         tap[position] = axis.first_tap(i[position]) + k[0];
-        return real(read(at, tap)) * at(filter, {i[position], k[0]});
+        return real(read(at, tap, axis.blends(i[position], k[0]))) * at(filter, {i[position], k[0]});
       });
   return ops::map(graph, [&](const Expr& sum) { return cast(format.dtype, sum + 0.5); }, sums);
 }
@@ -122,21 +124,21 @@ Value* prepare_frame(Graph& graph, Value* frame, const FrameFormat& format, cons
   const size_t frame_rows = batch_axes + (format.channels_last ? 0 : 1);
   const size_t rows = batch_axes + (form.channels_last ? 0 : 1);
   const size_t channels = batch_axes + (form.channels_last ? 2 : 0);
-  Shape shape = form.type.shape;
+  const Shape& shape = form.type.shape;
   const auto [down, across] =
       fitted({frame->shape()[frame_rows], frame->shape()[frame_rows + 1]}, {shape[rows], shape[rows + 1]}, options.fit);
 
-  shape[rows] = down.source;
-  Value* narrowed = resample(graph, shape, rows + 1, across, format, [&](Reader& at, const Index& i) {
+  // The pass over the whole frame blends rows, and so reads memory in order.
+  Value* squat = resample(graph, frame->shape(), frame_rows, down, format,
+                          [&](Reader& at, const Index& i, const Expr& wanted) { return at(frame, i, wanted); });
+  Value* levels = resample(graph, shape, rows + 1, across, format, [&](Reader& at, const Index& i, const Expr& wanted) {
     const auto stored = [&](const Expr& channel) {
       Index index = format.arrange(i[rows], i[rows + 1], channel);
       if (batch_axes > 0) index.insert(index.begin(), i[0]);
-      return at.padded(frame, index);
+      return at(squat, index, wanted);
     };
     return level_of(stored, format.order, i[channels], shape[channels]);
   });
-  Value* levels =
-      resample(graph, shape, rows, down, format, [&](Reader& at, const Index& i) { return at.padded(narrowed, i); });
   return normalise(graph, levels, static_cast<double>(format.full_scale()), form, options);
 }
 

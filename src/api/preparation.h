@@ -12,8 +12,8 @@ struct PreparedForm {
   bool channels_last = false;
 };
 
-/// Adds the nodes that resize, reorder and normalise a frame. They compute what `eaves run` does to a picture file: a
-/// triangle filter that widens when shrinking, along rows and then along columns, with whole levels after each.
+/// Adds the nodes that resize, reorder and normalise a frame. To within a level, they compute what `eaves run` does to
+/// a picture file: a triangle filter that widens when shrinking, along one axis and then the other.
 Value* prepare_frame(Graph& graph, Value* frame, const FrameFormat& format, const PreparedForm& form,
                      const PictureOptions& options);
 

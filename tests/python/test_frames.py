@@ -85,7 +85,8 @@ def test_a_network_follows_the_preparation(precision):
     model = parse("(float[N, 3, H, W] x) => (float[N, 8, h, w] y) { s = Conv(x, f) y = Relu(s) }", f=filters)
     engine = build(model, "uint8:nhwc:bgr:24x32", mean=0.5, std=0.5, precision=precision)
     rgb = noise(77, 130, 3)
-    windows = np.lib.stride_tricks.sliding_window_view(fitted(rgb) / 127.5 - 1, (3, 3), (0, 1))
+    levels = build().run({"x": rgb[None]})["y"][0]
+    windows = np.lib.stride_tricks.sliding_window_view(levels / 127.5 - 1, (3, 3), (0, 1))
     expected = np.maximum(np.einsum("yxcij,ocij->oyx", windows, filters), 0)
     assert_allclose(engine.run({"x": rgb[None, :, :, ::-1]})["y"][0], expected, rtol=0, atol=0.05)
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
+#include "ops/indexed.h"
 #include "ops/reduce.h"
 #include "plan/fusion.h"
 
@@ -94,6 +95,32 @@ void avoid_short_rows(Formula& formula, const Site& site) {
   }
 }
 
+/// Whether each load, within a row, reads evenly spaced elements under one guard.
+bool streams(const Formula& formula) {
+  const Expr& column = formula.variables.back();
+  bool holds = true;
+  visit(formula.value, [&](const Expr& part) {
+    if (part.op() != Op::Load) return;
+    const auto position_at = [&](int64_t at) { return substitute(part.operand(1), {{column->name, at}}); };
+    holds = holds && !mentions(part.operand(0), column->name) &&
+            position_at(0) + (position_at(1) - position_at(0)) * column == part.operand(1);
+  });
+  return holds;
+}
+
+/// A sum that resamples the columns would work out a place for each term. Along another axis it does so once a row.
+void avoid_gathers(Formula& formula, const Site& site) {
+  constexpr double kLongRow = 32;
+  if (formula.variables.back().is_constant() || streams(formula)) return;
+  for (size_t axis = formula.variables.size() - 1; axis-- > 0;) {
+    Formula turned = formula;
+    for (Shape* list : {&turned.variables, &turned.extents}) std::swap((*list)[axis], list->back());
+    if (optimal(turned.extents.back(), site) < kLongRow || !streams(turned)) continue;
+    formula = turned;
+    return;
+  }
+}
+
 /// About how many elements the match reads.
 Expr work_of(const Match& match) {
   const Node& last = *match.nodes.back();
@@ -129,6 +156,7 @@ Kernel generate(const Match& match, const Site& site) {
   } else {
     lengthen_rows(formula);
     avoid_short_rows(formula, site);
+    if (match.nodes.back()->is(ops::kIndexedReduce)) avoid_gathers(formula, site);
   }
   writer.set(formula);
   writer.set("elements", work_of(match));
