@@ -17,7 +17,6 @@ import math
 import multiprocessing
 import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -30,7 +29,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 
-from harness import CommandError, Eaves, argument_parser, option, relative_error, replacing, set_up
+from harness import CommandError, Eaves, argument_parser, option, relative_error, replacing, set_up, usage_of
 from models import NETWORKS
 
 Arrays = dict[str, npt.NDArray[Any]]
@@ -114,27 +113,18 @@ def build(
     return engine, inputs, given
 
 
-def peak_mebibytes(*command: object) -> float:
-    # A child's peak starts at its parent's size, so a small process stands between.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(subprocess.check_output([sys.executable, "-c", measure, *map(str, command)])) / 1024
-
-
 def compare_memory(eaves: Eaves, model: Path, folder: Path, arguments: Any) -> str:
     """A row of the table. ONNX Runtime is not charged for Python and NumPy."""
     engine, _, given = build(eaves, model, folder, arguments)
     flags = ["-i", given, "--device", "cpu", "--cache", "none", "--threads", arguments.threads]
-    peaks = [peak_mebibytes(eaves.binary, "run", source, *flags) for source in (engine, model)]
+    peaks = [usage_of(eaves.binary, "run", source, *flags).mebibytes for source in (engine, model)]
     session = (
         "import sys, numpy, onnxruntime as ort; options = ort.SessionOptions();"
         "options.intra_op_num_threads = int(sys.argv[3]);"
         "ort.InferenceSession(sys.argv[1], options).run(None, dict(numpy.load(sys.argv[2])))"
     )
-    python = peak_mebibytes(sys.executable, "-c", "import numpy")
-    peaks.append(peak_mebibytes(sys.executable, "-c", session, model, given, arguments.threads) - python)
+    python = usage_of(sys.executable, "-c", "import numpy").mebibytes
+    peaks.append(usage_of(sys.executable, "-c", session, model, given, arguments.threads).mebibytes - python)
     return f"| {model.stem} | {' | '.join(f'{peak:.0f}' for peak in peaks)} |"
 
 

@@ -6,13 +6,14 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -107,6 +108,22 @@ class Files:
                 np.savez(
                     draft, **dict(zip(names, session.run(names, {session.get_inputs()[0].name: image}), strict=True))
                 )
+
+
+class Usage(NamedTuple):
+    """Of a process: its processor time, and its peak resident memory."""
+
+    seconds: float
+    mebibytes: float
+
+
+def usage_of(*command: object) -> Usage:
+    # A child's peak starts at its parent's size, so a small process stands between.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "it = resource.getrusage(resource.RUSAGE_CHILDREN); print(it.ru_utime + it.ru_stime, it.ru_maxrss / 1024)"
+    )
+    return Usage(*map(float, subprocess.check_output([sys.executable, "-c", measure, *map(str, command)]).split()))
 
 
 class CommandError(Exception):

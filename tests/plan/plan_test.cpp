@@ -123,6 +123,30 @@ TEST(Footprints, OverlapExactlyWhereBytesAreShared) {
   }
 }
 
+TEST(PartialOrders, AskOnlyWhatDoesNotFollow) {
+  constexpr int kItems = 200;  // Several words of bits.
+  const auto divides = [](int first, int second) { return (second + 1) % (first + 1) == 0; };
+  const auto is_far_before = [](int first, int second) { return first + 3 < second; };
+  for (const auto& comes_before : std::array<bool (*)(int, int), 2>{divides, is_far_before}) {
+    PartialOrder order;
+    for (int item = 0; item < kItems; ++item) {
+      std::vector<int> accepted;
+      const std::vector<int> direct = order.add_after([&](int earlier) {
+        for (const int later : accepted) EXPECT_FALSE(comes_before(earlier, later));
+        if (comes_before(earlier, item)) accepted.push_back(earlier);
+        return comes_before(earlier, item);
+      });
+      EXPECT_TRUE(std::ranges::is_permutation(direct, accepted));
+      std::vector<int> beside;
+      for (int earlier = item - 1; earlier >= 0; --earlier) {
+        ASSERT_EQ(order.precedes(earlier, item), comes_before(earlier, item));
+        if (!comes_before(earlier, item)) beside.push_back(earlier);
+      }
+      ASSERT_EQ(order.beside(item), beside);
+    }
+  }
+}
+
 TEST(Lifetimes, ThePeakIsTheHeaviestSetAlive) {
   constexpr int kSteps = 9;
   std::mt19937 random(2);

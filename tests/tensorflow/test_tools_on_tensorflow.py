@@ -157,6 +157,18 @@ def test_a_detector_is_cut_before_suppression(eaves):
 
 
 @needs_exports
+def test_loops_that_find_their_own_sizes_pass_the_checker(eaves):
+    path = SHARED / "tensorflow/trained/mtcnn.pb"
+    inputs = {"input": 128 + 60 * normal(30, 40, 3), "thresholds": np.float32([0.02, 0.001, 0])}
+    inputs |= {"min_size": np.array(20, np.float32), "factor": np.array(0.709, np.float32)}
+    actual = run_onnxruntime(written(eaves, "convert", path), inputs)
+    expected = eaves.run(path, inputs, "--precision", "fp32")
+    assert len(expected["prob"]) > 0
+    for name in expected:
+        assert_close(actual[name], expected[name])
+
+
+@needs_exports
 def test_uff(eaves):
     inputs = {"input_1": normal(2, 28, 28, 1)}
     (actual,) = run_onnxruntime(written(eaves, "convert", SHARED / "uff/mnist_mlp.uff"), inputs).values()

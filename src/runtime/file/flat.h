@@ -3,6 +3,8 @@
 
 #include <flatbuffers/flatbuffers.h>
 
+#include <unordered_map>
+
 #include "runtime/file/container.h"
 
 namespace eaves::engine_file {
@@ -16,8 +18,11 @@ using List = flatbuffers::Vector<Offset<T>>;
 /// it. A file's bytes then do not depend on the compiler.
 class FlatWriter : public flatbuffers::FlatBufferBuilder {
  public:
-  /// Equal strings are stored once.
-  Offset<flatbuffers::String> string(std::string_view text) { return CreateSharedString(text.data(), text.size()); }
+  /// Equal strings are stored once. FlatBuffers' own pool is a tree, in which names that start alike are slow to find.
+  Offset<flatbuffers::String> string(std::string_view text) {
+    const auto [entry, is_new] = strings_.try_emplace(std::string(text));
+    return is_new ? entry->second = CreateString(entry->first) : entry->second;
+  }
 
   /// A vector of what `write` returns for each item.
   template <class Range, class Write>
@@ -37,6 +42,9 @@ class FlatWriter : public flatbuffers::FlatBufferBuilder {
     const auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(Release());
     return {std::as_bytes(std::span(buffer->data(), buffer->size())), buffer};
   }
+
+ private:
+  std::unordered_map<std::string, Offset<flatbuffers::String>> strings_;
 };
 
 /// What `read` returns for each item.
