@@ -3,6 +3,8 @@
 
 Operations must be within 1% of the count of bench/models.py, the steps must add up to within 10% of the request, no
 step may be under its floor, and advice must deliver within a factor of 1.5. The exit status is 1 otherwise.
+
+Engines that are newer than the command are reused. So --prepare, which times nothing, can build them on a shared GPU.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -30,17 +33,26 @@ class Explainer:
         self.eaves, self.files = set_up(arguments)
         self.reports: dict[Case, Report] = {}
 
-    def build(self, case: Case) -> None:
+    def engine(self, case: Case) -> Path:
+        return self.files.path(f"{case.stem}-effort-{self.effort}.engine")
+
+    def build(self, cases: Iterable[Case]) -> None:
+        with ThreadPoolExecutor(self.jobs) as pool:
+            list(pool.map(self.build_one, cases))
+
+    def build_one(self, case: Case) -> None:
+        engine = self.engine(case)
+        if engine.exists() and engine.stat().st_mtime > self.eaves.binary.stat().st_mtime:
+            return
         flags = ("--precision", case.precision, "--dim", f"N={case.batch}", *option("--effort", self.effort))
-        self.eaves.build(self.files.model(case.network), "-o", self.files.path(f"{case.stem}.engine"), *flags)
+        self.eaves.build(self.files.model(case.network), "-o", engine, *flags)
 
     def explain(self, cases: Iterable[Case]) -> None:
         """Keeps each report beside its engine too."""
         new = [case for case in dict.fromkeys(cases) if case not in self.reports]
-        with ThreadPoolExecutor(self.jobs) as pool:
-            list(pool.map(self.build, new))
+        self.build(new)
         for case in new:
-            report = self.eaves.call("explain", self.files.path(f"{case.stem}.engine"), "--json")
+            report = self.eaves.call("explain", self.engine(case), "--json")
             self.files.path(f"{case.stem}.json").write_text(report)
             self.reports[case] = json.loads(report)
 
@@ -54,6 +66,11 @@ def followed(case: Case, advice: Report) -> Case:
     words = shlex.split(advice["command"])
     batch = int(words[words.index("--dim") + 1].removeprefix("N="))
     return replace(case, batch=batch, precision=words[words.index("--precision") + 1])
+
+
+def likely_advised(case: Case) -> list[Case]:
+    """Where the advice on a case may lead."""
+    return [replace(case, precision="fp16"), *([replace(case, batch=8)] if case.batch == 1 else [])]
 
 
 def check_figures(explainer: Explainer) -> bool:
@@ -93,6 +110,7 @@ def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--rows", nargs="+", default=[], metavar="NETWORK[:BATCH[:PRECISION]]")
     parser.add_argument("--jobs", type=int, default=1, help="builds at once, which disturb each other's tuning")
+    parser.add_argument("--prepare", action="store_true", help="only build, also what advice is likely to ask for")
     arguments = parser.parse_args()
     every = [row.case for row in ROWS] + [Case(row.case.network, 1, "tf32") for row in ROWS]
     cases = [case for case in dict.fromkeys(every) if not arguments.rows or any(map(case.is_named_by, arguments.rows))]
@@ -101,7 +119,11 @@ def main() -> int:
 
     explainer = Explainer(arguments)
     explainer.files.prepare({case.network: () for case in cases})
+    if arguments.prepare:
+        explainer.build(dict.fromkeys([*cases, *(other for case in cases for other in likely_advised(case))]))
+        return 0
     explainer.explain(cases)
+    figures_hold = check_figures(explainer)
     promises = [
         (case, advice)
         for case in cases
@@ -109,7 +131,6 @@ def main() -> int:
         if advice["saves_us"] and advice["command"]
     ]
     explainer.explain(followed(*promise) for promise in promises)
-    figures_hold = check_figures(explainer)
     print()
     return 0 if check_advice(explainer, promises) and figures_hold else 1
 

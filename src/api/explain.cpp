@@ -53,7 +53,7 @@ class Inquiry {
     explain::Subject subject = subject_of(store(), limits);
     if (options_.baseline) {
       const std::unique_ptr<PlanStore> unfused = plan_baseline();
-      subject.baseline = explain::as_baseline(subject_of(*unfused, limits));
+      subject.baseline = explain::as_baseline(subject_of(*unfused, limits), reporter_);
     }
     return explain::explain(subject);
   }
@@ -127,8 +127,12 @@ class Inquiry {
   std::unique_ptr<PlanStore> plan_baseline() const {
     EngineContents contents = store().bare_contents();
     contents.recipe.is_baseline = true;
+    // Its notices repeat the engine's. But a kernel that was dropped may make it unfairly slow.
+    const auto pass_on_warnings = [this](LogLevel level, std::string_view message) {
+      if (level == LogLevel::Warning) reporter_.warn(text("in the baseline: {}", message));
+    };
     const CommonOptions common{.cache = is_described() ? "none" : engine_.options.cache,
-                               .log = [](LogLevel, std::string_view) {},
+                               .log = pass_on_warnings,
                                .progress = options_.progress};
     auto unfused = std::make_unique<PlanStore>(
         std::move(contents), is_described() ? sketching_machine(engine_.options.target) : store().machine(), common);

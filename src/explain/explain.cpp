@@ -66,9 +66,12 @@ Explanation explain(const Subject& subject) {
   return explanation;
 }
 
-Explanation::Baseline as_baseline(const Subject& subject) {
+Explanation::Baseline as_baseline(const Subject& subject, const Reporter& reporter) {
   const Census census(subject.network->graph, subject.sizes);
   const Explanation figures = figures_of(subject, census, ledger_of(subject, census));
+  for (const ExplainedStep& step : figures.steps)
+    reporter.debug(text("baseline: {:9.2f} us, floor {:9.2f}: '{}' ({}) by {}, {}", step.time_us, step.floor_us,
+                        step.name, step.operators, step.tactic, step.candidate));
   return {figures.time_us, figures.launches, figures.bytes, figures.bound};
 }
 

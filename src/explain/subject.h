@@ -1,6 +1,7 @@
 // What there is to know about one request, and the way from there to its explanation.
 #pragma once
 
+#include "base/reporter.h"
 #include "eaves/explain.h"
 #include "runtime/network.h"
 #include "runtime/tracer.h"
@@ -36,7 +37,7 @@ struct Subject {
 
 Explanation explain(const Subject& subject);
 
-/// What an explanation says of its baseline, which is this subject.
-Explanation::Baseline as_baseline(const Subject& subject);
+/// What an explanation says of its baseline, which is this subject. The steps go to the debug log.
+Explanation::Baseline as_baseline(const Subject& subject, const Reporter& reporter);
 
 }  // namespace eaves::explain

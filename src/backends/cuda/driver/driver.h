@@ -46,6 +46,7 @@ namespace eaves::cuda {
   X(unload_module, cuModuleUnload)                            \
   X(module_function, cuModuleGetFunction)                     \
   X(set_function_attribute, cuFuncSetAttribute)               \
+  X(launch_kernel, cuLaunchKernel)                            \
   X(create_graph, cuGraphCreate)                              \
   X(add_child_graph, cuGraphAddChildGraphNode)                \
   X(begin_capture, cuStreamBeginCapture_v2)                   \

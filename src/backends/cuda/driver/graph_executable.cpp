@@ -42,13 +42,13 @@ class GraphExecutable final : public Executable {
   void enqueue(const Frame& frame, Stream stream) override {
     const ContextScope scope(context_);
     if (is_capturing(static_cast<CUstream>(stream))) return join_capture(frame, static_cast<CUstream>(stream));
+    if (calls_.size() == 1 && kernel_of(0) != nullptr) return launch_alone(frame, static_cast<CUstream>(stream));
     const bool resized = frame.sizes != sizes_;
     if (!instance_ || resized || !std::ranges::equal(frame.buffers, buffers_)) {
       // A failure halfway leaves no instance, so the next request starts afresh.
       auto instance = std::move(instance_);
       instance_ = instance ? patched(std::move(instance), frame, resized) : instantiate(frame);
-      sizes_ = frame.sizes;
-      buffers_.assign(frame.buffers.begin(), frame.buffers.end());
+      remember(frame);
     }
     check(driver().launch_graph(instance_.get(), static_cast<CUstream>(stream)), "launch a graph");
   }
@@ -77,6 +77,26 @@ class GraphExecutable final : public Executable {
     return kernel != nullptr ? kernel->node_parameters() : std::get<CustomCall>(calls_[step]).node_parameters();
   }
 
+  /// One kernel needs no graph, which would cost more to make and to launch.
+  void launch_alone(const Frame& frame, CUstream stream) {
+    KernelCall& kernel = *kernel_of(0);
+    if (buffers_.empty() || frame.sizes != sizes_ || kernel.has_moved(frame.buffers, buffers_)) {
+      buffers_.clear();  // After a failure, the next request binds afresh.
+      kernel.bind(frame);
+      remember(frame);
+    }
+    const ProfilerRange range(steps_[0]);
+    const CUDA_KERNEL_NODE_PARAMS it = kernel.node_parameters();
+    check(driver().launch_kernel(it.func, it.gridDimX, it.gridDimY, it.gridDimZ, it.blockDimX, it.blockDimY,
+                                 it.blockDimZ, it.sharedMemBytes, stream, it.kernelParams, nullptr),
+          "launch a kernel");
+  }
+
+  void remember(const Frame& frame) {
+    sizes_ = frame.sizes;
+    buffers_.assign(frame.buffers.begin(), frame.buffers.end());
+  }
+
   void assemble(const Frame& frame) {
     CUgraph graph = nullptr;
     check(driver().create_graph(&graph, 0), "create a graph");
@@ -100,6 +120,7 @@ class GraphExecutable final : public Executable {
     if (driver().capture_info == nullptr || driver().set_capture_dependencies == nullptr)
       fail(ErrorKind::Resource, "running inside a stream capture needs the driver of CUDA 11.3 or later");
     instance_ = nullptr;  // Its arguments are no longer those of the calls.
+    buffers_.clear();
     assemble(frame);
     CUstreamCaptureStatus status{};
     CUgraph callers = nullptr;
@@ -167,7 +188,7 @@ class GraphExecutable final : public Executable {
   std::shared_ptr<CUgraph_st> graph_;
   std::vector<CUgraphNode> nodes_;
   Instance instance_;
-  Bindings sizes_;  ///< These two are what the instance is set up for.
+  Bindings sizes_;  ///< These two are what the calls are bound to.
   std::vector<std::byte*> buffers_;
 };
 
