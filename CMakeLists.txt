@@ -4,6 +4,7 @@ project(eaves VERSION 0.1.0 LANGUAGES CXX)
 option(EAVES_TESTS "Build the tests" ON)
 set(EAVES_PYTHON "" CACHE FILEPATH "A Python with requirements/python.txt installed, to build the package for")
 option(EAVES_WERROR "Treat warnings as errors" OFF)
+option(EAVES_FUZZ "Instrument for libFuzzer, under ASan and UBSan: see scripts/fuzz" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -32,6 +33,11 @@ add_compile_options(-fPIC -fno-semantic-interposition)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${EAVES_WERROR}>:-Werror>)
 # GCC 12 warns falsely inside libstdc++'s strings and variants.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+
+if(EAVES_FUZZ)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION")
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+endif()
 
 include(cmake/Components.cmake)
 

@@ -11,9 +11,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
 #include <span>
 
 #include "arrays.h"
+#include "eaves/cancel.h"
 
 namespace eaves::python {
 
@@ -59,8 +61,21 @@ inline void log_in_python(LogLevel level, std::string_view message) {
   logger.attr(level == LogLevel::Debug ? "debug" : "warning")("%s", readable(message));
 }
 
+/// Taking the GIL may mean waiting for another thread, so a loop does not ask at each trip.
+inline bool python_cancels() {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kPause{20};
+  thread_local Clock::time_point asked;
+  if (Clock::now() - asked < kPause) return false;
+  const nb::gil_scoped_acquire gil;
+  const bool is_due = nb::cast<bool>(nb::module_::import_("eaves._cancel").attr("any_is_due")());
+  asked = Clock::now();
+  return is_due;
+}
+
 template <class Work>
 auto without_gil(const Work& work) {
+  const CancelWhen cancel(python_cancels);
   const nb::gil_scoped_release released;
   return work();
 }

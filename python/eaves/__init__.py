@@ -7,6 +7,7 @@ outputs = engine.run({"image": array})
 from . import _core
 from ._arrays import Stream
 from ._build import build, calibrate, load
+from ._cancel import cancel_when
 from ._core import View
 from ._engine import Context, Engine
 from ._explain import Advice, Comparison, ExplainedNode, ExplainedStep, Explanation, sweep
@@ -60,6 +61,7 @@ __all__ = [
     "View",
     "build",
     "calibrate",
+    "cancel_when",
     "compare",
     "convert",
     "extract",

@@ -22,7 +22,7 @@ class ResourceError(Error, RuntimeError):
 
 
 class CancelledError(Error):
-    """The progress callback stopped the build."""
+    """The progress callback stopped the build, or cancel_when() a request."""
 
 
 class InternalError(Error, RuntimeError):

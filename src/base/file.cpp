@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <optional>
 #include <random>
 #include <utility>
 
@@ -26,12 +27,14 @@ Result checked(Result result) {
 
 [[noreturn]] void refuse(std::string_view action, const std::string& path, const std::error_code& cause) {
   const int code = cause.value();
-  const bool is_shortage = code == ENOSPC || code == EDQUOT || code == EFBIG || code == ENOMEM || code == EMFILE;
+  const bool is_full = code == ENOSPC || code == EDQUOT || code == EFBIG;
+  const bool is_shortage = is_full || code == ENOMEM || code == EMFILE;
   const bool lacks_folder = code == ENOENT && action == "write";
   fail(is_shortage ? ErrorKind::Resource : ErrorKind::BadInput, "cannot {} '{}': {}", action, path,
        lacks_folder     ? "its folder does not exist; create it first"
        : code == ENOENT ? "no such file; check the path"
        : code == EISDIR ? "it is a folder; name a file"
+       : is_full        ? cause.message() + "; make room, or name another place"
                         : cause.message());
 }
 
@@ -60,10 +63,25 @@ class OpenFile {
     return {{static_cast<const std::byte*>(start), size}, {start, Unmap{size}}};
   }
 
-  void write_and_close(Pieces pieces) {
+  /// Where the file system has permissions.
+  void take_permissions_of(const fs::file_status& other) const {
+    if (fs::exists(other)) fchmod(descriptor_, static_cast<mode_t>(other.permissions()));
+  }
+
+  void append(Pieces pieces) const {
     for (std::span<const std::byte> piece : pieces)
       while (!piece.empty())
         piece = piece.subspan(checked(TEMP_FAILURE_RETRY(write(descriptor_, piece.data(), piece.size()))));
+  }
+
+  /// For a file that was opened without a name. It takes /proc, which a container may lack.
+  bool take_name(const fs::path& path) const {
+    const std::string self = text("/proc/self/fd/{}", descriptor_);
+    return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  }
+
+  void write_and_close(Pieces pieces) {
+    append(pieces);
     checked(close(std::exchange(descriptor_, -1)));  // A network file system reports a full disk only now.
   }
 
@@ -88,18 +106,34 @@ fs::path follow_links(fs::path path) {
   return path;
 }
 
+/// The file gets its name only when it is whole, so a process that is killed meanwhile leaves nothing behind. False if
+/// the system cannot do that.
+bool write_then_name(const fs::path& path, const fs::file_status& old, Pieces pieces) {
+  std::optional<OpenFile> file;
+  try {
+    file.emplace(path.parent_path() / ".", O_WRONLY | O_TMPFILE);
+  } catch (const std::system_error&) {
+    return false;
+  }
+  file->take_permissions_of(old);
+  file->append(pieces);
+  return file->take_name(path);
+}
+
 // There is no fsync, which would take longer than a cached build: only a power cut could tell the difference, and
 // journalling file systems write a file's data before a rename that replaces another.
 void replace(const fs::path& path, const fs::file_status& old, Pieces pieces) {
   std::random_device random;
   const fs::path temporary = path.parent_path() / text(".eaves-{:08x}{:08x}.tmp", random(), random());
-  OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-  std::error_code ignored;
   try {
-    if (fs::exists(old)) fs::permissions(temporary, old.permissions(), ignored);
-    file.write_and_close(pieces);
+    if (!write_then_name(temporary, old, pieces)) {
+      OpenFile file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+      file.take_permissions_of(old);
+      file.write_and_close(pieces);
+    }
     fs::rename(temporary, path);
   } catch (...) {
+    std::error_code ignored;
     fs::remove(temporary, ignored);
     throw;
   }

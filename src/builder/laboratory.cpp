@@ -88,7 +88,8 @@ void Laboratory::attempt(Trial& trial, const std::function<void()>& work) {
     work();
     return;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Cancelled) throw;
+    // What the machine lacks is no fault of the candidate's, and the next would meet it too.
+    if (error.kind() == ErrorKind::Cancelled || error.kind() == ErrorKind::Resource) throw;
     trial.failure = error.what();
   }
   const Workbench& bench = bench_of(*trial.option->backend);

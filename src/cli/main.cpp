@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <new>
 
@@ -37,6 +38,7 @@ int report(ErrorKind kind, std::string_view message) {
 int main(int argc, char** argv) {
   using eaves::ErrorKind;
   using eaves::cli::report;
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then reported like a full disk.
   try {
     if (auto arguments = eaves::cli::parse_arguments(argc, argv)) eaves::cli::execute(std::move(*arguments));
     return 0;

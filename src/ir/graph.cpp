@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ceilings.h"
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/flat_map.h"
@@ -12,6 +13,7 @@ namespace eaves {
 namespace {
 
 void check_sizes(const Shape& shape) {
+  check_rank(std::ssize(shape));
   for (const Expr& size : shape) {
     if (size.dtype() != DType::Int64 || size->reads_data)
       fail(ErrorKind::BadInput, "{} is not a size", to_string(size));
@@ -161,6 +163,7 @@ Value* Graph::add_input(std::string name, TensorType type) {
 }
 
 Value* Graph::add_constant(Tensor tensor, std::string name) {
+  check_rank(std::ssize(tensor.shape()));
   TensorType type{tensor.dtype(), to_shape(tensor.shape())};
   Value value{.type = std::move(type), .name = std::move(name), .constant = std::move(tensor)};
   return values_.emplace_back(std::make_unique<Value>(std::move(value))).get();

@@ -13,8 +13,15 @@ namespace {
 /// to compute in each run than to store and load.
 constexpr int64_t kAlwaysSmall = 1 << 16;
 constexpr int64_t kMostGrowth = 4;
+/// Nothing grows beyond these, and no node takes more arithmetic: a small file cannot make a build endless.
+constexpr int64_t kMostElementsGrown = 1 << 26;
+constexpr int64_t kMostWeightsGrown = 1 << 28;
+constexpr int64_t kMostFlops = int64_t{1} << 37;
 
-int64_t elements_in(const std::vector<Value*>& values) {
+/// Each value counts once, or a tensor that is joined with itself again and again would never seem to grow.
+int64_t elements_in(std::vector<Value*> values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
   int64_t count = 0;
   for (const Value* value : values) count += product(value->shape()).value();
   return count;
@@ -26,12 +33,19 @@ bool serves_as_weights(const Value* value) {
       value->users, [&](const Node* user) { return user->has(Trait::Contraction) && user->inputs[0] != value; });
 }
 
+bool is_too_dear(const Node& node) {
+  if (node.primitive->flops != nullptr && node.primitive->flops(node).constant() > kMostFlops) return true;
+  const int64_t made = elements_in(node.outputs);
+  if (made <= kAlwaysSmall) return false;
+  const int64_t given = elements_in(node.inputs);
+  if (serves_as_weights(node.output())) return made > std::max(given, kMostWeightsGrown);
+  return made > std::max(given, kMostElementsGrown) || made / kMostGrowth > given;
+}
+
 std::vector<Value*> fold(Graph& graph, const Node& node) {
   if (!is_constant(node) || (node.is(ops::kDequantize) && node.output()->rank() > 1))
     return {};  // Weights keep 8 bits.
-  const int64_t count = elements_in(node.outputs);
-  if (count > kAlwaysSmall && count / kMostGrowth > elements_in(node.inputs) && !serves_as_weights(node.output()))
-    return {};
+  if (is_too_dear(node)) return {};
 
   std::vector<Tensor> inputs;
   for (const Value* input : node.inputs) inputs.push_back(*input->constant);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/ceilings.h"
 #include "base/elements.h"
 #include "ops/control_flow.h"
 #include "ops/data_sizes.h"
@@ -64,6 +65,25 @@ bool fills_stacks(const Node& loop, int64_t trips) {
   return carried_count(loop) == loop.outputs.size() || (trips > 0 && loop.outputs.back()->shape()[0] == trips);
 }
 
+/// The most nodes that a region can become. A loop in it may be unrolled as soon as it is known how often that runs.
+double unrolled_size(const Graph& region) {
+  double size = 0;
+  for (const Node* node : region.nodes()) {
+    const int64_t trips = node->is(ops::kLoop) ? trip_count(*node).value_or(kMostUnrolled) : 1;
+    for (const Graph& inner : node->regions)
+      size += static_cast<double>(trips <= kMostUnrolled ? trips : 1) * unrolled_size(inner);
+    ++size;
+  }
+  return size;
+}
+
+bool is_worth_unrolling(const Graph& graph, const Node& loop, int64_t trips) {
+  if (trips <= 1) return true;
+  const double added = static_cast<double>(trips) * unrolled_size(loop.regions[0]);
+  return trips <= kMostUnrolled && may_unroll_to(added, static_cast<int64_t>(graph.node_count())) &&
+         !can_vectorise(graph, loop);
+}
+
 Values unroll(Graph& graph, const Node& loop, int64_t trips) {
   const auto carried = static_cast<ptrdiff_t>(carried_count(loop));
   // The first entry is the iteration's number going into the body, and the condition coming out.
@@ -120,7 +140,7 @@ Values resolve(Graph& graph, const Node& node) {
   }
   if (node.is(ops::kLoop)) {
     const auto trips = trip_count(node);
-    if (trips && *trips <= kMostUnrolled && fills_stacks(node, *trips) && (*trips <= 1 || !can_vectorise(graph, node)))
+    if (trips && fills_stacks(node, *trips) && is_worth_unrolling(graph, node, *trips))
       return unroll(graph, node, *trips);
     return move_constants_inside(graph, node, 2 + carried_count(node));
   }

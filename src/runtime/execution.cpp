@@ -7,6 +7,7 @@
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/math.h"
+#include "eaves/cancel.h"
 #include "ops/control_flow.h"
 #include "runtime/tracer.h"
 
@@ -177,6 +178,7 @@ void Activation::run_loop(const Step& step, Activation& body, const LoopState& s
   bool goes_on = queues_.read(place_of(step.inputs[1], sizes), DType::Bool) != 0;
   int64_t trip = 0;
   for (; goes_on && trip < trips; ++trip) {
+    CancelWhen::check();
     queues_.write({0, state.iteration.get()}, trip);
     for (size_t i = 0; i < state.carried.size(); ++i) body.bind_output(1 + i, state.carried[i][trip % 2].get());
     body.run(sizes);

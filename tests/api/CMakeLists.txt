@@ -1,1 +1,1 @@
-eaves_test(api USES eaves_api)
+eaves_test(api USES eaves_api eaves_test_support)

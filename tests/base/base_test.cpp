@@ -9,6 +9,7 @@
 #include "base/elements.h"
 #include "base/expect_error.h"
 #include "base/file.h"
+#include "base/flat_map.h"
 #include "base/half.h"
 #include "base/hash.h"
 #include "base/math.h"
@@ -17,6 +18,7 @@
 #include "base/reporter.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
+#include "eaves/cancel.h"
 #include "eaves/precision.h"
 
 namespace eaves {
@@ -114,6 +116,30 @@ TEST(Tensor, BorrowsAtAnyAlignmentButNeverWrites) {
 TEST(Memory, IsAlignedOrRefused) {
   EXPECT_EQ(reinterpret_cast<uintptr_t>(allocate_zeroed(1, 4096).get()) % 4096, 0U);
   EXPECT_ERROR(allocate_zeroed(1LL << 60, 64), Resource, "cannot allocate");
+}
+
+TEST(FlatMap, AgreesWithAStandardMapAsItGrows) {
+  FlatMap<uint64_t, uint64_t> flat;
+  std::map<uint64_t, uint64_t> standard;
+  for (uint64_t turn = 0; turn < 5000; ++turn) {
+    const uint64_t key = hash_combine(1, turn) % 3000 << 12;  // Alike in their low bits, as addresses are.
+    ASSERT_EQ(flat.contains(key), standard.contains(key));
+    const auto [value, is_new] = flat.emplace(key, turn);
+    ASSERT_EQ(is_new, standard.emplace(key, turn).second);
+    ASSERT_EQ(value, standard.at(key));
+  }
+  for (const auto& [key, value] : standard) ASSERT_EQ(flat.at(key), value);
+  EXPECT_EQ(flat.find(1), nullptr);
+}
+
+TEST(CancelWhen, AsksAllOfItsOwnThreadWhileTheyLive) {
+  {
+    const CancelWhen outer([] { return true; });
+    const CancelWhen inner([] { return false; });
+    EXPECT_ERROR(CancelWhen::check(), Cancelled, "cancelled");
+    std::thread([] { EXPECT_NO_THROW(CancelWhen::check()); }).join();
+  }
+  EXPECT_NO_THROW(CancelWhen::check());
 }
 
 TEST(Hash, IsXxh3) {

@@ -43,7 +43,7 @@ struct Sketch : Graph {
 /// The names of a graph's primitives in order, with spaces between.
 std::string outline(const Graph& graph);
 
-/// A network of convolutions, pools, arithmetic and movement, with the batch size "N".
-Graph random_graph(uint64_t seed);
+/// A network of convolutions, pools, arithmetic and movement, with the batch size "N". Its sizes grow with `scale`.
+Graph random_graph(uint64_t seed, int64_t scale = 1);
 
 }  // namespace eaves

@@ -14,7 +14,7 @@ namespace {
 /// Each layer takes a float32 [N, a, b, c] to another.
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : seed_(seed) { g_.seed = seed << 16; }
+  Generator(uint64_t seed, int64_t scale) : seed_(seed), scale_(scale) { g_.seed = seed << 16; }
 
   Graph generate() && {
     static constexpr std::array kLayers = {&Generator::conv,       &Generator::conv,      &Generator::conv_transpose,
@@ -24,11 +24,11 @@ class Generator {
                                            &Generator::transpose,  &Generator::transpose, &Generator::reshape,
                                            &Generator::slice,      &Generator::pad,       &Generator::reduce,
                                            &Generator::softmax,    &Generator::resize,    &Generator::broadcast};
-    pool_ = {g_.input({Expr::symbol("N"), between(1, 8), between(2, 6), between(2, 6)})};
+    pool_ = {g_.input({Expr::symbol("N"), channels(), between(2, 4 + 2 * scale_), between(2, 4 + 2 * scale_)})};
     for (int64_t count = between(3, 14); count > 0; --count) {
       Value* x = between(0, 3) == 0 ? any() : pool_.back();
       Value* y = (this->*kLayers.at(between(0, kLayers.size() - 1)))(x);
-      if (element_count(sizes_of(y)) <= kMostElements) pool_.push_back(y);
+      if (element_count(sizes_of(y)) <= kMostElements * scale_ * scale_) pool_.push_back(y);
     }
     g_.output(pool_.back());
     if (flip()) g_.output(any());
@@ -43,6 +43,8 @@ class Generator {
     return low + static_cast<int64_t>(hash_combine(seed_, draws_++) % (high - low + 1));
   }
   bool flip() { return between(0, 1) == 0; }
+  /// At a larger scale, half are whole vectors.
+  int64_t channels() { return scale_ > 1 && flip() ? 8 * between(1, scale_) : between(1, 8 * scale_); }
   Value* any() { return pool_[between(0, std::ssize(pool_) - 1)]; }
   static Dims sizes_of(const Value* x) { return evaluate(x->shape(), {{"N", 1}}); }
 
@@ -71,8 +73,8 @@ class Generator {
 
   Value* conv(Value* x) {
     const int64_t groups = between(0, 2) == 0 ? sizes_of(x)[1] : 1;
-    const int64_t channels = groups * between(1, groups == 1 ? 8 : 2);
-    return g_.conv(x, channels, window_over(x), groups);
+    const int64_t count = groups == 1 ? channels() : groups * between(1, 2);
+    return g_.conv(x, count, window_over(x), groups);
   }
 
   Value* conv_transpose(Value* x) {
@@ -91,7 +93,7 @@ class Generator {
   }
 
   Value* matmul(Value* x) {
-    if (flip()) return ops::matmul(g_, x, g_.weights({sizes_of(x)[3], between(1, 6)}, 0.7));
+    if (flip()) return ops::matmul(g_, x, g_.weights({sizes_of(x)[3], between(1, 6 * scale_)}, 0.7));
     return ops::matmul(g_, squash(x), ops::transpose(g_, squash(partner(x, 2)), {0, 1, 3, 2}));
   }
 
@@ -176,11 +178,12 @@ class Generator {
   Sketch g_;
   std::vector<Value*> pool_;
   uint64_t seed_;
+  int64_t scale_;
   uint64_t draws_ = 0;
 };
 
 }  // namespace
 
-Graph random_graph(uint64_t seed) { return Generator(seed).generate(); }
+Graph random_graph(uint64_t seed, int64_t scale) { return Generator(seed, scale).generate(); }
 
 }  // namespace eaves

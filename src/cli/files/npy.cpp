@@ -5,6 +5,7 @@
 #include <cstring>
 #include <deque>
 
+#include "base/ceilings.h"
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/math.h"
@@ -61,7 +62,7 @@ Header parse_header(std::string_view dictionary, const std::string& path) {
   const std::string_view type = value_after(dictionary, "descr");
   const std::string_view order = value_after(dictionary, "fortran_order");
   const std::optional<Dims> shape = parse_tuple(value_after(dictionary, "shape"));
-  if (type.size() < 4 || order.empty() || !shape)
+  if (type.size() < 4 || order.empty() || !shape || std::ssize(*shape) > kMostAxes)
     fail(ErrorKind::BadInput, "'{}' has a damaged header; save it again with numpy.save", path);
 
   const std::string_view code = type.substr(2, type.find(type[0], 2) - 2);

@@ -7,7 +7,9 @@
 #include <deque>
 #include <utility>
 
+#include "base/checksum.h"
 #include "base/fail.h"
+#include "base/memory.h"
 
 namespace eaves::cli {
 namespace {
@@ -54,8 +56,11 @@ class ZipReader {
   std::vector<ZipMember> members() const {
     std::vector<ZipMember> members;
     auto [at, count] = find_directory();
-    for (; count > 0; --count) {
+    for (uint64_t unclaimed = at; count > 0; --count) {
       const Entry entry = read_entry(at);
+      // Members that shared their bytes could unpack to any size.
+      check(entry.packed_size <= unclaimed, "its members are longer than itself");
+      unclaimed -= entry.packed_size;
       members.push_back({entry.name, unpack(entry)});
       at = entry.next;
     }
@@ -124,11 +129,12 @@ class ZipReader {
     SharedBytes content = {slice(start, entry.packed_size), archive_.owner};
     if (entry.method == kDeflated) {
       check(entry.size / kBestRatio <= entry.packed_size, text("'{}' has an impossible size", entry.name));
-      const auto room = std::make_shared<std::vector<std::byte>>(entry.size);
-      check(inflate_into(content.bytes, *room), text("'{}' does not unpack", entry.name));
-      content = {*room, room};
+      const std::shared_ptr<std::byte> memory = allocate_zeroed(static_cast<int64_t>(entry.size), sizeof(uint64_t));
+      const std::span room(memory.get(), entry.size);
+      check(inflate_into(content.bytes, room), text("'{}' does not unpack", entry.name));
+      content = {room, memory};
     }
-    check(checksum(content.bytes) == entry.checksum, text("'{}' fails its checksum", entry.name));
+    check(checksums_agree(checksum(content.bytes), entry.checksum), text("'{}' fails its checksum", entry.name));
     return content;
   }
 

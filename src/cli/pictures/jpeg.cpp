@@ -23,6 +23,7 @@ class JpegDecoder {
     errors_.emit_message = [](j_common_ptr jpeg, int) {
       if (jpeg->err->msg_code == JWRN_JPEG_EOF || jpeg->err->msg_code == JWRN_HIT_MARKER) give_up(jpeg);
     };
+    progress_.progress_monitor = limit_scans;
   }
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
   JpegDecoder(const JpegDecoder&) = delete;
@@ -31,6 +32,7 @@ class JpegDecoder {
   StoredPicture decode(Bytes file) {
     if (setjmp(escape_) != 0) fail(ErrorKind::BadInput, "{}", static_cast<const char*>(message_));
     jpeg_create_decompress(&jpeg_);
+    jpeg_.progress = &progress_;
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
     jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&jpeg_, TRUE);
@@ -43,6 +45,15 @@ class JpegDecoder {
   [[noreturn]] static void give_up(j_common_ptr jpeg) {
     auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
     jpeg->err->format_message(jpeg, self.message_);
+    std::longjmp(self.escape_, 1);
+  }
+
+  /// A scan of a few bytes can take a pass over the whole picture. Encoders write about ten.
+  static void limit_scans(j_common_ptr jpeg) {
+    constexpr int kMostScans = 100;
+    auto& self = *static_cast<JpegDecoder*>(jpeg->client_data);
+    if (self.jpeg_.input_scan_number <= kMostScans) return;
+    std::snprintf(self.message_, sizeof self.message_, "it has more than %d scans", kMostScans);
     std::longjmp(self.escape_, 1);
   }
 
@@ -77,6 +88,7 @@ class JpegDecoder {
 
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
   char message_[JMSG_LENGTH_MAX]{};
   std::vector<uint8_t> ink_row_;

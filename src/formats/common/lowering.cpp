@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ceilings.h"
 #include "base/fail.h"
 #include "base/flat_map.h"
 #include "ir/sweep.h"
@@ -23,6 +24,7 @@ Expr size_of(const model::Dimension& dimension, const std::string& input, size_t
 }  // namespace
 
 Shape declared_shape(const model::Declaration& input) {
+  check_rank(std::ssize(*input.shape));
   Shape shape;
   for (const model::Dimension& dimension : *input.shape) shape.push_back(size_of(dimension, input.name, shape.size()));
   return shape;

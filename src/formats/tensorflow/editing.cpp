@@ -1,5 +1,6 @@
 #include "formats/tensorflow/editing.h"
 
+#include "base/ceilings.h"
 #include "formats/tensorflow/lowering/branch_marks.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "formats/tensorflow/lowering/scope.h"
@@ -10,7 +11,6 @@ namespace {
 using Names = std::vector<std::string>;
 
 /// Beyond this a function stays a call, and lowering judges it. It stops a function that calls itself.
-constexpr size_t kMostInlined = 1'000'000;
 constexpr int kMaxDepth = 100;
 
 std::string tensor_name(std::string_view node, size_t port) {
@@ -86,7 +86,7 @@ class Inliner {
       return node.op.find("Assign") != std::string::npos || node.op.starts_with("ResourceScatter");
     };
     return count_operands(graph_.nodes[position]) == body.inputs.size() && depths_[position] < kMaxDepth &&
-           graph_.nodes.size() < kMostInlined && std::ranges::none_of(body.nodes, changes_state);
+           std::ssize(graph_.nodes) < kMostNodes && std::ranges::none_of(body.nodes, changes_state);
   }
 
   std::string free_name(const std::string& caller, std::string name) {

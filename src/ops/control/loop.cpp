@@ -1,4 +1,5 @@
 #include "base/elements.h"
+#include "eaves/cancel.h"
 #include "ops/control/signature.h"
 #include "ops/control_flow.h"
 #include "ops/evaluator.h"
@@ -41,6 +42,7 @@ std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const 
   std::vector<Tensor> state(inputs.begin() + 1, inputs.end());
   int64_t trip = 0;
   for (; trip < trips && integers_of(state[0])[0] != 0; ++trip) {
+    CancelWhen::check();
     state[0] = tensor_of_integers(DType::Int64, {}, std::array{trip});
     const std::vector<Tensor> results = evaluate(node.regions[0], state, sizes);
     std::copy_n(results.begin(), 1 + carried, state.begin());

@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "base/checksum.h"
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -85,7 +86,7 @@ Header checked_header(Bytes file) {
   Header header;
   if (file.size() < sizeof header) truncated("it ends within its header");
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.checksum != header.expected_checksum()) damaged("its header does not match its checksum");
+  if (!checksums_agree(header.expected_checksum(), header.checksum)) damaged("its header does not match its checksum");
   if (header.version > kFormatVersion)
     fail(ErrorKind::Unsupported, "the engine file has format {}, and this release reads up to format {}; update eaves",
          header.version, kFormatVersion);
@@ -159,7 +160,7 @@ ContainerReader::ContainerReader(SharedBytes file) : file_(std::move(file)) {
   const Header header = checked_header(file_.bytes);
   blob_area_ = file_.bytes.subspan(sizeof header);
   index_ = take(blob_area_, header.index_size);
-  if (hash_bytes(index_) != header.index_checksum) damaged("its index does not match its checksum");
+  if (!checksums_agree(hash_bytes(index_), header.index_checksum)) damaged("its index does not match its checksum");
 }
 
 void ContainerReader::open_blobs(std::vector<Extent> extents) {
@@ -174,7 +175,7 @@ void ContainerReader::open_blobs(std::vector<Extent> extents) {
     contents.push_back(take(rest, extent.size));
   }
   if (!rest.empty()) damaged("its index does not account for its last bytes");
-  if (!std::ranges::equal(checksums(contents, file_.owner), extents, {}, {}, &Extent::checksum))
+  if (!std::ranges::equal(checksums(contents, file_.owner), extents, checksums_agree, {}, &Extent::checksum))
     damaged("its weights or plans do not match their checksums");
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/emitter.h"
 
 #include <algorithm>
+#include <cctype>
 #include <numeric>
 
 #include "backends/cuda/codegen/rounding.h"
@@ -16,6 +17,14 @@ constexpr const char* kLane = "%lane";
 
 int64_t alignment_at(const Arguments::Field& field, const Expr& offset) {
   return std::gcd(field.alignment, known_divisor(offset) % kBufferAlignment * byte_size(field.dtype, 1));
+}
+
+/// The one name that goes from an expression into source. A model's symbols never come here, but an engine's might.
+std::string parameter_of(const Expr& variable) {
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  ensure(variable->name.starts_with('%') && std::ranges::all_of(variable->name.substr(1), is_plain),
+         "an index variable has a plain name");
+  return variable->name.substr(1);
 }
 
 /// The reductions within a loop that are the same in each of its turns, as the maximum is within an argmax.
@@ -147,7 +156,7 @@ std::string Emitter::compute(const Expr& expr) {
                   gate->op() == Op::Erf ? text("one_plus_erf<{}>({})", is_precise, x) : text("one_plus_tanh({})", x));
   }
   switch (expr.op()) {
-    case Op::Symbol: return expr->name.substr(1);
+    case Op::Symbol: return parameter_of(expr);
     case Op::Argument: broken("an argument that nothing provides");
     case Op::Load: return compute_load(expr);
     case Op::Reduce: return compute_reduce(expr);

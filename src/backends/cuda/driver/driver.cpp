@@ -20,7 +20,8 @@ Driver load_driver() {
   if (library == nullptr) return {.problem = "no NVIDIA driver is installed"};
 
   const auto need = [&](const char* name, auto& function) {
-    if (!find_symbol(library, name, function)) api.problem = text("the NVIDIA driver is too old to have {}", name);
+    if (!find_symbol(library, name, function))
+      api.problem = text("the NVIDIA driver needs an update, being too old to have {}", name);
   };
 #define EAVES_LOAD(member, symbol) need(#symbol, api.member);
   EAVES_DRIVER_FUNCTIONS(EAVES_LOAD)
@@ -57,10 +58,24 @@ std::optional<std::string> why_unavailable() {
 }
 
 void check(CUresult result, const char* action) {
-  if (result == CUDA_SUCCESS) return;
-  if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    fail(ErrorKind::Resource, "the GPU has too little free memory to {}; free some, or use a smaller batch", action);
-  fail(ErrorKind::Internal, "CUDA failed to {} ({})", action, describe(driver(), result));
+  switch (result) {
+    case CUDA_SUCCESS: return;
+    case CUDA_ERROR_OUT_OF_MEMORY:
+      fail(ErrorKind::Resource, "the GPU has too little free memory to {}; free some, or use a smaller batch", action);
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+      fail(ErrorKind::Resource,
+           "the NVIDIA driver cannot {} ({}), so it is probably older than the NVRTC that compiled that; update the "
+           "driver, or build on this machine with an NVRTC of the driver's release",
+           action, describe(driver(), result));
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+      fail(ErrorKind::Resource, "CUDA failed to {} ({}); see what nvidia-smi says of this GPU, or use another", action,
+           describe(driver(), result));
+    default: fail(ErrorKind::Internal, "CUDA failed to {} ({})", action, describe(driver(), result));
+  }
 }
 
 bool is_capturing(CUstream stream) {

@@ -6,6 +6,7 @@
 #include "formats/onnx/lowering/scope.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/request.h"
+#include "model/expansion.h"
 #include "model/prune.h"
 
 namespace eaves::onnx {
@@ -85,12 +86,25 @@ void add_outputs(Scope& scope, const model::Graph& source, const Results& values
   for (const auto& [name, value] : outputs) scope.graph().add_output(name, value);
 }
 
+void check_calls(const Model& model, const model::Graph& source) {
+  if (model.functions.empty()) return;
+  using Name = std::array<std::string_view, 3>;
+  std::map<Name, const model::Function*> functions;
+  for (const model::Function& function : model.functions)
+    functions.emplace(Name{function.domain, function.name, function.overload}, &function);
+  model::check_expansion(model::needed_nodes(source), [&](const model::Node& node) {
+    const auto found = functions.find({node.domain, node.op, node.overload});
+    return found != functions.end() ? std::vector{found->second} : std::vector<const model::Function*>();
+  });
+}
+
 Lowered lower_graph(const Model& model, const model::Graph& source, const Request* request) {
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset) {
     fail(ErrorKind::Unsupported, "the model has opset {}, but the newest that eaves knows is {}; export it with that",
          opset->second, kNewestOpset);
   }
   require(!source.outputs.empty(), "the model has no outputs; name the tensors to compute");
+  check_calls(model, source);
   Lowered lowered;
   Graph& graph = lowered.graph;
   Refusals refusals(model);

@@ -1,5 +1,6 @@
 #include "formats/onnx/lowering/scope.h"
 
+#include "base/ceilings.h"
 #include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "model/prune.h"
@@ -98,6 +99,7 @@ Results Scope::lower(const model::Graph& source) {
   for (const model::Node* node : model::needed_nodes(source)) {
     if (arguments_ == nullptr) origin_ = {std::make_shared<SourceNode>(SourceNode{display_name(*node), node->op})};
     graph_->set_origin(origin_);
+    check_node_count(++shared_->nodes_lowered, kMostNodesLowered);
     lower_or_refuse(*node);
   }
   origin_ = caller;

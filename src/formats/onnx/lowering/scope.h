@@ -76,6 +76,9 @@ class Scope {
   /// Hands out the tickets from this one on again, for a subgraph that is lowered twice and must mean the same.
   void rewind_tickets(int64_t next) { shared_->tickets = next; }
 
+  /// In the whole model so far, each as often as it was lowered.
+  int64_t nodes_lowered() const { return shared_->nodes_lowered; }
+
   /// Lowers the nodes that the outputs need, and returns the outputs. The inputs must be bound.
   Results lower(const model::Graph& source);
 
@@ -84,6 +87,7 @@ class Scope {
     std::deque<Value> stand_ins;
     std::unordered_map<const Value*, Collection> collections;
     int64_t tickets = 0;
+    int64_t nodes_lowered = 0;
     bool is_checking_form = false;
   };
 

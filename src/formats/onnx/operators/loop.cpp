@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/ceilings.h"
 #include "formats/onnx/lowering/captures.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/repeat.h"
@@ -48,7 +49,13 @@ std::optional<Results> unroll(const Call& call, int64_t trips, Results carried, 
   for (int64_t number = 0; number < trips; ++number) {
     if (cause != nullptr) check_iterations_in_place(number + 1, *cause);
     Scope scope = call.scope().loop_body(graph);
+    const int64_t before = scope.nodes_lowered();
     const Outcome outcome = lower_iteration(call, scope, scalar_of(graph, number), carried);
+    const int64_t nodes_each = scope.nodes_lowered() - before;
+    if (cause == nullptr && number + 1 < trips &&
+        !may_unroll_to(static_cast<double>(nodes_each * (trips - number)), before))
+      return std::nullopt;
+    if (cause != nullptr && outcome.goes_on == nullptr) check_iterations_in_place(trips, *cause, nodes_each);
     carried = outcome.carried;
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(outcome.stacked[i]);
     if (outcome.goes_on == nullptr || number + 1 == trips) continue;

@@ -1,6 +1,7 @@
 // Operators that change a tensor's axes.
 #include <algorithm>
 
+#include "base/ceilings.h"
 #include "formats/common/size_arithmetic.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
@@ -84,7 +85,6 @@ Results lower_squeeze(const Call& call) {
 }
 
 Results lower_unsqueeze(const Call& call) {
-  constexpr int64_t kMostAxes = 64;
   Value* input = call.input("data");
   require(call.has("axes"), "it lacks its attribute 'axes'");
   const Value* given = call.input("axes");

@@ -30,7 +30,9 @@ Results repeat_in_place(const Call& call, Iteration now, const Body& step, const
   for (int64_t number = 0; number < trips; ++number) {
     Scope scope = call.scope().loop_body(graph);
     now.number = scalar_of(graph, number);
+    const int64_t before = scope.nodes_lowered();
     const Outcome outcome = step(scope, now);
+    check_iterations_in_place(trips, cause, scope.nodes_lowered() - before);
     now.carried = outcome.carried;
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(outcome.stacked[i]);
   }

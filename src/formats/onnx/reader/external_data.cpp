@@ -62,6 +62,8 @@ const SharedBytes& ExternalData::file(const std::string& location) {
           error.message());
   require(!leaves_folder(real.lexically_relative(fs::canonical(folder_, error))),
           "its data is in '{}', a link that leads outside the model's folder; put the file itself there", location);
+  require(fs::is_regular_file(real, error), "its data is in '{}', which is no ordinary file; put the data itself there",
+          location);
   return files_.emplace(location, map_file(real.string())).first->second;
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/ceilings.h"
 #include "base/fail.h"
 #include "formats/onnx/element_types.h"
 #include "formats/onnx/reader/tensor_reader.h"
@@ -166,10 +167,17 @@ std::pair<std::string, int64_t> read_opset(Message message) {
   return opset;
 }
 
+size_t GraphReader::count_nodes(Message message, uint32_t field) {
+  size_t count = 0;
+  for (; message.next(field); message.skip(), ++count) check_node_count(++nodes_counted_);
+  return count;
+}
+
 model::Graph GraphReader::read_graph(Message message) {
   enum : uint8_t { kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kValueInfo = 13, kSparse = 15 };
   require(++depth_ <= kMaxNesting, "its subgraphs nest more than {} deep; flatten its control flow", kMaxNesting);
   model::Graph graph;
+  graph.nodes.reserve(count_nodes(message, kNode));
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(kNode): graph.nodes.push_back(read_node(message.get_message())); break;
@@ -205,6 +213,7 @@ model::Function GraphReader::read_function(Message message) {
     kOverload = 13
   };
   model::Function function;
+  function.body.nodes.reserve(count_nodes(message, kNode));
   while (message.next()) {
     switch (message.tag_and_type()) {
       case delimited(kName): function.name = message.get_string(); break;

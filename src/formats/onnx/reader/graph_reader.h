@@ -18,6 +18,8 @@ class GraphReader {
   std::vector<std::string> data_files() const { return external_.paths(); }
 
  private:
+  /// Refuses too many, before any is read.
+  size_t count_nodes(Message message, uint32_t field);
   model::Node read_node(Message message);
   std::pair<std::string, model::Attribute> read_attribute(Message message);
   model::Attribute read_tensor_attribute(Message message);
@@ -25,6 +27,7 @@ class GraphReader {
   std::shared_ptr<const void> owner_;
   ExternalData& external_;
   int depth_ = 0;
+  int64_t nodes_counted_ = 0;
 };
 
 /// An OperatorSetIdProto: a domain and its version.

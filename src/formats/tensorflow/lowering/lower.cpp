@@ -4,6 +4,7 @@
 #include "formats/tensorflow/lowering/call.h"
 #include "formats/tensorflow/lowering/scope.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "model/expansion.h"
 #include "model/prune.h"
 
 namespace eaves::tensorflow {
@@ -43,6 +44,15 @@ std::vector<Output> outputs_of(const model::Graph& graph, const Body& body, std:
   return outputs;
 }
 
+std::vector<const model::Function*> functions_called(const Library& library, const model::Node& node) {
+  std::vector<std::string_view> names = callees_of(node);
+  names.emplace_back(node.op);
+  std::vector<const model::Function*> functions;
+  for (const std::string_view name : names)
+    if (const model::Function* function = library.find(name)) functions.push_back(function);
+  return functions;
+}
+
 /// The nodes that the outputs may need, with those of the functions that they call.
 Nodes reachable(Library& library, const Body& main, const std::vector<Output>& outputs) {
   Nodes found;
@@ -57,14 +67,16 @@ Nodes reachable(Library& library, const Body& main, const std::vector<Output>& o
     found.push_back(node);
     for (const std::string& input : node->inputs)
       if (!input.starts_with('^') || marks_branch(*body, input)) pending.emplace_back(body, input);
-    std::vector<std::string_view> callees = callees_of(*node);
-    callees.emplace_back(node->op);
-    for (const std::string_view callee : callees)
-      if (const model::Function* function = library.find(callee))
-        for (const model::Declaration& result : function->body.outputs)
-          pending.emplace_back(&library.body_of(function->body), result.name);
+    for (const model::Function* function : functions_called(library, *node))
+      for (const model::Declaration& result : function->body.outputs)
+        pending.emplace_back(&library.body_of(function->body), result.name);
   }
   return found;
+}
+
+void check_calls(const Library& library, const Body& main, Nodes nodes) {
+  std::erase_if(nodes, [&](const model::Node* node) { return main.find(node->name) != node; });
+  model::check_expansion(nodes, std::bind_front(functions_called, std::cref(library)));
 }
 
 /// Lists them all at once. It waits for lowering to meet one, since a branch that is never taken may hold any.
@@ -109,6 +121,7 @@ Graph lower(const Model& model, const std::vector<std::string>& outputs) {
   Scope scope(library, body, site);
   const std::vector<Output> wanted = outputs_of(model.graph, body, outputs);
   const Nodes nodes = reachable(library, body, wanted);
+  if (!model.functions.empty()) check_calls(library, body, nodes);
 
   for (const model::Declaration& input : model.graph.inputs) {
     const auto node = std::ranges::find_if(model.graph.nodes, [&](const model::Node& candidate) {

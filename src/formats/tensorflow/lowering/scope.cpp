@@ -1,5 +1,6 @@
 #include "formats/tensorflow/lowering/scope.h"
 
+#include "base/ceilings.h"
 #include "formats/tensorflow/lowering/call.h"
 #include "formats/tensorflow/lowering/loops.h"
 #include "formats/tensorflow/lowering/regions.h"
@@ -9,9 +10,6 @@ namespace eaves::tensorflow {
 namespace {
 
 constexpr int kMaxDepth = 300;
-/// Loops stop unrolling at the first of these counts of nodes. Only a damaged file reaches the second.
-constexpr int64_t kMostNodesUnrolled = 300'000;
-constexpr int64_t kMostNodes = 3'000'000;
 
 bool is_call(const model::Node& node) {
   return is_one_of(node.op, {"PartitionedCall", "StatefulPartitionedCall", "TRTEngineOp"});
@@ -139,7 +137,7 @@ void Scope::lower_with_operands(const model::Node& root) {
           if (!lowered_.contains(producer)) pending.push_back(producer);
         }
         if (pending.size() > before) continue;
-        require(++library_->nodes_lowered < kMostNodes, "the model expands to more than {} nodes", kMostNodes);
+        check_node_count(++library_->nodes_lowered, kMostNodesLowered);
         lowered_[&node] = lower(node);
         under_way_.erase(&node);
       }

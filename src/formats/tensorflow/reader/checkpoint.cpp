@@ -2,6 +2,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/checksum.h"
 #include "base/fail.h"
 #include "formats/tensorflow/reader/readers.h"
 
@@ -10,6 +11,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr size_t kFooterSize = 48;
+/// A name may share its start with the one before, so without this a small index could hold endless text.
+constexpr size_t kLongestName = 1 << 12;
 constexpr std::string_view kDamaged =
     "the index of its variables is truncated or damaged; copy or export the model again";
 
@@ -76,7 +79,7 @@ std::map<std::string, std::string> read_block(std::string_view file, std::string
   take(file, take_varint(handle));
   const uint64_t size = std::min<uint64_t>(take_varint(handle), file.size());
   const std::string_view stored = take(file, size + 1);  // The last byte says whether it is compressed.
-  require(take_word<uint32_t>(file) == checksum(stored), kDamaged);
+  require(checksums_agree(checksum(stored), take_word<uint32_t>(file)), kDamaged);
   const std::string plain = stored.back() != 0 ? expanded(stored.substr(0, size)) : std::string(stored.substr(0, size));
   require(plain.size() >= 4, kDamaged);
 
@@ -90,6 +93,7 @@ std::map<std::string, std::string> read_block(std::string_view file, std::string
     const uint64_t own = take_varint(block);
     const uint64_t value_size = take_varint(block);
     key = key.substr(0, shared).append(take(block, own));
+    require(key.size() <= kLongestName, kDamaged);
     entries[key] = take(block, value_size);
   }
   return entries;
@@ -107,7 +111,9 @@ Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)) {
   read_block(file, footer);  // Statistics.
   for (const auto& [last_key, place] : read_block(file, footer)) {
     std::string_view handle = place;
-    entries_.merge(read_block(file, handle));
+    std::map<std::string, std::string> block = read_block(file, handle);
+    entries_.merge(block);
+    require(block.empty(), kDamaged);  // No name is listed twice, and so no block.
   }
 }
 
@@ -125,8 +131,8 @@ model::Attribute Checkpoint::tensor(const std::string& name) {
   if (!shards_.contains(shard)) shards_[shard] = map_file(path);
   std::string_view bytes = as_text(shards_[shard].bytes);
   bytes = bytes.substr(std::min<uint64_t>(entry.integer(kOffset), bytes.size()), entry.integer(kSize));
-  require(checksum(bytes) == entry.fixed32(kChecksum), "'{}' is truncated or damaged; copy or export the model again",
-          path);
+  require(checksums_agree(checksum(bytes), entry.fixed32(kChecksum)),
+          "'{}' is truncated or damaged; copy or export the model again", path);
   return tensor_in_place(*dtype, read_shape(entry.message(kShape)).value_or(Dims{-1}), bytes, shards_[shard].owner);
 }
 

@@ -1,6 +1,7 @@
 // GraphDef: nodes, attributes, tensors and functions.
 #include <cstring>
 
+#include "base/ceilings.h"
 #include "base/elements.h"
 #include "base/fail.h"
 #include "formats/tensorflow/reader/readers.h"
@@ -9,7 +10,30 @@ namespace eaves::tensorflow {
 namespace {
 
 /// No file can spell out a larger tensor.
-constexpr double kMostBytes = 0x1p31;
+constexpr size_t kMostBytes = size_t{2} << 30;
+/// A few bytes of a file can stand for gigabytes of one number. Zeros cost nothing until they are read.
+constexpr size_t kMostBytesRepeated = size_t{1} << 30;
+
+/// A constant whose last bytes are still to be filled with the element before them.
+struct Repetition {
+  Tensor tensor;
+  size_t bytes;
+
+  void fill() {
+    const size_t width = byte_size(tensor.dtype(), 1);
+    std::byte* const rest = tensor.mutable_data() + (tensor.byte_size() - bytes);
+    for (size_t filled = 0; filled < bytes; filled = 2 * filled + width)
+      std::memcpy(rest + filled, rest - width, std::min(filled + width, bytes - filled));
+  }
+};
+
+/// The file that is being read, and what its parts have cost so far.
+struct Reading {
+  const Owner& owner;
+  int64_t nodes = 0;
+  size_t bytes_repeated = 0;
+  std::vector<Repetition> repetitions;  ///< They wait until the whole file is known to be within the limit.
+};
 
 std::vector<std::string> strings_of(const std::vector<std::string_view>& views) { return {views.begin(), views.end()}; }
 
@@ -46,33 +70,36 @@ Tensor listed_elements(const Fields& tensor, DType dtype) {
   }
 }
 
-model::Attribute read_tensor(const Fields& tensor, const Owner& owner) {
+model::Attribute read_tensor(const Fields& tensor, Reading& reading) {
   enum : uint8_t { kType = 1, kShape = 2, kContent = 4, kStrings = 8 };
   if (tensor.integer(kType) == kStringCode) return strings_of(tensor.all(kStrings));
   const std::optional<DType> dtype = dtype_of(tensor.integer(kType));
   if (!dtype) return model::Opaque{describe_type(tensor.integer(kType))};
   const Dims shape = read_shape(tensor.message(kShape)).value_or(Dims{-1});
-  if (!tensor.bytes(kContent).empty()) return tensor_in_place(*dtype, shape, tensor.bytes(kContent), owner);
+  if (!tensor.bytes(kContent).empty()) return tensor_in_place(*dtype, shape, tensor.bytes(kContent), reading.owner);
 
   // The last element listed stands for all the rest, and none for zeros.
   const Tensor listed = listed_elements(tensor, *dtype);
   const std::optional<size_t> bytes = bytes_in(*dtype, shape);
-  if (!bytes || static_cast<double>(*bytes) > kMostBytes) return damaged(shape);
-  Tensor whole(*dtype, shape);
+  if (!bytes) return damaged(shape);
+  if (*bytes > kMostBytes)
+    return model::Opaque{text("tensor of shape {}, too large to be given by one number", to_string(shape))};
   const size_t given = std::min(listed.byte_size(), *bytes);
-  const size_t width = byte_size(*dtype, 1);
-  std::byte* elements = whole.mutable_data();
-  std::copy_n(listed.data(), given, elements);
-  for (size_t at = given; given > 0 && at < *bytes; at += width)
-    std::memcpy(elements + at, elements + at - width, width);
+  const size_t repeated = given > 0 ? *bytes - given : 0;
+  require((reading.bytes_repeated += repeated) <= kMostBytesRepeated,
+          "its constants repeat single numbers over more than {}; make them with Fill instead",
+          describe_bytes(kMostBytesRepeated));
+  Tensor whole(*dtype, shape);
+  std::copy_n(listed.data(), given, whole.mutable_data());
+  if (repeated > 0) reading.repetitions.push_back({whole, repeated});
   return whole;
 }
 
-model::Attribute read_attribute(const Fields& value, const Owner& owner) {
+model::Attribute read_attribute(const Fields& value, Reading& reading) {
   enum : uint8_t { kList = 1, kString, kInteger, kFloat, kFlag, kType, kShape, kTensor, kListedFunction, kFunction };
   const auto name_of = [](std::string_view function) { return std::string(Fields(function).bytes(1)); };
   if (value.has(kString)) return std::string(value.bytes(kString));
-  if (value.has(kTensor)) return read_tensor(value.message(kTensor), owner);
+  if (value.has(kTensor)) return read_tensor(value.message(kTensor), reading);
   if (value.has(kFunction)) return name_of(value.bytes(kFunction));
   if (const std::vector<double> real = value.floats(kFloat); !real.empty()) return real.back();
   for (const uint32_t field : {kInteger, kFlag, kType})
@@ -90,8 +117,9 @@ model::Attribute read_attribute(const Fields& value, const Owner& owner) {
   return functions;
 }
 
-std::vector<model::Node> read_nodes(const std::vector<std::string_view>& messages, const Owner& owner) {
+std::vector<model::Node> read_nodes(const std::vector<std::string_view>& messages, Reading& reading) {
   enum : uint8_t { kName = 1, kOp = 2, kInput = 3, kAttribute = 5 };
+  check_node_count(reading.nodes += std::ssize(messages));
   std::vector<model::Node> nodes;
   nodes.reserve(messages.size());
   for (const std::string_view message : messages) {
@@ -101,18 +129,18 @@ std::vector<model::Node> read_nodes(const std::vector<std::string_view>& message
     node.op = fields.bytes(kOp);
     node.inputs = strings_of(fields.all(kInput));
     for (const auto& [name, value] : fields.map(kAttribute))
-      if (!name.starts_with('_')) node.attributes.emplace(name, read_attribute(Fields(value), owner));
+      if (!name.starts_with('_')) node.attributes.emplace(name, read_attribute(Fields(value), reading));
   }
   return nodes;
 }
 
 /// The body's outputs are named by the tensors that it returns.
-model::Function read_function(const Fields& definition, const Owner& owner) {
+model::Function read_function(const Fields& definition, Reading& reading) {
   enum : uint8_t { kSignature = 1, kNode = 3, kReturns = 4 };
   enum : uint8_t { kName = 1, kParameter = 2, kResult = 3 };
   const Fields signature = definition.message(kSignature);
   model::Function function{.name = std::string(signature.bytes(kName))};
-  function.body.nodes = read_nodes(definition.all(kNode), owner);
+  function.body.nodes = read_nodes(definition.all(kNode), reading);
   for (const std::string_view parameter : signature.all(kParameter))
     function.body.inputs.push_back({.name = std::string(Fields(parameter).bytes(kName))});
   auto returns = definition.map(kReturns);
@@ -140,9 +168,11 @@ Model read_graph_def(const Fields& graph, const Owner& owner) {
   enum : uint8_t { kNode = 1, kLibrary = 2, kVersions = 4 };
   constexpr int64_t kFirstWithScalarPlaceholders = 22;
   Model model{.format = std::string(kFormat), .producer = "TensorFlow"};
-  model.graph.nodes = read_nodes(graph.all(kNode), owner);
+  Reading reading{owner};
+  model.graph.nodes = read_nodes(graph.all(kNode), reading);
   for (const std::string_view function : graph.message(kLibrary).all(1))
-    model.functions.push_back(read_function(Fields(function), owner));
+    model.functions.push_back(read_function(Fields(function), reading));
+  std::ranges::for_each(reading.repetitions, &Repetition::fill);
 
   // Freezing resets the version to 0, which therefore says nothing.
   const int64_t version = graph.message(kVersions).integer(1);

@@ -1,6 +1,7 @@
 // UFF keeps TensorFlow's layouts and weights, so each of its nodes is one or two of TensorFlow's.
 #include <cctype>
 
+#include "base/ceilings.h"
 #include "base/elements.h"
 #include "base/fail.h"
 #include "formats/tensorflow/reader/readers.h"
@@ -233,8 +234,9 @@ Model read_uff(const Fields& file, const Owner& owner) {
   constexpr uint32_t kNode = 2;
   Model model{.format = std::string(kFormat), .producer = "UFF"};
   const Entries shared = file.map(kSharedData);
-  for (const std::string_view node : file.message(kGraph).all(kNode))
-    Translator(model.graph, Fields(node), shared, owner).translate();
+  const std::vector<std::string_view> nodes = file.message(kGraph).all(kNode);
+  check_node_count(std::ssize(nodes));
+  for (const std::string_view node : nodes) Translator(model.graph, Fields(node), shared, owner).translate();
   return model;
 }
 

@@ -1,0 +1,69 @@
+// libFuzzer's entry to each parser. $EAVES_FUZZ_TARGET chooses one. It may refuse its input, but not crash, hang, or
+// blame itself. Models are lowered too, since that is where their attributes are first believed.
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/temporary_folder.h"
+#include "cli/files/npy.h"
+#include "formats/onnx/onnx.h"
+#include "formats/tensorflow/reader/readers.h"
+#include "runtime/file/engine_file.h"
+
+namespace eaves {
+namespace {
+
+void read_onnx(const SharedBytes& file) { onnx::lower(onnx::read(file, ""), {}); }
+
+/// Its content tells the binary and text forms of a GraphDef, a SavedModel and UFF apart, so only their seeds differ.
+void read_tensorflow(const SharedBytes& file) {
+  if (tensorflow::looks_like_model(file.bytes)) tensorflow::lower(tensorflow::read(file, "", {}), {});
+}
+
+/// The input is the index. The names are those of the seeds.
+void read_checkpoint(const SharedBytes& index) {
+  static const TemporaryFolder kFolder;
+  const std::array<std::byte, 256> zeros{};
+  write_file_atomically(kFolder / "variables.index", std::array{index.bytes});
+  write_file_atomically(kFolder / "variables.data-00000-of-00001", std::array{std::span<const std::byte>(zeros)});
+  tensorflow::Checkpoint checkpoint(kFolder / "variables");
+  for (const char* name : {"layer/bias", "layer/weights"}) checkpoint.tensor(name);
+}
+
+using Target = void (*)(const SharedBytes&);
+
+Target chosen_target() {
+  const std::map<std::string_view, Target> targets = {
+      {"onnx", read_onnx},
+      {"graph_def", read_tensorflow},
+      {"graph_text", read_tensorflow},
+      {"saved_model", read_tensorflow},
+      {"uff", read_tensorflow},
+      {"checkpoint", read_checkpoint},
+      {"engine", [](const SharedBytes& file) { engine_file::read(file); }},
+      {"npy", [](const SharedBytes& file) { cli::read_npy(file, "input"); }},
+      {"npz", [](const SharedBytes& file) { cli::read_npz(file, "input"); }},
+  };
+  const char* name = std::getenv("EAVES_FUZZ_TARGET");
+  if (name != nullptr && targets.contains(name)) return targets.at(name);
+  std::fputs("set EAVES_FUZZ_TARGET to one of:", stderr);
+  for (const auto& [known, target] : targets) std::fprintf(stderr, " %s", known.data());
+  std::exit(2);
+}
+
+}  // namespace
+}  // namespace eaves
+
+/// An exception that escapes is a finding.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const eaves::Target kTarget = eaves::chosen_target();
+  const std::span bytes = std::as_bytes(std::span(data, size));
+  try {
+    kTarget(eaves::share({bytes.begin(), bytes.end()}));
+  } catch (const eaves::Error& error) {
+    static const bool kMustAccept = std::getenv("EAVES_FUZZ_MUST_ACCEPT") != nullptr;  // For checking seeds.
+    if (kMustAccept || error.kind() == eaves::ErrorKind::Internal) throw;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the API reports it as a lack of memory.
+  }
+  return 0;
+}
