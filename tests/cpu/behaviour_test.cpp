@@ -13,6 +13,7 @@
 #include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "plan/pricing.h"
 
 namespace eaves {
 namespace {
@@ -147,6 +148,29 @@ TEST_F(Numbers, HalvesAreMultipliedAsFloats) {
   Value* x = g.relu(
       ops::conv(g, g.input({1, 10, 9, 9}, DType::Float16), half({12, 10, 3, 3}), half({12}), square(3, 1, 1), 1));
   check(ops::matmul(g, x, ops::pool(g, x, square(3, 1, 1), {})), 3e-3);
+}
+
+using Prices = CpuTest;
+
+TEST_F(Prices, FavourEightBitsWhereThereAreInstructionsForThem) {
+  Value* x = g.input({1, 256, 14, 14});
+  const Node& dense = *ops::conv(g, x, g.input({256, 256, 1, 1}), nullptr, square(1), 1)->producer;
+  const Node& depthwise = *g.conv(x, 256, square(3, 1, 1), 256)->producer;
+  const Node& of_activations = *ops::matmul(g, x, x)->producer;
+  for (const cpu::InstructionSet& set : cpu::usable_instruction_sets()) {
+    SCOPED_TRACE(set.name);
+    const auto backend = cpu::backend_for(cpu::open_device(set));
+    const Pricing& pricing = pricing_of(*backend);
+    const auto gain_us = [&](const Node& layer) { return pricing.gain_us(layer, Multiply::Int8, {}); };
+    if (set.kernels->dots->bytes.speed > 1) {
+      EXPECT_GT(gain_us(dense), pricing.conversion_us(256 * 14 * 14));
+      EXPECT_GT(gain_us(dense), gain_us(depthwise).value());
+    }
+    EXPECT_FALSE(gain_us(of_activations));
+    EXPECT_FALSE(pricing.gain_us(dense, Multiply::Fp8, {}));
+    EXPECT_FALSE(pricing.narrows_to(Multiply::Fp16));
+    EXPECT_EQ(pricing.narrows_to(Multiply::Bf16), set.name.ends_with("bf16"));
+  }
 }
 
 using Refusals = CpuTest;

@@ -1,6 +1,7 @@
 // Seeded layers of floats.
 #include <gmock/gmock.h>
 
+#include "base/elements.h"
 #include "cpu/seeded.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -122,6 +123,60 @@ TEST_P(Products, MatchTheReference) {
                             : g.relu(g.add(product, g.input(product->shape()))));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Range(0, 12));
+
+class Bfloats : public Sweep {
+ protected:
+  void SetUp() override {
+    options.precision = Precision::Bf16;
+    sets = cpu::usable_instruction_sets();
+    std::erase_if(sets, [](const cpu::InstructionSet& set) { return set.kernels->dots->bfloats.multiply == nullptr; });
+    if (sets.empty()) GTEST_SKIP() << "this processor does not multiply bfloat16";
+  }
+
+  static Tensor rounded(const Tensor& exact) {
+    return floats(exact.shape(), reals_of(tensor_of_reals(DType::BFloat16, exact.shape(), reals_of(exact))));
+  }
+
+  /// With operands that lose nothing, the result is as close as float32's.
+  Value* weights(const Dims& shape) { return g.add_constant(rounded(random_tensor(DType::Float32, shape, 1, 0.2))); }
+  Tensors inputs_for(const Graph& graph, const Bindings& sizes) override {
+    Tensors inputs = random_inputs(graph, sizes);
+    std::ranges::transform(inputs, inputs.begin(), rounded);
+    return inputs;
+  }
+};
+
+using BfloatConvolutions = Bfloats;
+TEST_P(BfloatConvolutions, MatchTheReference) {
+  const int64_t groups = one_of({1, 1, 2});
+  const int64_t channels = 2 * between(8, 25);
+  const int64_t filters = groups * between(17, 70);
+  const ops::Window window = GetParam() % 3 == 0 ? square(1) : any_window(between(2, 3), 2);
+  Value* x = ops::conv(g, any_image(groups * channels), weights({filters, channels, window.size[0], window.size[1]}),
+                       g.weights({filters}), window, groups);
+  EXPECT_THAT(check(GetParam() % 2 == 0 ? x : ops::transpose(g, relu6(x), {0, 2, 3, 1})), testing::HasSubstr("bf16"));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, BfloatConvolutions, testing::Range(0, 6));
+
+using BfloatProducts = Bfloats;
+TEST_P(BfloatProducts, RoundToNearestAndKeepNans) {
+  const int64_t depth = 2 * between(8, 300);
+  const int64_t columns = between(1, 150);
+  const bool transposed = GetParam() % 2 == 0;
+  const Tensor b = random_tensor(DType::Float32, transposed ? Dims{columns, depth} : Dims{depth, columns}, 1, 0.1);
+  Tensor a = random_tensor(DType::Float32, {between(3, 70), depth}, 2);
+  a.mutable_data<float>()[depth - 1] = NAN;
+  a.mutable_data<float>()[depth] = INFINITY;
+  const auto product_with = [&](Sketch& graph, const Tensor& matrix) {
+    graph.output(ops::matmul(graph, graph.input(to_shape(a.shape())), graph.add_constant(matrix), nullptr, transposed));
+  };
+  Sketch oracle;
+  product_with(oracle, rounded(b));
+  product_with(g, b);
+  for (const cpu::InstructionSet& set : sets)
+    EXPECT_TRUE(are_close(run(plan_for(set, g), {a}), ops::evaluate(oracle, Tensors{rounded(a)}))) << set.name;
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, BfloatProducts, testing::Range(0, 4));
 
 using Attentions = Sweep;
 TEST_P(Attentions, MatchTheReference) {

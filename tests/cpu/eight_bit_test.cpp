@@ -1,4 +1,4 @@
-// Layers of 8-bit integers, which must give the reference's every bit, and of bfloat16.
+// Layers of 8-bit integers, which must give the reference's every bit, and the steps between them.
 #include <gmock/gmock.h>
 
 #include "base/elements.h"
