@@ -222,7 +222,9 @@ ops::ElementSource Exam::shaken(const Value& value, int trial) const {
   ops::ElementSource exact = leaf(value);
   const bool is_weight =
       std::ranges::any_of(value.users, [](const Node* user) { return user->has(Trait::Contraction); });
-  if (!is_float(value.dtype()) || ops::is_code(value.dtype()) || (value.constant && !is_weight && !quantizes(graph_)))
+  // Factors of FP8 are exact, but shaking them stands in for the rounding of their sums.
+  if (!is_float(value.dtype()) ||
+      (!is_weight && (ops::is_code(value.dtype()) || (value.constant && !quantizes(graph_)))))
     return exact;
 
   const auto input = std::ranges::find(graph_.inputs(), &value) - graph_.inputs().begin();

@@ -106,7 +106,7 @@ std::string Emitter::load_code(int slot, const VectorLoad& load, std::string_vie
               guard, also.empty() ? "" : " && ", also);
 }
 
-void Emitter::store(const Expr& offset, const Expr& stored, size_t output) {
+void Emitter::store(const Expr& offset, const Expr& stored, size_t output, std::string_view guard) {
   const Arguments::Field& field = arguments_.output(output);
   // Storing rounds anyway.
   const bool rounds = stored.op() == Op::Cast && stored.dtype() == field.dtype && is_float(field.dtype) &&
@@ -115,10 +115,13 @@ void Emitter::store(const Expr& offset, const Expr& stored, size_t output) {
   const std::string code = value(nearest ? *nearest : rounds ? stored.operand(0) : stored);
   line(text("{} results[{}];", nearest ? "Nearest" : register_type(stored), lanes_));
   line(text("{}results[lane]{} = {};", each_lane(true), nearest ? ".value" : "", code));
+  const std::string_view function = guard.empty() ? "store" : "store_if";
+  const std::string first = guard.empty() ? "" : text("{}, ", guard);
   if (const std::optional<Expr> start = start_of_run(offset)) {
-    line(text("store<{}, {}>(args.{} + {}, results);", lanes_, alignment_at(field, *start), field.name, value(*start)));
+    line(text("{}<{}, {}>({}args.{} + {}, results);", function, lanes_, alignment_at(field, *start), first, field.name,
+              value(*start)));
   } else {
-    line(text("{}store<1>(args.{} + {}, results + lane);", each_lane(true), field.name, value(offset)));
+    line(text("{}{}<1>({}args.{} + {}, results + lane);", each_lane(true), function, first, field.name, value(offset)));
   }
 }
 

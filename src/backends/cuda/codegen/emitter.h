@@ -37,8 +37,8 @@ class Emitter {
   /// Returns code that makes it, as a Vector, where `also` holds too.
   std::string load_code(int slot, const VectorLoad& load, std::string_view also = {});
 
-  /// Stores a value at an offset into one of the outputs.
-  void store(const Expr& offset, const Expr& value, size_t output = 0);
+  /// Stores a value at an offset into one of the outputs, where the code `guard`, if any, holds.
+  void store(const Expr& offset, const Expr& value, size_t output = 0, std::string_view guard = {});
 
   void line(std::string_view code);
   const std::string& body() const { return body_; }

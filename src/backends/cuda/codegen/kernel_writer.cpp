@@ -170,25 +170,27 @@ void KernelWriter::activation(std::string_view name, const Match& activated) {
   declare(text("DEVICE float {}(const Arguments& args, float x) {{\n{}  return x;\n}}", name, emitter.body()));
 }
 
-/// Returns the code of Fetched and fetch(), and tells `finish` where it will find those loads.
+/// Returns the code of Fetched, fetch(), Constants and constants(), and tells `finish` where it will find those loads.
 std::string KernelWriter::fetcher(const Parameters& parameters, std::span<const Expr> values,
                                   std::string_view qualifier, Emitter& finish) {
-  Emitter fetch(arguments_, parameters.lanes());
-  std::string fields;
-  int count = 0;
-  for (const Expr& load : early_loads(values)) {
-    const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
-    if (!vector || is_shared(load)) continue;
-    const std::string field = text("vector{}", count++);
-    fields += text(" Vector<{}, {}> {};", stored_type(load.dtype()), vector->lanes, field);
-    fetch.line(text("fetched.{} = {};", field, fetch.load_code(load->slot, *vector, "inside")));
-    finish.provide_vector(load, "fetched." + field, vector->lanes);
-  }
-  return text(
-      "struct Fetched {{{} }};\n{} Fetched fetch({}, bool inside = true) {{\n  Fetched fetched;\n{}  return "
-      "fetched;\n}}\n{}",
-      fields, qualifier, parameters.declaration(), fetch.body(),
-      constant_fetcher(parameters.lanes(), values, qualifier, finish));
+  const std::vector<Expr> loads = early_loads(values);
+  const auto gather = [&](bool shared, std::string_view structure, std::string_view head, std::string_view name) {
+    Emitter fetch(arguments_, parameters.lanes());
+    std::string fields;
+    int count = 0;
+    for (const Expr& load : loads) {
+      const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
+      if (!vector || is_shared(load) != shared) continue;
+      const std::string field = text("vector{}", count++);
+      fields += text(" Vector<{}, {}> {};", stored_type(load.dtype()), vector->lanes, field);
+      fetch.line(text("{}.{} = {};", name, field, fetch.load_code(load->slot, *vector, "inside")));
+      finish.provide_vector(load, text("{}.{}", name, field), vector->lanes);
+    }
+    return text("struct {0} {{{1} }};\n{2} {0} {3}, bool inside = true) {{\n  {0} {4};\n{5}  return {4};\n}}\n",
+                structure, fields, qualifier, head, name, fetch.body());
+  };
+  const std::string by_row = gather(false, "Fetched", "fetch(" + parameters.declaration(), "fetched");
+  return by_row + gather(true, "Constants", "constants(const Arguments& args, int group", "shared");
 }
 
 bool KernelWriter::is_shared(const Expr& load) const {
@@ -199,34 +201,9 @@ bool KernelWriter::is_shared(const Expr& load) const {
   return is_by_channel;
 }
 
-/// The same for Constants, constants() and warm().
-std::string KernelWriter::constant_fetcher(int64_t lanes, std::span<const Expr> values, std::string_view qualifier,
-                                           Emitter& finish) {
-  constexpr int64_t kSectorBytes = 32;
-  Emitter fetch(arguments_, lanes);
-  Emitter warm(arguments_, lanes);
-  std::string fields;
-  int count = 0;
-  for (const Expr& load : shares_constants_ ? early_loads(values) : std::vector<Expr>()) {
-    const std::optional<Emitter::VectorLoad> vector = fetch.as_vector(load);
-    if (!vector || !is_shared(load)) continue;
-    const std::string field = text("vector{}", count++);
-    fields += text(" Vector<{}, {}> {};", stored_type(load.dtype()), vector->lanes, field);
-    fetch.line(text("fetched.{} = {};", field, fetch.load_code(load->slot, *vector, "inside")));
-    finish.provide_vector(load, "constants." + field, vector->lanes);
-    for (int64_t lane = 0; lane < vector->lanes; lane += kSectorBytes / byte_size(load.dtype(), 1))
-      warm.line(
-          text("warm_sector(args.{} + {});", arguments_.input(load->slot).name, warm.value(vector->offset + lane)));
-  }
-  return text(
-      "struct Constants {{{0} }};\n{1} Constants constants(const Arguments& args, int group, bool inside = true) {{\n"
-      "  Constants fetched;\n{2}  return fetched;\n}}\n{1} void warm(const Arguments& args, int group) {{\n{3}}}",
-      fields, qualifier, fetch.body(), warm.body());
-}
-
 std::string KernelWriter::finish_head(const Parameters& parameters, std::string_view totals) const {
-  return text("DEVICE void finish({}, {}* totals, const Fetched& fetched, const Constants& constants{})",
-              parameters.declaration(), totals, shares_constants_ ? "" : " = {}");
+  return text("DEVICE void finish({}, {}* totals, const Fetched& fetched, {})", parameters.declaration(), totals,
+              shares_constants_ ? "const Constants& shared, bool wanted" : "const Constants& = {}, bool = true");
 }
 
 void KernelWriter::epilogue(const Parameters& parameters, const Index& index, const Expr& value, DType total) {
@@ -234,7 +211,7 @@ void KernelWriter::epilogue(const Parameters& parameters, const Index& index, co
   finish.provide(Expr::argument(0, total), "totals[lane]");
   constants({{"kLanes", parameters.lanes()}});
   declare(fetcher(parameters, std::array{value}, "DEVICE", finish));
-  finish.store(output_offset(index), value);
+  finish.store(output_offset(index), value, 0, store_guard());
   declare(text("{} {{\n{}}}", finish_head(parameters, text("const {}", register_type(Expr::argument(0, total)))),
                finish.body()));
 }
@@ -262,7 +239,7 @@ void KernelWriter::layer_epilogue(std::string_view structure, const Parameters& 
   declare(text("static DEVICE void prefetch({}) {{\n{}}}", parameters.declaration(), prefetch.body()));
   if (stored != match_.outputs.end()) {
     const auto output = static_cast<size_t>(stored - match_.outputs.begin());
-    finish.store(output_offset(index, output), values.front(), output);
+    finish.store(output_offset(index, output), values.front(), output, store_guard());
   }
   if (passed_on != nullptr && ops::is_code(passed_on->dtype())) {
     const std::string value = finish.value(to_be_rounded(values.back()));

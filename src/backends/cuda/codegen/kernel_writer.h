@@ -83,8 +83,8 @@ class KernelWriter {
   /// Defines Element, the type in which the tensor cores take their left operand, and what follows from it.
   void element_type(DType dtype);
 
-  /// Has the epilogues leave what depends on the channel alone to `Constants constants(args, group, inside)`, which
-  /// finish() then needs as a last argument. `warm(args, group)` brings it into the first-level cache.
+  /// Has the epilogues leave what depends on the channel alone to `Constants constants(args, group, inside)`.
+  /// finish() then needs two more arguments: those, and whether it is to store its result.
   void share_constants() { shares_constants_ = true; }
 
   /// Defines kLanes and a writer in two halves, so that a kernel can start the loads long before it has its totals:
@@ -109,8 +109,7 @@ class KernelWriter {
   Expr output_offset(const Index& index, size_t output = 0) const;
   std::string fetcher(const Parameters& parameters, std::span<const Expr> values, std::string_view qualifier,
                       Emitter& finish);
-  std::string constant_fetcher(int64_t lanes, std::span<const Expr> values, std::string_view qualifier,
-                               Emitter& finish);
+  std::string_view store_guard() const { return shares_constants_ ? "wanted" : ""; }
   bool is_shared(const Expr& load) const;
   std::string finish_head(const Parameters& parameters, std::string_view totals) const;
 

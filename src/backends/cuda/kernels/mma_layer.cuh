@@ -199,13 +199,16 @@ struct Warp {
     const auto channel = [&](int unit) { return first_channel + Accumulators::channel_of(Order::run_of(unit)); };
     constexpr int kUnits = Order::kCount, kFreed = (kEightBits ? 1 : 2) * sizeof(Operands);
     constexpr int kAhead = least(kUnits, ceil_div(kFreed, sizeof(RunEpilogue)));
+    const auto constants_of = [&](int group) {
+      return ::constants(args, group, RunEpilogue::inside(0, group * kLanes));
+    };
     RunEpilogue::Constants constants;
     RunEpilogue epilogues[kUnits];
     EAVES_LANES(kAhead) epilogues[lane].prepare(args, rows[Order::row_of(lane)], channel(lane));
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
       const int row = Order::row_of(unit);
-      if (row == 0) constants.fetch(args, channel(unit));
+      if (row == 0) constants.read(constants_of, channel(unit));
       Sum values[kRun];
       sums[row / 2].read(row % 2, Order::run_of(unit), values);
       epilogues[unit].complete(args, rows[row], channel(unit), values, constants);
@@ -235,7 +238,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) eave
   Warp warp;
   const u32 warp_channel = first_channel + Warp::first_column();
   EAVES_LANES(Warp::kStrips) warp.sums[lane].start_from(args.bias + warp_channel, Warp::rank() == 0);
-  RunEpilogue::Constants::warm(args, first_channel, kBlockN);
   wait_for_earlier_kernels();
   EAVES_UNROLL
   for (int step = 0; step < kLead; ++step) {

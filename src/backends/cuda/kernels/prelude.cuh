@@ -103,13 +103,6 @@ class KernelScope {
 
 DEVICE void prefetch_sector(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// Brings a sector into the first-level cache. The compiler would drop a plain load.
-DEVICE void warm_sector(const void* address) {
-#if __CUDA_ARCH__ >= 700
-  asm volatile("{ .reg .b8 unused; ld.relaxed.cta.global.b8 unused, [%0]; }" ::"l"(address));
-#endif
-}
-
 /// The same bits, as another type of 32.
 template <class To, class From>
 DEVICE To same_bits(From from) {
@@ -219,7 +212,8 @@ DEVICE void pack(Vector<Half, N>& vector, const float* values) {
 
 template <int N>
 DEVICE void pack(Vector<BFloat, N>& vector, const float* values) {
-  EAVES_LANES(ceil_div(N, 2)) vector.words[lane] = pack_pair<BFloat>(values[2 * lane], N > 1 ? values[2 * lane + 1] : 0.0f);
+  EAVES_LANES(ceil_div(N, 2))
+    vector.words[lane] = pack_pair<BFloat>(values[2 * lane], N > 1 ? values[2 * lane + 1] : 0.0f);
 }
 
 #include "eight_bits.cuh"
@@ -282,6 +276,27 @@ DEVICE void store(T* address, const Value* values) {
   pack(vector, values);
   EAVES_LANES(Vector<T, N>::kBytes / sizeof(Piece))
     reinterpret_cast<Piece*>(address)[lane] = Piece::take(vector.words, lane);
+}
+
+/// A store under a predicate. Given a branch, the compiler would move the arithmetic behind it, and mix none of that
+/// with its neighbours'.
+template <int N, int Alignment = 16, class T, class Value>
+DEVICE void store_if(bool wanted, T* address, const Value* values) {
+  constexpr int kBytes = least(Alignment, Vector<T, N>::kBytes);
+  if (kBytes < 8) return wanted ? store<N, Alignment>(address, values) : void();
+  Vector<T, N> vector = {};
+  pack(vector, values);
+  EAVES_LANES(Vector<T, N>::kBytes / kBytes) {
+    const u32* words = vector.words + lane * kBytes / 4;
+    char* to = reinterpret_cast<char*>(address) + lane * kBytes;
+    if (kBytes == 16)
+      asm volatile(
+          "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int(wanted)),
+          "l"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+    else
+      asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int(wanted)),
+                   "l"(to), "r"(words[0]), "r"(words[1]));
+  }
 }
 
 // Scalar operations, as ir/scalar.cpp defines them.

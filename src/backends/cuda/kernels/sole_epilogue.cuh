@@ -16,10 +16,10 @@ struct SoleEpilogue {
   static DEVICE Constants constants(const Arguments& args, int group, bool inside) {
     return EAVES_PART::constants(args, group, inside);
   }
-  static DEVICE void warm(const Arguments& args, int group) { EAVES_PART::warm(args, group); }
 
   template <class Total>
-  static DEVICE void finish(const Arguments& args, int row, int group, const Total* totals, const Fetched& fetched, const Constants& constants) {
-    EAVES_PART::finish(args, row, group, totals, fetched, constants);
+  static DEVICE void finish(const Arguments& args, int row, int group, const Total* totals, const Fetched& fetched,
+                            const Constants& constants, bool wanted) {
+    EAVES_PART::finish(args, row, group, totals, fetched, constants, wanted);
   }
 };

@@ -45,16 +45,10 @@ struct EpilogueOfRun {
   struct Constants {
     typename Epilogue::Constants pieces[kPieces];
 
-    DEVICE void fetch(const Arguments& args, int channel) {
-      EAVES_LANES(kPieces)
-        pieces[lane] = Epilogue::constants(args, u32(channel) / kPiece + lane, inside(0, channel + lane * kPiece));
-    }
-
-    /// A warpgroup brings those of `count` channels into the first-level cache.
-    static DEVICE void warm(const Arguments& args, int first_channel, int count) {
-      const int within = threadIdx.x % 128 * kPiece;
-      if (within < count && first_channel + within < Channels)
-        Epilogue::warm(args, u32(first_channel + within) / kPiece);
+    /// `source(group)` gives a piece's.
+    template <class Source>
+    DEVICE void read(Source source, int channel) {
+      EAVES_LANES(kPieces) pieces[lane] = source(u32(channel) / kPiece + lane);
     }
   };
 
@@ -66,9 +60,15 @@ struct EpilogueOfRun {
   template <class Total>
   DEVICE void complete(const Arguments& args, int row, int channel, Total* sums, const Constants& constants) const {
     EAVES_LANES(kPieces) {
-      if (inside(row, channel + lane * kPiece))
-        Epilogue::finish(args, row, u32(channel) / kPiece + lane, sums + lane * kPiece, fetched[lane],
-                         constants.pieces[lane]);
+      const bool wanted = inside(row, channel + lane * kPiece);
+      const int group = u32(channel) / kPiece + lane;
+      // Requantising takes so many instructions that they are worth keeping free of branches. Only the store is not
+      // made.
+      if (kEightBits)
+        Epilogue::finish(args, max(row, 0), inside(0, channel + lane * kPiece) ? group : 0, sums + lane * kPiece,
+                         fetched[lane], constants.pieces[lane], wanted);
+      else if (wanted)
+        Epilogue::finish(args, row, group, sums + lane * kPiece, fetched[lane], constants.pieces[lane], true);
     }
   }
 };

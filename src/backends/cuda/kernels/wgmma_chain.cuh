@@ -8,16 +8,18 @@
 
 constexpr int kTailChunks = ceil_div(kSecondChannels, kSecondN);
 constexpr int kBlockRow = 64 * sizeof(Element);  // Weights come in blocks of 64 of the depth.
-constexpr int kSecondBytes = ceil_div(kTileN, 64) * kSecondN * kBlockRow, kThirdBytes = kHasThird ? kThirdN * kBlockRow : 0;
+constexpr int kSecondBytes = ceil_div(kTileN, 64) * kSecondN * kBlockRow,
+              kThirdBytes = kHasThird ? kThirdN * kBlockRow : 0;
 constexpr int kTailBytes = ceil_div(kSecondBytes + kThirdBytes + (kEightBits ? 0 : 4 * kSecondN), 1024) * 1024;
 constexpr bool kTailCycles = kTailStages < kTailChunks;
 
 /// A layer's sums on their way through its epilogue. A unit is one run of one row.
-template <class Epilogue, int Channels, int Columns, int Run>
+template <class Epilogue, int Channels, int Columns, int Run, int TableAt>
 struct Link {
   using LinkSums = Sums<Columns, Run>;
   using Unit = EpilogueOfRun<Epilogue, Channels, Columns, Run>;
   using Constants = typename Unit::Constants;
+  using Table = ConstantTable<Epilogue, Channels, ceil_div(Channels, Columns) * Columns, TableAt>;
   static constexpr int kUnits = 2 * LinkSums::kRuns;  // Of a chunk.
 
   static DEVICE int channel_of(int unit) { return unit / kUnits * Columns + LinkSums::channel_of(unit % kUnits / 2); }
@@ -31,19 +33,19 @@ struct Link {
       Epilogue::prefetch(args, rows[unit % 2], u32(channel_of(unit)) / Epilogue::kLanes);
   }
 
-  /// `constants` are the unit's, and then the next one's.
-  static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue, Constants& constants, LinkSums& sums) {
+  /// `constants` are kept from a run's first row for its second.
+  static DEVICE void complete(const Arguments& args, const int* rows, int unit, const Unit& epilogue,
+                              Constants& constants, LinkSums& sums) {
+    if (unit % 2 == 0) constants.read(Table(), channel_of(unit));
     Sum values[Run];
     sums.read(unit % 2, unit % kUnits / 2, values);
     epilogue.complete(args, rows[unit % 2], channel_of(unit), values, constants);
     sums.write(unit % 2, unit % kUnits / 2, values);
-    if (unit % 2 == 1 && unit + 1 < ceil_div(Channels, Columns) * kUnits) constants.fetch(args, channel_of(unit + 1));
   }
 
   static DEVICE void finish(const Arguments& args, const int* rows, LinkSums& sums) {
     constexpr int kAtOnce = least(kUnits, 4);
     Constants constants;
-    constants.fetch(args, channel_of(0));
     EAVES_UNROLL
     for (int first = 0; first < kUnits; first += kAtOnce) {
       Unit epilogues[kAtOnce];
@@ -53,9 +55,9 @@ struct Link {
   }
 };
 
-using FirstLink = Link<First, kChannels, kTileN, kRun>;
-using SecondLink = Link<Second, kSecondChannels, kSecondN, kSecondRun>;
-using ThirdLink = Link<Third, kThirdChannels, kThirdN, kThirdRun>;
+using FirstLink = Link<First, kChannels, kTileN, kRun, kTablesAt>;
+using SecondLink = Link<Second, kSecondChannels, kSecondN, kSecondRun, FirstLink::Table::kEnd>;
+using ThirdLink = Link<Third, kThirdChannels, kThirdN, kThirdRun, kHasThird ? SecondLink::Table::kEnd : kTablesAt>;
 
 /// A finished layer as a left operand.
 template <int Columns, int Run>
@@ -78,7 +80,9 @@ struct Operand {
     pin(sums);
     begin_products();
     EAVES_LANES(kSlices)
-      product(sums, words + 4 * lane, shifted(describe_operand<kBlockRow>(filters), lane / kBlockSlices * Count * 2 * kBlockRow + lane % kBlockSlices * 32));
+      product(sums, words + 4 * lane,
+              shifted(describe_operand<kBlockRow>(filters),
+                      lane / kBlockSlices * Count * 2 * kBlockRow + lane % kBlockSlices * 32));
     commit_products();
     wait_for_products<0>();
     pin(sums);
@@ -93,6 +97,12 @@ struct Ending {
 
   DEVICE Ending(u32 memory, u32 barriers) : ring{memory, barriers} {}
   DEVICE void initialize() const { ring.initialize(kWarps); }
+
+  static DEVICE void fill_tables(const Arguments& args, int) {
+    FirstLink::Table::fill(args, 0);
+    SecondLink::Table::fill(args, 0);
+    if constexpr (kHasThird) ThirdLink::Table::fill(args, 0);
+  }
 
   DEVICE void stream(const Arguments& args, bool first_tile) {
     if (!kTailCycles && !first_tile) return;
@@ -109,9 +119,6 @@ struct Ending {
   DEVICE void compute(const Arguments& args, u32 subtile, int, TileSums& sums, Multiply multiply) {
     constexpr int kUnits = kTailChunks * SecondLink::kUnits;
     const int rows[2] = {row_of(args, subtile, 0), row_of(args, subtile, 1)};
-    FirstLink::Constants::warm(args, 0, kChannels);
-    SecondLink::Constants::warm(args, 0, kSecondChannels);
-    if constexpr (kHasThird) ThirdLink::Constants::warm(args, 0, kThirdChannels);
     SecondLink::Unit epilogues[kUnits];
     // Memory is idle during the first layer, so all that the registers cannot hold of a residual goes into the cache.
     multiply([&] {
@@ -121,7 +128,6 @@ struct Ending {
     FirstLink::finish(args, rows, sums[0]);
     Operand<kTileN, kRun> first(sums[0]);
     SecondLink::Constants constants;
-    constants.fetch(args, SecondLink::channel_of(0));
 
     ThirdLink::LinkSums third;
     if constexpr (kHasThird) third.start_from(reinterpret_cast<const float*>(args.tail + kTailChunks * kTailBytes));
@@ -140,9 +146,8 @@ struct Ending {
           SecondLink::prepare(args, rows, later, epilogues[later]);
       }
       if constexpr (kHasThird)
-        Operand<kSecondN, kSecondRun>(second).multiply(third.values, ring.buffer() + kSecondBytes, [](auto... operands) {
-          wgmma_third(operands...);
-        });
+        Operand<kSecondN, kSecondRun>(second).multiply(third.values, ring.buffer() + kSecondBytes,
+                                                       [](auto... operands) { wgmma_third(operands...); });
       if (kTailCycles && threadIdx.x % 32 == 0) ring.empty().arrive();
       ring.advance();
     }

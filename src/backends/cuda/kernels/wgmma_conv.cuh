@@ -16,9 +16,11 @@
 // It is a cluster, unless the ending needs one for itself.
 //
 // The ending says what becomes of a tile's sums: it stores them, pools them, or goes on through further layers. It may
-// have shared memory and barriers of its own, and constants that are streamed after each tile's weights.
+// have shared memory and barriers of its own, tables to fill at the start, and constants that are streamed after each
+// tile's weights.
 //
-// Generated: the geometry and tiling, Element, wgmma() for the tile's width, and EAVES_ENDING, the file that defines Ending.
+// Generated: the geometry and tiling, Element, wgmma() for the tile's width, and EAVES_ENDING, the file that defines
+// Ending.
 
 #include "hopper.cuh"
 #include "sums.cuh"
@@ -103,6 +105,7 @@ DEVICE int row_of(const Arguments& args, u32 subtile, int half) {
 
 using TileSums = Sums<kTileN, kRun>[kSubtiles];
 
+#include "constant_table.cuh"
 #include EAVES_ENDING
 
 struct SharedMemory {
@@ -212,9 +215,10 @@ struct Consumer {
   }
 
   DEVICE void multiply(bool first_tile) {
-    // The second warpgroup starts kStagger steps late. It keeps that lag, so each one's epilogue overlaps the other's
-    // products.
+    // Each warpgroup starts kStagger steps after the one before. It keeps that lag, so its epilogue overlaps the
+    // others' products.
     if (kStagger > 0 && first_tile && warpgroup == 1) asm volatile("bar.sync 1, 256;" ::: "memory");
+    if (kStagger > 0 && kWarpgroups > 2 && first_tile && warpgroup == 2) asm volatile("bar.sync 3, 256;" ::: "memory");
     if (kResidentWeights) shared.weights.stage = shared.weights.parity = 0;
     EAVES_LANES(kSubtiles) pin(sums[lane].values);
     Barrier last_weights{}, last_inputs{};
@@ -231,6 +235,8 @@ struct Consumer {
       }
       if (kStagger > 0 && first_tile && warpgroup == 0 && step + 1 == kStagger)
         asm volatile("bar.arrive 1, 256;" ::: "memory");
+      if (kStagger > 0 && kWarpgroups > 2 && first_tile && warpgroup == 1 && step + 1 == kStagger)
+        asm volatile("bar.arrive 3, 256;" ::: "memory");
       last_weights = shared.weights.empty();
       last_inputs = shared.inputs.empty();
       shared.weights.advance();
@@ -281,12 +287,18 @@ DEVICE void compute_layer(const Arguments& args, const TensorMap& input, u32 blo
     __syncthreads();
 
   if (warp >= kWarps) {
-    if constexpr (kTradeRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if constexpr (kTradeRegisters)
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kWarpgroups == 2 ? 40 : 32));
     if (threadIdx.x == 32 * kWarps) stream_constants(args, schedule, shared);
     if (threadIdx.x == 32 * kWarps + 32) stream_inputs(args, input, schedule, shared.inputs);
     if (schedule.first_tile >= schedule.tiles) wait_for_earlier_kernels();
   } else {
-    if constexpr (kTradeRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (kTradeRegisters)
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kWarpgroups == 2 ? 232 : 160));
+    if (kEightBits) {
+      Ending::fill_tables(args, schedule.first_channel(schedule.first_tile));
+      asm volatile("bar.sync 2, %0;" ::"n"(32 * kWarps) : "memory");
+    }
     Consumer consumer{args, schedule, shared, warp / 4};
     schedule.for_each_tile([&](u32 tile) { consumer.compute_tile(tile); });
   }

@@ -34,6 +34,7 @@ struct Exchange {
 };
 
 struct Ending {
+  using Table = ConstantTable<First, kChannels, kTileN>;
   using Unit = EpilogueOfRun<First, kChannels, kTileN, kRun>;  // One run of one row.
   using RowSums = Sums<kTileN, kRun>;
   static constexpr int kRuns = RowSums::kRuns, kUnits = kOwnRows * kRuns, kPiece = First::kLanes;
@@ -50,6 +51,7 @@ struct Ending {
     if (kCluster > 1 && threadIdx.x % 32 < 2 * kWarps) Barrier{all_barriers + threadIdx.x % 32 * 8}.initialize(1);
   }
   DEVICE void stream(const Arguments&, bool) const {}
+  static DEVICE void fill_tables(const Arguments& args, int first_channel) { Table::fill(args, first_channel); }
 
   /// Calls `visit(own_row, group, values)` for each piece of the result that this thread holds. It may change them.
   template <class Visit>
@@ -73,14 +75,13 @@ struct Ending {
                                   Multiply multiply) {
     const auto channel = [&](int unit) { return first_channel + RowSums::channel_of(unit / kOwnRows); };
     Unit::Constants constants;
-    constants.warm(args, first_channel, kTileN);
     Unit epilogues[kUnits];
     multiply([&] {
       EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, rows[lane % kOwnRows], channel(lane));
     });
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
-      if (unit % kOwnRows == 0) constants.fetch(args, channel(unit));
+      if (unit % kOwnRows == 0) constants.read(Table(), RowSums::channel_of(unit / kOwnRows));
       Sum values[kRun];
       RowSums& own = sums[unit % kOwnRows / 2];
       own.read(unit % 2, unit / kOwnRows, values);

@@ -9,6 +9,7 @@ struct Ending {
   DEVICE Ending(u32, u32) {}
   DEVICE void initialize() const {}
   DEVICE void stream(const Arguments&, bool) const {}
+  static DEVICE void fill_tables(const Arguments&, int) {}
 
   static DEVICE float combine(float a, float b) { return kMaximum ? maximum(a, b) : a + b; }
 

@@ -5,27 +5,60 @@
 
 template <class Epilogue, int First, int Channels>
 struct Sibling {
-  static DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals) {
+  using Own = typename Epilogue::Constants;
+
+  static DEVICE void read_constants(const Arguments& args, int group, u32* words) {
+    const u32 own = group - First / kLanes;
+    if (own >= Channels / kLanes) return;
+    const Own constants = Epilogue::constants(args, own);
+    memcpy(words, &constants, sizeof(Own) / 4 * 4);
+  }
+
+  static DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals, const u32* words,
+                            bool wanted) {
     const u32 own = group - First / kLanes;
     if (own >= Channels / kLanes) return;
     Sum values[kLanes];
     EAVES_LANES(kLanes) values[lane] = totals[lane];
-    Epilogue::finish(args, row, own, values, Epilogue::fetch(args, row, own), Epilogue::constants(args, own));
+    Own constants;
+    memcpy(&constants, words, sizeof(Own) / 4 * 4);
+    Epilogue::finish(args, row, own, values, Epilogue::fetch(args, row, own), constants, wanted);
   }
 };
 
 template <class... Siblings>
-DEVICE void finish_one_of(const Arguments& args, int row, int group, const Sum* totals) {
-  (Siblings::finish(args, row, group, totals), ...);
-}
+struct Family {
+  static constexpr int constant_words() {
+    int most = 1;
+    ((most = sizeof(typename Siblings::Own) / 4 > most ? sizeof(typename Siblings::Own) / 4 : most), ...);
+    return most;
+  }
+  static DEVICE void read_constants(const Arguments& args, int group, u32* words) {
+    (Siblings::read_constants(args, group, words), ...);
+  }
+  static DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals, const u32* words,
+                            bool wanted) {
+    (Siblings::finish(args, row, group, totals, words, wanted), ...);
+  }
+};
+using All = Family<EAVES_SIBLINGS>;
 
 struct Fetched {};
 DEVICE Fetched fetch(const Arguments&, int, int, bool) { return {}; }
-struct Constants {};
-DEVICE Constants constants(const Arguments&, int, bool) { return {}; }
-DEVICE void warm(const Arguments&, int) {}
-DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals, const Fetched&, const Constants&) {
-  finish_one_of<EAVES_SIBLINGS>(args, row, group, totals);
+
+/// Those of whichever layer a group belongs to.
+struct Constants {
+  u32 words[All::constant_words()];
+};
+DEVICE Constants constants(const Arguments& args, int group, bool) {
+  Constants constants = {};
+  All::read_constants(args, group, constants.words);
+  return constants;
+}
+
+DEVICE void finish(const Arguments& args, int row, int group, const Sum* totals, const Fetched&,
+                   const Constants& constants, bool wanted) {
+  All::finish(args, row, group, totals, constants.words, wanted);
 }
 
 #include "wgmma_store.cuh"

@@ -7,6 +7,7 @@
 #include "cluster_sum.cuh"
 
 struct Ending {
+  using Table = ConstantTable<SoleEpilogue, kChannels, kTileN>;
   using Order = Units<2 * kSubtiles>;
   static constexpr int kUnits = Order::kCount;
   using Partials = ClusterSum<kSplit, kWarps, kUnits, kRun>;
@@ -20,6 +21,7 @@ struct Ending {
     if (kSplit > 1 && threadIdx.x % 32 == 0) partials.initialize();
   }
   DEVICE void stream(const Arguments&, bool) const {}
+  static DEVICE void fill_tables(const Arguments& args, int first_channel) { Table::fill(args, first_channel); }
 
   template <class Multiply>
   DEVICE void compute(const Arguments& args, u32 first_subtile, int first_channel, TileSums& sums, Multiply multiply) {
@@ -31,14 +33,12 @@ struct Ending {
       sums[Order::row_of(unit) / 2].read(Order::row_of(unit) % 2, Order::run_of(unit), values);
     };
 
-    RunEpilogue::Constants constants;
-    constants.warm(args, first_channel, kTileN);
-
     // What the epilogue reads, such as a residual, is fetched kFetchAhead units before its use.
     RunEpilogue epilogues[kUnits];
     multiply([&] {
       EAVES_LANES(kFetchAhead) epilogues[lane].prepare(args, row(lane), channel(lane));
     });
+    RunEpilogue::Constants constants;
     Sum values[kRun];
     if (kSplit > 1) {
       EAVES_LANES(kUnits) {
@@ -49,7 +49,7 @@ struct Ending {
     }
     EAVES_UNROLL
     for (int unit = 0; unit < kUnits; ++unit) {
-      if (Order::row_of(unit) == 0) constants.fetch(args, channel(unit));
+      if (Order::row_of(unit) == 0) constants.read(Table(), Accumulators::channel_of(Order::run_of(unit)));
       if (partials.is_mine(unit)) {
         kSplit > 1 ? partials.receive(unit, values) : read(unit, values);
         epilogues[unit].complete(args, row(unit), channel(unit), values, constants);

@@ -19,6 +19,7 @@ struct Ending {
   DEVICE Ending(u32 memory, u32) : shares(static_cast<float*>(__cvta_shared_to_generic(memory))) {}
   DEVICE void initialize() const {}
   DEVICE void stream(const Arguments&, bool) const {}
+  static DEVICE void fill_tables(const Arguments&, int) {}
 
   static DEVICE void synchronize() { asm volatile("bar.sync 2, 256;" ::: "memory"); }
 

@@ -25,6 +25,14 @@ double reducing_cycles(const Job& job, const Tiling& tiling) {
   return 400 + static_cast<double>(last.taps() * last.out_channels) * (sums / 100 + 30);
 }
 
+/// An 8-bit epilogue is so short that it waits for each batch of a residual that did not fit the registers at first.
+double waiting_cycles(const Job& job, const Tiling& tiling) {
+  if (!has_8_bits(job.multiply) || job.ending != Job::Ending::Store) return 0;
+  const int64_t units = tiling.accumulators() / tiling.run;
+  const int64_t ahead = units_fetched_ahead(job, job.links[0], tiling, tiling.run, units);
+  return kLoadLatency / 2 * static_cast<double>(units - ahead) / static_cast<double>(ahead * tiling.split);
+}
+
 /// Two activities that mostly overlap.
 double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 
@@ -73,7 +81,7 @@ double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const 
   const double bytes_each = job.work.written_bytes / std::max(job.work.results, 1.0);
   const double finishing = results * std::max(bytes_each / kStoreRate, (2 + job.work.instructions) / 100) +
                            (tiling.split > 1 ? kSplitExchange + results * real(tiling.split) / 8 : 0) +
-                           reducing_cycles(job, tiling);
+                           reducing_cycles(job, tiling) + waiting_cycles(job, tiling);
 
   const double working = overlapped(multiplying + chaining, loading);
   const double pausing = finishing + (tiling.persistent ? 200 : kBlockStart + kLoadLatency);

@@ -9,19 +9,6 @@
 namespace eaves::cuda::wgmma {
 namespace {
 
-/// As many of `units` as the registers that the sums leave can hold the operands of.
-int64_t units_fetched_ahead(const Job& job, const Link& link, const Tiling& tiling, int64_t run, int64_t units) {
-  const bool shares_constants = has_8_bits(job.multiply);
-  const int64_t other_registers = shares_constants ? 48 : 40;
-  int64_t bytes = 0;
-  for (const Value* input : link.match.inputs)
-    if ((std::ranges::count(link.layer.node->inputs, input) == 0 || input->users.size() > 1) &&
-        !(shares_constants && input->constant))
-      bytes += run * element_bytes(*input, *job.site);
-  const int64_t spare_bytes = 4 * (tiling.registers() - tiling.held_registers() - other_registers);
-  return std::clamp<int64_t>(spare_bytes / std::max<int64_t>(bytes, 1), 1, units);
-}
-
 void declare_link(KernelWriter& writer, std::string_view name, const Link& link, int64_t lanes, bool passes_on) {
   Parameters parameters;
   const Expr row = parameters.add("row", link.layer.rows());

@@ -55,7 +55,7 @@ Expr blocks_for(const Job& job, const Tiling& tiling, const Gpu& gpu) {
   const Expr tiles = ceil_div(subtiles_of(job, tiling.feed), tiling.tile_subtiles() * (tiling.pair ? 2 : 1)) * tiles_n;
   if (!tiling.persistent) return tiles * tiling.team();
   const int64_t teams = gpu.processors * tiling.blocks_per_processor / tiling.team();
-  const bool keeps_its_channels = tiling.resident_weights || tiling.across > 1;
+  const bool keeps_its_channels = tiling.resident_weights || tiling.across > 1 || has_8_bits(job.multiply);
   return min(tiles, keeps_its_channels ? teams / tiles_n * tiles_n : teams) * tiling.team();
 }
 
@@ -84,6 +84,9 @@ void declare_tiling(KernelWriter& writer, const Job& job, const Tiling& tiling) 
                     {"kStagger", tiling.stagger},
                     {"kTradeRegisters", tiling.trades_registers()},
                     {"kBlocksPerProcessor", tiling.blocks_per_processor}});
+  const Geometry geometry(job, tiling);
+  const int64_t shared_bytes = geometry.shared_bytes(tiling);
+  writer.constants({{"kTablesAt", shared_bytes - geometry.table_bytes}, {"kTablesEnd", shared_bytes}});
   writer.cluster(tiling.cluster());
   writer.element_type(job.element_type());
   if (has_8_bits(job.multiply)) writer.share_constants();

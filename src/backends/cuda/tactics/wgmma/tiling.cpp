@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cuda/tactics/filters.h"
+#include "base/elements.h"
 #include "base/math.h"
 #include "base/text.h"
 
@@ -55,6 +56,29 @@ int64_t ending_bytes_for(const Job& job, const Tiling& tiling) {
     return job.links[1].layer.taps() * job.links[1].layer.out_channels * kSquare * kSquare * 4;
   if (tiling.across > 1) return tiling.warpgroups * tiling.across * 1024;
   return tiling.split > 1 ? tiling.tile_subtiles() * 64 * tiling.tile_n * 4 : 0;
+}
+
+/// What kernels/constant_table.cuh may need.
+int64_t table_bytes_for(const Job& job, int64_t tile_n, const Tail& tail) {
+  if (!has_8_bits(job.multiply)) return 0;
+  const auto each_channel = [](const Link& link) {
+    int64_t bytes = 0;
+    for (const Value* input : link.match.inputs)
+      if (input->constant && input != link.layer.weights) bytes += std::max<int64_t>(byte_size(input->dtype(), 1), 4);
+    return std::max<int64_t>(bytes, 4);
+  };
+  int64_t bytes = 0;
+  switch (job.ending) {
+    case Job::Ending::Chain:
+      return tile_n * each_channel(job.links[0]) + tail.chunks * tail.second_n * each_channel(job.links[1]) +
+             tail.third_n * each_channel(job.links.back());
+    case Job::Ending::Siblings:
+      for (const Link& link : job.links) bytes = std::max(bytes, each_channel(link));
+      return tile_n * bytes;
+    default:
+      for (const Link& link : job.links) bytes += each_channel(link);
+      return tile_n * bytes;
+  }
 }
 
 /// The first layer's result as an operand, a chunk of the second both as sums and as an operand, and the third's sums.
@@ -117,10 +141,10 @@ bool allot_stages(const Job& job, Tiling& tiling, const Gpu& gpu) {
   }
   tiling.resident_weights |= !tiling.persistent && !tiling.pair && tiling.weight_stages == steps;
 
-  if (tiling.persistent && tiling.warpgroups == 2 && job.ending != Job::Ending::Thin) {
+  if (tiling.persistent && tiling.warpgroups > 1 && job.ending != Job::Ending::Thin) {
     const int64_t room =
         std::min((tiling.input_stages - 1) * slab_steps, tiling.resident_weights ? steps : tiling.weight_stages - 1);
-    tiling.stagger = std::min(room, steps) / 2;
+    tiling.stagger = std::min(room, steps) / tiling.warpgroups;
   }
   return true;
 }
@@ -146,10 +170,12 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
     }
   };
 
+  // A chain has no registers of its main loop to spare for its scales.
+  const int64_t others = kOtherRegisters + (has_8_bits(job.multiply) && job.ending == Job::Ending::Chain ? 16 : 0);
   for (const int64_t blocks : {1, 2, 3, 4}) {
     tiling.blocks_per_processor = blocks;
     const auto fits = [&] {
-      return tiling.held_registers() + kOtherRegisters <= tiling.registers() && !(tiling.trades_registers() && blocks > 1);
+      return tiling.held_registers() + others <= tiling.registers() && !(tiling.trades_registers() && blocks > 1);
     };
     if (!fits()) tiling.run = std::min<int64_t>(tiling.run, 8);
     if (!fits()) break;
@@ -172,7 +198,7 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
 }  // namespace
 
 int64_t Tiling::registers() const {
-  if (trades_registers()) return 232;
+  if (trades_registers()) return warpgroups == 2 ? 232 : 160;
   // A processor has four files of 512 registers a lane, and deals its warps out among them.
   const int64_t warps_on_a_file = ceil_div(threads() / 32 * blocks_per_processor, 4);
   return std::min<int64_t>(512 / warps_on_a_file / 8 * 8, 248);
@@ -195,6 +221,7 @@ Geometry::Geometry(const Job& job, const Tiling& tiling)
       input_stage_bytes(tiling.tile_subtiles() * round_up(patch_y * patch_x * tiling.row_bytes, 1024)),
       weight_stage_bytes(tiling.step_taps * tiling.tile_n * tiling.row_bytes),
       ending_bytes(ending_bytes_for(job, tiling)),
+      table_bytes(table_bytes_for(job, tiling.tile_n, Tail(job, tiling.tile_n))),
       tiles_n(ceil_div(job.layer.out_channels, tiling.tile_n)),
       tail(job, tiling.tile_n) {}
 
@@ -202,7 +229,18 @@ int64_t Geometry::shared_bytes(const Tiling& tiling) const {
   const int64_t barriers = 2 * (tiling.input_stages + tiling.weight_stages + tiling.tail_stages) +
                            (tiling.across > 1 ? 8 * tiling.warpgroups : 1);
   return tiling.tail_stages * tail.stage_bytes + tiling.input_stages * input_stage_bytes +
-         tiling.weight_stages * weight_stage_bytes + ending_bytes + 8 * barriers;
+         tiling.weight_stages * weight_stage_bytes + ending_bytes + round_up(8 * barriers, 16) + table_bytes;
+}
+
+int64_t units_fetched_ahead(const Job& job, const Link& link, const Tiling& tiling, int64_t run, int64_t units) {
+  const bool has_table = has_8_bits(job.multiply);
+  int64_t bytes = 0;
+  for (const Value* input : link.match.inputs)
+    if ((std::ranges::count(link.layer.node->inputs, input) == 0 || input->users.size() > 1) &&
+        !(has_table && input->constant))
+      bytes += run * element_bytes(*input, *job.site);
+  const int64_t spare_bytes = 4 * (tiling.registers() - tiling.held_registers() - kOtherRegisters - 8);
+  return bytes == 0 ? units : std::clamp<int64_t>(spare_bytes / bytes, 1, units);
 }
 
 Expr subtiles_of(const Job& job, Feed feed) {
@@ -223,7 +261,7 @@ std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
   for (const int64_t tile_n : tile_widths(job)) {
     const int64_t span_bytes = input_span(job, tile_n) * operand_bytes(job.multiply);
     for (const int64_t row_bytes : row_widths(span_bytes, feed)) {
-      for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}}) {
+      for (const auto& [warpgroups, each] : {std::array{1, 1}, {1, 2}, {2, 1}, {2, 2}, {2, 4}, {3, 1}, {3, 2}}) {
         const Tiling tiling{
             .feed = feed,
             .parts = feed == Feed::Matrix ? weight_parts(job) : 1,
@@ -235,6 +273,8 @@ std::vector<Tiling> tilings_for(const Job& job, Feed feed, const Gpu& gpu) {
             .tail_registers = tail_registers(job, tile_n),
             .across = job.ending == Job::Ending::Normalize ? ceil_div(job.layer.out_channels, tile_n) : 1,
             .chunks = ceil_div(span_bytes, row_bytes)};
+        // Three warpgroups hide the time of requantising. Each product must fit the 128 registers that they start with.
+        if (warpgroups == 3 && !(has_8_bits(job.multiply) && tile_n <= 192)) continue;
         if (tiling.accumulators() <= kMostAccumulators && suits_ending(job, warpgroups, each) &&
             tiling.tile_subtiles() <= std::max<int64_t>(subtiles, 1) &&
             (feed == Feed::Halo || 64 * tiling.tile_subtiles() <= kMostBoxRows))

@@ -37,8 +37,10 @@ struct Tiling {
   int64_t accumulators() const { return subtiles * tile_n / 2; }
   /// Only 8-bit results have runs of 16, whose scales and biases need more registers than the main loop gives back.
   int64_t held_registers() const { return accumulators() + tail_registers + (run > 8 ? 16 : 0); }
-  /// Two warpgroups with many accumulators borrow the registers of a third, which does the streaming.
-  bool trades_registers() const { return warpgroups == 2 && held_registers() > (tail_registers > 0 ? 0 : 96); }
+  /// Several warpgroups with many accumulators borrow the registers of another, which does the streaming.
+  bool trades_registers() const {
+    return warpgroups > 2 || (warpgroups == 2 && held_registers() > (tail_registers > 0 ? 0 : 96));
+  }
   int64_t threads() const { return 128 * warpgroups + (trades_registers() ? 128 : 64); }
   /// What each multiplying thread may use.
   int64_t registers() const;
@@ -54,6 +56,7 @@ struct Geometry {
   int64_t slab_bytes;  ///< As copied. The stage is padded beyond that.
   int64_t input_stage_bytes, weight_stage_bytes;
   int64_t ending_bytes;  ///< What the ending exchanges through shared memory.
+  int64_t table_bytes;   ///< Its constants by channel. They come last.
   int64_t tiles_n;
   Tail tail;
 
@@ -61,6 +64,9 @@ struct Geometry {
 
   int64_t shared_bytes(const Tiling& tiling) const;
 };
+
+/// Of how many `units`, each a run of one row, the registers that the sums leave can hold what a link's epilogue reads.
+int64_t units_fetched_ahead(const Job& job, const Link& link, const Tiling& tiling, int64_t run, int64_t units);
 
 /// How many subtiles of 64 pixels cover the result.
 Expr subtiles_of(const Job& job, Feed feed);
