@@ -1,7 +1,6 @@
 #include "api/frames.h"
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_map>
 
 #include "api/preparation.h"
@@ -42,20 +41,6 @@ void settle_size(Declaration& input, bool channels_last, const FrameFormat& form
          input.name);
 }
 
-void check_normalisation(const PictureOptions& pictures, const Declaration& input, int64_t channels) {
-  if (const DType dtype = std::get<DType>(input.type); !is_float(dtype) && pictures != PictureOptions{pictures.fit})
-    fail(ErrorKind::Usage, "input '{}' is {}, and takes pixels as they are; drop --mean and --std", input.name,
-         to_string(dtype));
-  for (const std::vector<double>* values : {&pictures.mean, &pictures.deviation}) {
-    if (values->size() != 1 && std::ssize(*values) != channels)
-      fail(ErrorKind::Usage, "--mean and --std take one number, or one for each of the {} channels of input '{}'",
-           channels, input.name);
-    if (!std::ranges::all_of(*values, [](double value) { return std::isfinite(value) && value <= 1; }))
-      fail(ErrorKind::Usage, "for --mean and --std, pixels run from 0 to 1, not to 255; divide by 255");
-  }
-  if (std::ranges::min(pictures.deviation) <= 0) fail(ErrorKind::Usage, "--std divides, so it must be above 0");
-}
-
 /// Adds the nodes and outputs of `from`, whose inputs all have their twins.
 void append(Graph& graph, Graph from, std::unordered_map<const Value*, Value*> twins) {
   const auto twin_of = [&](const Value* value) {
@@ -89,7 +74,8 @@ FrameInputs::FrameInputs(std::vector<Declaration>& inputs, const BuildOptions& o
     Input input{FrameFormat::parse(word), *declared, has_channels_last(*declared)};
     settle_size(input.own, input.own_channels_last, input.format);
     std::vector<model::Dimension>& shape = *declared->shape;
-    check_normalisation(pictures_, input.own, shape[shape.size() - (input.own_channels_last ? 1 : 3)].size.value());
+    const int64_t channels = shape[shape.size() - (input.own_channels_last ? 1 : 3)].size.value();
+    check_normalisation(pictures_, std::get<DType>(input.own.type), channels);
 
     declared->type = input.format.dtype;
     std::ranges::copy(input.format.arrange<model::Dimension>({.name = name + ".height"}, {.name = name + ".width"},

@@ -89,8 +89,8 @@ Engine planned_like(const Engine& engine, std::shared_ptr<const Network> network
     reporter.notice("the plans for other machines hold the old weights, and are dropped; `eaves build` adds them");
   if (contents.recipe.scales)
     reporter.notice(
-        "the ranges of the activations are still those measured with the old weights; if the new ones "
-        "differ much, build with --calibrate again");
+        "the ranges of the activations, and any error budget, are still those measured with the old weights; if the "
+        "new ones differ much, build with --calibrate again");
   contents.network = std::move(network);
   auto store = std::make_unique<PlanStore>(std::move(contents), old.machine(), old.common_options());
   store->inherit(old);

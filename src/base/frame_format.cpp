@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/elements.h"
 #include "base/fail.h"
@@ -49,6 +50,19 @@ FrameFormat FrameFormat::parse(std::string_view word) {
          rest);
   format.model_size = {*height, *width};
   return format;
+}
+
+void check_normalisation(const PictureOptions& options, DType dtype, int64_t channels) {
+  if (!is_float(dtype) && options != PictureOptions{options.fit})
+    fail(ErrorKind::Usage, "an input of type {} takes pixels as they are; drop --mean and --std", to_string(dtype));
+  for (const std::vector<double>* values : {&options.mean, &options.deviation}) {
+    if (values->size() != 1 && std::ssize(*values) != channels)
+      fail(ErrorKind::Usage, "--mean and --std take one number each{}",
+           channels == 1 ? ", since the input is grey" : ", or one for each of the 3 channels");
+    if (!std::ranges::all_of(*values, [](double value) { return std::isfinite(value) && value <= 1; }))
+      fail(ErrorKind::Usage, "for --mean and --std, pixels run from 0 to 1, not to 255; divide by 255");
+  }
+  if (std::ranges::min(options.deviation) <= 0) fail(ErrorKind::Usage, "--std divides, so it must be above 0");
 }
 
 Tensor frame_of(const Tensor& picture, const FrameFormat& format) {

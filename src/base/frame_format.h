@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "eaves/pictures.h"
 #include "eaves/tensor.h"
 
 namespace eaves {
@@ -33,6 +34,9 @@ template <class Integer>
 Integer luma(const Integer& red, const Integer& green, const Integer& blue) {
   return (red * 299 + green * 587 + blue * 114 + 500) / 1000;
 }
+
+/// Refuses a mean and a deviation that do not suit a model's input.
+void check_normalisation(const PictureOptions& options, DType dtype, int64_t channels);
 
 /// A decoded picture, uint8 [height, width, 3], as a frame without a batch axis.
 Tensor frame_of(const Tensor& picture, const FrameFormat& format);

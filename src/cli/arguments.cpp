@@ -211,6 +211,8 @@ class Parser {
   }
 
   void declare_refit(CLI::App& command) {
+    command.remove_option(command.get_option("MODEL"));
+    add(command, "ENGINE", arguments_.source, "", "The engine whose kernels to keep")->required();
     add(command, "WEIGHTS", arguments_.weights, "", "Another export of its model, or an .npz of weights by name")
         ->required();
     add(command, "-o", arguments_.destination, "ENGINE", "The file to write")->required();

@@ -151,6 +151,32 @@ def test_a_quantised_model_takes_new_codes_and_scales(device):
     assert_computes(refitted, parse(graph, **weights(1)), {"x": x}, "tf32")
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_calibrated_engine_on_frames_keeps_its_scales(device, caplog):
+    random = np.random.default_rng(0)
+    graph = """(float[N, 3, 16, 16] x) => (float[N, 32, 12, 12] y) {
+        a = Conv(x, first) b = Relu(a) y = Conv(b, second) }"""
+    first, second = (random.standard_normal((32, channels, 3, 3), np.float32) for channels in (3, 32))
+    frames = [{"x": random.integers(0, 256, (1, 20, 24, 3), np.uint8)} for _ in range(8)]
+    options = {
+        "device": device,
+        "input_formats": {"x": "uint8:nhwc:bgr"},
+        "dims": None,
+        "shapes": {"x": (1, 20, 24, 3)},
+    }
+    narrow = {"precision": "int8", "calibrate": frames, "layer_precisions": {"y": "int8"}}
+    engine = build(parse(graph, first=first, second=second), **options, **narrow)
+    changed = parse(graph, first=first, second=second[::-1])
+    expected = build(changed, **options).run(frames[0])["y"]
+    for source in ({"second": second[::-1]}, changed):
+        caplog.clear()
+        refitted = eaves.refit(engine, source)
+        assert ["measured with the old weights" in line for line in caplog.messages] == [True]
+        assert choices(refitted) == choices(engine)
+        for again in (refitted, eaves.build(refitted.serialize(), device=device, effort=0)):
+            assert 1e-3 < relative_error(again.run(frames[0])["y"], expected) < 3e-2
+
+
 def test_all_profiles_and_later_requests_get_the_new_weights():
     open_batch = build(dims=None)
     open_batch.run({"x": rows(3)})

@@ -53,13 +53,6 @@ Tensor fitted(const Tensor& picture, int64_t height, int64_t width, Fit fit) {
   return centred_on_black(resample(picture, rows, columns), height, width);
 }
 
-void check_normalisation(const PictureOptions& options, DType dtype, int64_t channels) {
-  if (!is_float(dtype) && options != PictureOptions{.fit = options.fit})
-    fail(ErrorKind::Usage, "an input of type {} takes pixels as they are; drop --mean and --std", to_string(dtype));
-  if (std::ssize(options.mean) > channels || std::ssize(options.deviation) > channels)
-    fail(ErrorKind::Usage, "the input is grey, so --mean and --std take one number each");
-}
-
 }  // namespace
 
 std::vector<double> parse_mean(std::string_view word) { return parse_channel_values("--mean", word); }
