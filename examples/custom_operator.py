@@ -62,7 +62,7 @@ def median_on_host(x: npt.NDArray[np.float32], *, width: int) -> Any:
 
 
 def median_on_gpu(x: eaves.Operand, *, width: int) -> eaves.CudaKernel:
-    count: Any = math.prod(x.shape)  # type: ignore[arg-type]  # A formula, since requests choose the sizes.
+    count: Any = math.prod(x.shape)  # A formula, since requests choose the sizes.
     source = f"#define WIDTH {width}\n{KERNEL}"
     return eaves.CudaKernel(source, "median_filter", grid=(count + 127) // 128, block=128, scalars=[count, x.shape[-1]])
 

@@ -24,8 +24,8 @@ from .errors import BadInputError, UsageError
 
 def _describe(tensors: list[_core.PlainTensor]) -> tuple[TensorInfo, ...]:
     return tuple(
-        TensorInfo(name, dtype, tuple(SizeRange(*size) for size in shape), tuple(dim_names), *flags)
-        for name, dtype, shape, dim_names, *flags in tensors
+        TensorInfo(*plain[:2], tuple(SizeRange(*size) for size in plain[2]), tuple(plain[3]), *plain[4:])
+        for plain in tensors
     )
 
 
@@ -56,6 +56,13 @@ def _is_on_gpu(inputs: Mapping[str, Any]) -> bool:
     if not isinstance(inputs, (dict, Mapping)):  # The abstract class alone is slow to ask.
         raise UsageError(f"the inputs must be a dict of arrays by name, not a {type(inputs).__name__}")
     return any(library_of(array).is_on_gpu(array) for array in inputs.values())
+
+
+def _last_on_gpu(arrays: Sequence[Any]) -> Any:
+    for array in reversed(arrays):
+        if library_of(array).is_on_gpu(array):
+            return array
+    return None
 
 
 def _checked(shape: int | Sequence[int]) -> list[int]:
@@ -108,6 +115,7 @@ class Engine:
 
     def __deepcopy__(self, memo: object) -> Engine:
         return self
+
     @property
     def scales(self) -> Scales | None:
         """What calibration found, or the build was given."""
@@ -210,9 +218,9 @@ class Engine:
         return {name: library.adopt(like, from_host_array(results[name])) for name in names}
 
     def _run_in_place(self, context: _core.Context, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """For arrays that are on the engine's device."""
+        """For arrays of which some are on the engine's device."""
         arrays = _in_order(inputs, self.inputs, "input")
-        like = arrays[0]
+        like = _last_on_gpu(arrays)
         library = library_of(like)
         stream = library.current_stream(like)
         given = [getattr(array, "shape", ()) for array in arrays]
@@ -270,7 +278,7 @@ class Context:
         inputs = _in_order(inputs, self.engine.inputs, "input")
         outputs = _in_order(outputs, self.engine.outputs, "output")
         if stream is None:
-            like = next((x for x in reversed((*inputs, *outputs)) if library_of(x).is_on_gpu(x)), None)
+            like = _last_on_gpu((*inputs, *outputs))
             stream = library_of(like).current_stream(like)
         self._core.enqueue(exported(inputs), exported(outputs), stream_handle(stream))
 

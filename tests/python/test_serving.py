@@ -76,6 +76,20 @@ def test_contexts_on_several_streams_take_pinned_arrays(network):
         assert_array_equal(y, network.run({"image": x})["logits"])
 
 
+@pytest.mark.gpu
+def test_pytorchs_pinned_tensors_mix_with_those_on_the_gpu():
+    torch = pytest.importorskip("torch")
+    engine = build(parse("(float[N, 4] a, float[N, 4] b) => (float[N, 4] y) { y = Sub(a, b) }"), device="cuda")
+    a, b = torch.from_numpy(rows(3)).pin_memory(), torch.from_numpy(rows(4)[1:]).cuda()
+    expected = rows(3) - rows(4)[1:]
+    assert_array_equal(engine.run({"a": a, "b": b})["y"].cpu(), expected)
+    assert_array_equal(engine.run({"a": a, "b": b.cpu().pin_memory()})["y"], expected)
+    y, context = torch.full((3, 4), torch.nan).pin_memory(), engine.create_context()
+    context.enqueue([a, b], [y])
+    context.wait()
+    assert_array_equal(y, expected)
+
+
 def test_an_output_whose_shape_depends_on_data_comes_to_the_host():
     context = build(NONZERO).create_context()
     y, where = np.full(4, np.nan, np.float32), np.full((1, 4), -1, np.int64)
