@@ -23,10 +23,10 @@ from .errors import BadInputError, UsageError
 
 
 def _describe(tensors: list[_core.PlainTensor]) -> tuple[TensorInfo, ...]:
-    return tuple(
-        TensorInfo(*plain[:2], tuple(SizeRange(*size) for size in plain[2]), tuple(plain[3]), *plain[4:])
-        for plain in tensors
-    )
+    def info(name: str, dtype: str, shape: list[Sequence[int]], dim_names: list[str], *rest: Any) -> TensorInfo:
+        return TensorInfo(name, dtype, tuple(SizeRange(*size) for size in shape), tuple(dim_names), *rest)
+
+    return tuple(info(*plain) for plain in tensors)
 
 
 def _in_order(given: Mapping[str, Any] | Sequence[Any], tensors: tuple[TensorInfo, ...], role: str) -> Sequence[Any]:
