@@ -53,7 +53,8 @@ struct ExplainedStep {
   std::string device;
   std::string tactic;
   std::string candidate;
-  Precision precision = Precision::Fp32;  ///< Of its products.
+  Precision precision = Precision::Fp32;  ///< Of its products or, if it has none, of its result.
+  std::optional<double> error;            ///< Of its result, as compare() measures it; with ExplainOptions::errors.
   int64_t tasks = 0;                      ///< What processors can take one each; 0 if unknown.
 
   std::vector<Run> runs;  ///< Several in a loop, and none in a branch that was not taken. All below is for all of them.
@@ -138,6 +139,8 @@ struct ExplainOptions {
   bool baseline = false;
   LogCallback log;
   ProgressCallback progress;
+  /// Whether to find each step's error, which takes another build and a run of the reference.
+  bool errors = false;
 };
 
 /// Explains a model or an engine on the GPU that `build.target` describes. Nothing is compiled or run.

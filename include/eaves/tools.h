@@ -91,7 +91,8 @@ EAVES_API Inspection inspect(std::vector<std::byte> bytes, const InspectOptions&
 struct CompareOptions {
   /// Saved outputs, or any other named tensors, to compare with instead of the reference.
   NamedTensors expected;
-  /// The largest error that passes. The default follows from the precision: 1e-4, for TF32 2e-3, and for FP16 1e-2.
+  /// The largest error that passes. The default is the engine's error budget, or else follows from its narrowest step:
+  /// 1e-4, for TF32 2e-3, for FP16 1e-2, for BF16 8e-2, for INT8 0.15, and for FP8 0.25.
   std::optional<double> tolerance;
   /// Whether to compare every tensor that has a name, and not only the outputs.
   bool all = false;
@@ -111,6 +112,7 @@ struct TensorComparison {
   double tolerance = 0;  ///< 0 for integers.
   Dims worst_index;      ///< Where that difference is, with the two values there.
   double value = 0, expected_value = 0;
+  Precision precision = Precision::Fp32;  ///< Of the engine's step that computes it.
 
   bool agrees() const { return error <= tolerance; }
 };

@@ -21,10 +21,11 @@ nb::class_<Report> define_report(nb::module_& module, const char* name) {
 }
 
 Explanation explain(const Engine& engine, const std::map<std::string, ConstHostArray>& inputs,
-                    const CommonOptions& common, const nb::bytes& source, bool source_is_engine, bool baseline) {
+                    const CommonOptions& common, const nb::bytes& source, bool source_is_engine, bool baseline,
+                    bool errors) {
   const NamedTensors tensors = borrow_tensors(inputs);
   const ExplainOptions options{
-      {source.c_str(), source.size()}, source_is_engine, baseline, common.log, common.progress};
+      {source.c_str(), source.size()}, source_is_engine, baseline, common.log, common.progress, errors};
   const nb::gil_scoped_release released;
   return engine.explain(tensors, options);
 }

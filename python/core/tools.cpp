@@ -68,7 +68,8 @@ nb::tuple plain_comparison(const TensorComparison& tensor) {
   const auto tuple = [](const Dims& dims) { return nb::tuple(nb::cast(dims)); };
   return nb::make_tuple(readable(tensor.name), readable(tensor.node), readable(tensor.op), tensor.is_output,
                         to_string(tensor.dtype), tuple(tensor.shape), tuple(tensor.expected_shape), tensor.error,
-                        tensor.tolerance, tuple(tensor.worst_index), tensor.value, tensor.expected_value);
+                        tensor.tolerance, tuple(tensor.worst_index), tensor.value, tensor.expected_value,
+                        to_string(tensor.precision));
 }
 
 ReadOptions read_options(const PlainProfile& sizes, std::string signature, Words tags) {

@@ -81,6 +81,7 @@ def explain(
     source: bytes,
     source_is_engine: bool,
     baseline: bool,
+    errors: bool,
     /,
 ) -> Explanation: ...
 def versus(first: Explanation, second: Explanation, /) -> Comparison: ...

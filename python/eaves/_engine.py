@@ -157,17 +157,20 @@ class Engine:
             while pending:
                 yield pending.popleft().result()
 
-    def explain(self, inputs: Mapping[str, Any] | None = None, *, baseline: bool = False) -> Explanation:
+    def explain(
+        self, inputs: Mapping[str, Any] | None = None, *, baseline: bool = False, errors: bool = False
+    ) -> Explanation:
         """Times a request, for about a second, and says why it takes that long.
 
         `inputs` are arrays on the host, and those that are left out are generated. `baseline` also builds and times
-        the model with one kernel a node. An engine for a described target gives estimates.
+        the model with one kernel a node, and `errors` compares each step with the reference.
+        An engine for a described target gives estimates.
         """
         if _is_on_gpu(inputs or {}):
             raise UsageError("explain times transfers too, so its inputs must be on the host; copy them there")
         arrays = {name: to_host_array(name, value) for name, value in (inputs or {}).items()}
         interruptible = _core.CommonOptions("", "", 0, lambda *_: True)  # Running it lets Ctrl-C through.
-        return Explanation(_core.explain(self._core, arrays, interruptible, *self._origin, baseline))
+        return Explanation(_core.explain(self._core, arrays, interruptible, *self._origin, baseline, errors))
 
     def create_context(self) -> Context:
         return Context(self)

@@ -36,6 +36,9 @@ class ExplainedStep:
     phase: str
     unfused: str | None
     """Why it is not part of the step before it."""
+    precision: str
+    error: float | None
+    """Of its result, as `compare` measures it, if `explain` was asked for errors."""
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,8 @@ class TensorComparison:
     """Where that difference is, with the two values there."""
     value: float
     expected_value: float
+    precision: str
+    """Of the engine's step that computes it."""
 
     @property
     def agrees(self) -> bool:

@@ -1,4 +1,6 @@
 // eaves::compare.
+#include "api/compare.h"
+
 #include <cmath>
 
 #include "api/difference.h"
@@ -7,9 +9,10 @@
 #include "api/taps.h"
 #include "base/elements.h"
 #include "base/names.h"
-#include "eaves/tools.h"
+#include "eaves/scales.h"
 #include "ops/evaluator.h"
 #include "ops/nonce.h"
+#include "plan/account.h"
 
 namespace eaves {
 namespace api {
@@ -17,12 +20,39 @@ namespace {
 
 using Values = std::vector<const Value*>;
 
-/// What the engine's arithmetic, or the narrowest type in the model, lets one hope for.
-double default_tolerance(const PlanStore& store, Precision asked) {
-  const Precision precision = store.machine().info().backend == "cuda" ? asked : Precision::Fp32;
-  double tolerance = precision == Precision::Fp32                                   ? 1e-4
-                     : precision == Precision::Auto || precision == Precision::Tf32 ? 2e-3
-                                                                                    : 1e-2;
+/// By source node, the precision of its step and whether that multiplies.
+using StepPrecisions = std::map<std::string, std::pair<Precision, bool>>;
+
+void add_precisions(const Plan& plan, StepPrecisions& found) {
+  for (const Step& step : plan.steps) {
+    for (const Plan& region : step.regions) add_precisions(region, found);
+    if (step.kind != Step::Kind::Compute) continue;
+    const std::vector<Role> roles = Account::from(step.account).roles;
+    for (size_t i = 0; i < step.source_nodes.size(); ++i)
+      if (auto& entry = found[step.source_nodes[i]]; !entry.second)
+        entry = {precision_of(step), i < roles.size() && roles[i] == Role::Product};
+  }
+}
+
+/// Of the plans that serve these sizes.
+StepPrecisions precisions_in(PlanStore& store, const Bindings& sizes) {
+  const PlanStore::Handle first = store.first_plan_for(sizes);
+  const MachinePlans all = store.plans();
+  StepPrecisions found;
+  for (const auto& plan : all.first_of(std::ranges::find(all.entries, first->plan, &PlanEntry::plan)->profile))
+    add_precisions(*plan, found);
+  return found;
+}
+
+/// What the engine's budget, its arithmetic, or the narrowest type in the model lets one hope for.
+double default_tolerance(const PlanStore& store, const StepPrecisions& precisions) {
+  if (const auto budget = store.bare_contents().recipe.budget) return budget->max_error;
+  // In the order of Precision.
+  constexpr std::array kTolerances = {1e-4, 1e-4, 2e-3, 1e-2, 8e-2, 0.15, 0.25};
+  double tolerance = kTolerances.front();
+  for (const auto& [node, step] : precisions)
+    if (step.second || step.first < Precision::Int8)  // Other steps that store bytes just move them.
+      tolerance = std::max(tolerance, kTolerances.at(static_cast<size_t>(step.first)));
   for (const Node* node : store.network().graph.nodes())
     for (const Value* value : node->outputs)
       if (is_float(value->dtype()) && bit_width(value->dtype()) == 16)
@@ -56,12 +86,13 @@ class Comparer {
         graph_(store.network().graph),
         inputs_(inputs),
         options_(options),
-        outputs_(run_repeatably(store, inputs)),
-        tolerance_(options.tolerance.value_or(default_tolerance(store, built_with.precision))) {
+        outputs_(run_repeatably(store, inputs)) {
     const Signature signature(graph_);
     std::vector<Dims> shapes;
     for (const Tensor* input : signature.order(inputs)) shapes.push_back(ordered_inputs_.emplace_back(*input).shape());
     sizes_ = signature.bind(shapes);
+    precisions_ = precisions_in(store, sizes_);
+    tolerance_ = options.tolerance.value_or(default_tolerance(store, precisions_));
     sizes_.emplace(ops::kNonce, kFixedNonce);
     const ValueSet of_data = computed_from_inputs(graph_);
     for (const Node* node : graph_.nodes()) {
@@ -145,6 +176,7 @@ class Comparer {
     if (const Node* node = tap.value->producer; node != nullptr && !node->sources.empty()) {
       result.node = node->sources.front()->name;
       result.op = node->sources.front()->op;
+      if (precisions_.contains(result.node)) result.precision = precisions_.at(result.node).first;
     }
     result.tolerance = is_float(actual.dtype()) || options_.tolerance ? tolerance_ : 0;
     measure_difference(actual, expected, result);
@@ -155,6 +187,16 @@ class Comparer {
     return ops::evaluate(tapped(graph_, taps), ordered_inputs_, sizes_);
   }
 
+  /// Taps change what is fastest, so the layers are held to the 8 bits, or more, that they have in the engine.
+  Recipe recipe_for_taps() const {
+    Recipe recipe = store_.bare_contents().recipe;
+    recipe.outputs_are_taps = true;
+    if (recipe.scales == nullptr || recipe.precision < Precision::Int8) return recipe;
+    for (const auto& [node, step] : precisions_)
+      if (step.second) recipe.layer_precisions.push_back({node, step.first});
+    return recipe;
+  }
+
   /// Builds and runs an engine like the user's that returns these values.
   std::vector<Tensor> on_device(const Values& taps) const {
     if (taps.empty()) return {};
@@ -163,10 +205,8 @@ class Comparer {
     common.log = [&log = options_.log](LogLevel /*level*/, std::string_view message) {
       if (log) log(LogLevel::Debug, message);
     };
-    const Recipe recipe{
-        .backend = store_.machine().info().backend, .precision = built_with_.precision, .effort = built_with_.effort};
-    PlanStore store({std::make_shared<const Network>(Network{.graph = tapped(graph_, taps)}), recipe}, store_.machine(),
-                    common);
+    PlanStore store({std::make_shared<const Network>(Network{.graph = tapped(graph_, taps)}), recipe_for_taps()},
+                    store_.machine(), common);
     const std::vector<Ranges> profiles = store_.profiles();
     const auto serving = std::ranges::find_if(profiles, [&](const Ranges& ranges) { return holds(ranges, sizes_); });
     store.declare(serving != profiles.end() ? *serving : Ranges());
@@ -218,7 +258,8 @@ class Comparer {
   const NamedTensors& inputs_;
   const CompareOptions& options_;
   const NamedTensors outputs_;  ///< The engine's.
-  const double tolerance_;
+  StepPrecisions precisions_;
+  double tolerance_ = 0;
   std::vector<Tensor> ordered_inputs_;
   Bindings sizes_;
   std::unordered_map<const Value*, size_t> places_;  ///< In the order of computing.
@@ -226,6 +267,12 @@ class Comparer {
 };
 
 }  // namespace
+
+Agreement compare_on(PlanStore& store, const BuildOptions& built_with, const NamedTensors& inputs,
+                     const CompareOptions& options) {
+  return Comparer(store, built_with, inputs, options).compare();
+}
+
 }  // namespace api
 
 Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options) {
@@ -235,11 +282,10 @@ Agreement compare(const Engine& engine, const NamedTensors& inputs, const Compar
     if (options.all && !options.expected.empty())
       fail(ErrorKind::Usage, "--all compares with the reference, and saved tensors are all compared anyway; drop one");
     const Engine::State& state = *engine.state_;
-    if (!state.store->network().is_deferred())
-      return api::Comparer(*state.store, state.options, inputs, options).compare();
+    if (!state.store->network().is_deferred()) return api::compare_on(*state.store, state.options, inputs, options);
     engine.run(inputs);  // It finds the graph for this request.
     const std::shared_ptr<const api::Variant> variant = state.variants->latest();
-    return api::Comparer(*variant->store, state.options, inputs, options).compare();
+    return api::compare_on(*variant->store, state.options, inputs, options);
   });
 }
 

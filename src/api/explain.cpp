@@ -1,6 +1,8 @@
 // Engine::explain and eaves::estimate: gathering what src/explain needs to know.
+#include <cmath>
 #include <set>
 
+#include "api/compare.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/limits.h"
@@ -49,18 +51,31 @@ class Inquiry {
   }
 
   Explanation run() {
+    if (options_.errors && is_described())
+      fail(ErrorKind::Usage,
+           "errors are measured by running, which a described target cannot; drop --errors or --target");
     const Limits limits = limits_of(engine_.store->machine(), engine_.options, reporter_);
     explain::Subject subject = subject_of(store(), limits);
     if (options_.baseline) {
       const std::unique_ptr<PlanStore> unfused = plan_baseline();
       subject.baseline = explain::as_baseline(subject_of(*unfused, limits), reporter_);
     }
-    return explain::explain(subject);
+    Explanation explanation = explain::explain(subject);
+    if (options_.errors) add_errors(explanation);
+    return explanation;
   }
 
  private:
   bool is_described() const { return engine_.store->machine().is_described(); }
   PlanStore& store() const { return variant_ ? *variant_->store : *engine_.store; }
+
+  /// A step's result is the last tensor that its nodes compute.
+  void add_errors(Explanation& explanation) const {
+    const CompareOptions all{.tolerance = HUGE_VAL, .all = true, .log = options_.log, .progress = options_.progress};
+    for (const TensorComparison& tensor : compare_on(store(), engine_.options, tensors_, all).tensors)
+      for (ExplainedStep& step : explanation.steps)
+        if (std::ranges::count(step.source_nodes, tensor.node) > 0) step.error = tensor.error;
+  }
 
   void generate_missing() {
     const NamedTensors given = tensors_;

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "base/half.h"
 #include "builder/draft.h"
 #include "builder/magnitude.h"
+#include "builder/overflows.h"
 #include "builder/precision_rules.h"
-#include "builder/quantization/layers.h"
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
 #include "ops/quantization.h"
@@ -17,9 +16,6 @@ namespace eaves::builder {
 namespace {
 
 using Values = std::unordered_set<const Value*>;
-
-/// Other inputs may give values this much larger than the samples did.
-constexpr double kHeadroom = 4;
 
 /// The values that `holds` is true of for some user. It sees the answer for later values, so the search can spread.
 template <class Predicate>
@@ -79,22 +75,6 @@ Magnitudes measure(const Graph& graph, const Values& feed_contractions) {
   return magnitudes;
 }
 
-/// The values that the samples showed to be too large for Float16, and those after them that were not measured.
-Values find_overflows(const Graph& graph, const Scales& scales) {
-  Values found;
-  const auto overflows = [&](const Value* value) {
-    if (const Scales::Range* range = range_of(*value, scales)) return range->largest() * kHeadroom > kLargestHalf;
-    return is_float(value->dtype()) && value->producer != nullptr &&
-           std::ranges::any_of(value->producer->inputs, [&](const Value* input) { return found.contains(input); });
-  };
-  for (const Value* input : graph.inputs())
-    if (overflows(input)) found.insert(input);
-  for (const Node* node : graph.nodes())
-    for (const Value* result : node->outputs)
-      if (overflows(result)) found.insert(result);
-  return found;
-}
-
 bool multiplies(const Node& node, const Value& value) {
   return node.has(Trait::Contraction) && (node.inputs[0] == &value || node.inputs[1] == &value);
 }
@@ -139,7 +119,7 @@ class Narrower {
         feed_contractions_(find_upstream(
             draft.graph, [](const Node& node, bool feeds) { return feeds || node.has(Trait::Contraction); })),
         magnitudes_(measure(draft.graph, feed_contractions_)),
-        overflows_(scales != nullptr ? find_overflows(draft.graph, *scales) : Values()) {}
+        overflows_(find_overflows(draft.graph, scales)) {}
 
   void narrow_products() {
     for (auto& [node, multiply] : draft_.multiply) {

@@ -241,6 +241,7 @@ class Parser {
     add(command, "--html", explain.html, "FILE", "Write a page with plots, a timeline and the graph");
     add(command, "--trace", explain.trace, "FILE", "Write the timeline for Perfetto");
     command.add_flag("--baseline", explain.baseline, "Also time it with one kernel a node");
+    command.add_flag("--errors", explain.errors, "Also find each step's error against the reference");
     add(command, "--sweep", explain.sweep, "SETTING=A,B", "Compare values of batch, size, precision or a dimension");
     add(command, "--versus", explain.versus, "OTHER ...", "Compare with another; the options after it are its own");
     declare_requests(command);

@@ -42,11 +42,12 @@ std::string describe_difference(const TensorComparison& tensor) {
 }
 
 void print_table(const Agreement& comparison) {
-  std::vector<std::vector<std::string>> rows{{"tensor", "operator", "type", "error", "tolerance"}};
+  std::vector<std::vector<std::string>> rows{{"tensor", "operator", "type", "precision", "error", "tolerance"}};
   for (const TensorComparison& tensor : comparison.tensors)
     rows.push_back({tensor.name, tensor.op, text("{} {}", to_string(tensor.dtype), to_string(tensor.shape)),
-                    text("{:.2g}", tensor.error), text("{:.2g}", tensor.tolerance), tensor.agrees() ? "" : "DIFFERS"});
-  print("{}\n", format_table("<<<>><", rows));
+                    std::string(to_string(tensor.precision)), text("{:.2g}", tensor.error),
+                    text("{:.2g}", tensor.tolerance), tensor.agrees() ? "" : "DIFFERS"});
+  print("{}\n", format_table("<<<<>><", rows));
 }
 
 void print_verdict(const Agreement& comparison, const std::string& other) {

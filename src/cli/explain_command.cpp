@@ -31,7 +31,8 @@ class Case {
                                  .source_is_engine = source_.is_engine(),
                                  .baseline = with_baseline,
                                  .log = build.log,
-                                 .progress = build.progress};
+                                 .progress = build.progress,
+                                 .errors = arguments_.explain.errors};
     return build.target.empty()
                ? measure(options)
                : estimate(arguments_.source, with_calibration(for_target(), arguments_, source_.inputs()), options);

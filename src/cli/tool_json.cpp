@@ -31,6 +31,7 @@ Json json_of(const TensorComparison& tensor) {
           {"op", tensor.op},
           {"is_output", tensor.is_output},
           {"agrees", tensor.agrees()},
+          {"precision", to_string(tensor.precision)},
           {"error", tensor.error},
           {"tolerance", tensor.tolerance},
           {"dtype", to_string(tensor.dtype)},

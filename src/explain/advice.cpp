@@ -43,7 +43,7 @@ class Adviser {
   }
 
   std::optional<Advice> on_precision() const {
-    if (!subject_.is_on_gpu() || figures_.precision == Precision::Fp16 || figures_.limits.fp16_flops_per_s == 0)
+    if (!subject_.is_on_gpu() || figures_.precision >= Precision::Fp16 || figures_.limits.fp16_flops_per_s == 0)
       return std::nullopt;
     const double saves_us = saving_by_fp16_us(ledger_, figures_.limits);
     if (share_of(saves_us) < kLeastByPrecision) return std::nullopt;

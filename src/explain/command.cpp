@@ -43,6 +43,9 @@ std::string Command::line() const {
   if (options.device != defaults.device) add("--device", options.device);
   if (options.threads != defaults.threads) add("--threads", std::to_string(options.threads));
   if (options.precision != defaults.precision) add("--precision", to_string(options.precision));
+  if (options.scales != nullptr) add("--scales", "SCALES");
+  for (const LayerPrecision& rule : options.layer_precisions)
+    add("--layer-precision", text("{}={}", rule.pattern, to_string(rule.precision)));
   if (options.effort != defaults.effort) add("--effort", std::to_string(options.effort));
   if (!options.signature.empty()) add("--signature", options.signature);
   for (const std::string& tag : options.tags) add("--tag", tag);

@@ -35,7 +35,7 @@ double saving_by_fp16_us(const Ledger& ledger, const Limits& limits) {
   for (size_t i = 0; i < ledger.steps.size(); ++i) {
     const ExplainedStep& step = ledger.steps[i];
     const Entry& entry = ledger.entries[i];
-    if (entry.kind != Entry::Kind::Kernel || step.phase != Phase::Network || step.precision == Precision::Fp16)
+    if (entry.kind != Entry::Kind::Kernel || step.phase != Phase::Network || step.precision >= Precision::Fp16)
       continue;
     const double busy_us = step.time_us - fixed_us_of(step, limits);
     const bool moves_to_tensor_cores =

@@ -90,7 +90,7 @@ class Lister {
                     .weight_bytes = count(account.weight_bytes)};
       std::copy_n(account.roles.begin(), std::min(account.roles.size(), entry.roles.size()), entry.roles.begin());
       explained.unfused = wording_of(account.apart);
-      explained.precision = entry.work.precision;
+      explained.precision = precision_of(step);
       explained.tasks = static_cast<int64_t>(count(account.tasks));
     } else if (step.kind == Step::Kind::Copy) {
       entry.kind = Entry::Kind::Transfer;

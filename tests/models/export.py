@@ -72,6 +72,12 @@ EXPORTS: dict[str, Callable[[Path], None]] = {
         "automatic-speech-recognition-with-past",
         {"encoder_model": "whisper_encoder", "decoder_model_merged": "whisper_decoder"},
     ),
+    "t5": partial(
+        export_with_optimum,
+        "google-t5/t5-small",
+        "text2text-generation",
+        {"encoder_model": "t5_encoder", "decoder_model": "t5_decoder"},
+    ),
     "detr": partial(export_with_optimum, "facebook/detr-resnet-50", "object-detection", {"model": "detr"}),
     "vit": partial(export_with_optimum, "google/vit-base-patch16-224", "image-classification", {"model": "vit"}),
     "piper": download_piper,

@@ -1,5 +1,7 @@
 """The layers' padding and coordinate rules, against NumPy."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -71,3 +73,28 @@ def test_subscripts(eaves):
     masks = {"ellipsis_mask": 2, "new_axis_mask": 4, "shrink_axis_mask": 1, "end_mask": 8}
     actual = run(eaves, "StridedSlice", [-1, 0, 0, 7, 1], [0, 0, 0, 0, 99], [1, 1, 1, -3, 1], **masks)
     np.testing.assert_array_equal(actual, IMAGE[-1, ..., None, 7::-3, 1:99])
+
+
+@pytest.mark.parametrize("op", ["FakeQuantWithMinMaxVars", "QuantizeAndDequantizeV2"])
+def test_layers_trained_for_quantisation_multiply_integers(eaves, op):
+    image = RANDOM.normal(size=(1, 6, 6, 16)).astype(np.float32)
+    weights = RANDOM.normal(size=(3, 3, 16, 16)).astype(np.float32)
+    graph = Graph()
+
+    def quantised(node, values, low, high):
+        """Both ranges have steps of 1/32."""
+        ends = graph.constant(np.float32(low / 32)), graph.constant(np.float32(high / 32))
+        flags = {"range_given": True} if op == "QuantizeAndDequantizeV2" else {}
+        return graph.add(op, node, *ends, **flags), np.round(values * 32).clip(low, high) / 32
+
+    ends = (-55, 200) if op == "FakeQuantWithMinMaxVars" else (-128, 127)
+    x, x_values = quantised(graph.placeholder("x", list(image.shape)), image, *ends)
+    w, w_values = quantised(graph.constant(weights), weights, -128, 127)
+    graph.add("Conv2D", x, w, name="y", strides=[1, 1, 1, 1], padding="SAME")
+    patches = sliding_window_view(np.pad(x_values, [(0, 0), (1, 1), (1, 1), (0, 0)]), (3, 3), (1, 2))
+    path = graph.save(eaves.folder)
+    np.testing.assert_allclose(
+        eaves.run(path, {"x": image})["y"], np.einsum("nyxcij,ijck->nyxk", patches, w_values), atol=1e-4
+    )
+    steps = json.loads(eaves.command("explain", path, "--json", "--device", "cpu", "--effort", "0").stdout)["steps"]
+    assert {step["precision"] for step in steps if step["own_flops"]} == {"int8"}

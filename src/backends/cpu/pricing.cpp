@@ -1,6 +1,7 @@
 #include "backends/cpu/pricing.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/tactics.h"
@@ -20,6 +21,8 @@ double fastest_us(const LayerGeometry& layer, Multiply multiply, const Site& sit
 }  // namespace
 
 bool CpuPricing::narrows_to(Multiply multiply) const {
+  // FP16 only slows a processor. This shows what a GPU's would do to a model's answers.
+  if (multiply == Multiply::Fp16) return std::getenv("EAVES_CPU_FP16") != nullptr;  // NOLINT(concurrency-mt-unsafe)
   return multiply == Multiply::Bf16 && kernels_.dots->bfloats.multiply != nullptr;
 }
 

@@ -20,6 +20,7 @@ function stepColumns(it) {
     {title: "Bound", key: (step) => step.bound, cell: (step) => tag(step.bound)},
     number("Operations", (step) => step.flops, (flops) => amount(flops, "FLOP")),
     number("Bytes", (step) => step.bytes, (bytes) => amount(bytes, "B")),
+    {title: "Precision", key: (step) => step.precision, cell: (step) => step.precision},
     {title: "Tactic", key: (step) => step.tactic, cell: (step) => step.tactic},
   ];
 }

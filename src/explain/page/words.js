@@ -54,6 +54,7 @@ function stepFacts(step, explanation) {
         `${duration(step.arithmetic_us)} for ${amount(step.own_flops || step.flops, "FLOP")}; ${
           duration(step.memory_us)} for ${amount(step.bytes, "B")} (${step.memory})`
     ],
+    ["Precision", step.precision + (step.error === null ? "" : `, with the error ${step.error.toPrecision(2)}`)],
     ["Tactic", [step.tactic, step.candidate].filter(Boolean).join(": ")],
     ["Not fused", step.unfused && `with ${shortened(explanation.steps[step.after.at(-1)].name, 48)}: ${step.unfused}`],
   ]);

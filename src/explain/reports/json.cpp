@@ -61,6 +61,7 @@ Json json_of(const ExplainedStep& step, bool is_measured) {
                {"tactic", step.tactic},
                {"candidate", step.candidate},
                {"precision", to_string(step.precision)},
+               {"error", or_null(step.error.has_value(), step.error.value_or(0))},
                {"tasks", step.tasks},
                {"flops", step.flops},
                {"own_flops", step.own_flops},

@@ -109,19 +109,26 @@ std::string steps_section(const Explanation& it, Detail detail) {
     std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return it.steps[i].time_us; });
     order.resize(kBriefRows);
   }
-  std::vector<Row> rows = {{"step", "time", "floor", "bound", "operations", "bytes", "tactic", "node", "operators"}};
+  constexpr int kErrorColumn = 7;
+  std::vector<Row> rows = {
+      {"step", "time", "floor", "bound", "operations", "bytes", "type", "tactic", "node", "operators"}};
+  const bool has_errors =
+      std::ranges::any_of(it.steps, [](const ExplainedStep& step) { return step.error.has_value(); });
+  if (has_errors) rows[0].insert(rows[0].begin() + kErrorColumn, "error");
   if (detail == Detail::Full) rows[0].insert(rows[0].end(), {"result", "candidate"});
   for (const size_t i : order) {
     const ExplainedStep& step = it.steps[i];
     rows.push_back({std::to_string(i), duration(step.time_us), duration(step.floor_us),
                     std::string(to_string(step.bound)), amount(step.flops, "FLOP"), amount(step.bytes, "B"),
-                    step.tactic, shortened(step.name, detail), step.operators});
+                    std::string(to_string(step.precision)), step.tactic, shortened(step.name, detail), step.operators});
+    if (has_errors)
+      rows.back().insert(rows.back().begin() + kErrorColumn, step.error ? text("{:.2g}", *step.error) : "");
     if (detail == Detail::Full) rows.back().insert(rows.back().end(), {step.result, step.candidate});
   }
   return (is_all ? "\nSteps\n"
                  : text("\nThe {} slowest of {} (--all lists every step and node)\n", kBriefRows,
                         counted(std::ssize(it.steps), "step"))) +
-         table(">>><>><<<<<", rows);
+         table(">>><>><<<<<<<", rows);
 }
 
 /// Such as "53 Conv, 49 Relu, ...".

@@ -89,6 +89,7 @@ std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> list_operators();
 std::vector<Operator> plugin_operators();
+std::vector<Operator> quantization_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> spectrum_operators();
 std::vector<Operator> suppression_operators();

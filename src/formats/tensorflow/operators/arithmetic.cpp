@@ -133,52 +133,6 @@ Results lower_clip(const Call& call) {
       call.input(2))};
 }
 
-/// Rounds to the levels that quantisation would leave, after moving the range so that 0 is one of them.
-Results lower_fake_quantization(const Call& call) {
-  const int64_t bits = call.integer("num_bits", 8);
-  require(bits >= 2 && bits <= 16, "it cannot quantise to {} bits", bits);
-  const double first = call.flag("narrow_range") ? 1 : 0;
-  const double last = (1 << bits) - 1;
-  const auto formula = [&](X x, X low, X high) {
-    const Expr step = (high - low) / (last - first);
-    const Expr zero = unary(Op::Floor, clamp(first - low / step, first, last) + 0.5);
-    const Expr least = (first - zero) * step;
-    const Expr level = unary(Op::Floor, (clamp(x, least, (last - zero) * step) - least) / step + 0.5);
-    return select(equal(low, 0) & equal(high, 0), 0, level * step + least);
-  };
-  if (call.count() > 1) return {ops::map(call.graph(), formula, call.input(0), call.input(1), call.input(2))};
-  const Expr low = Expr::real(DType::Float32, call.real("min", -6));
-  const Expr high = Expr::real(DType::Float32, call.real("max", 6));
-  return {ops::map(call.graph(), [&](X x) { return formula(x, low, high); }, call.input(0))};
-}
-
-/// Rounds to the levels of a range, as models that were trained for TensorRT's INT8 do.
-Results lower_quantize_and_dequantize(const Call& call) {
-  Graph& graph = call.graph();
-  const bool is_third = call.is("QuantizeAndDequantizeV3");
-  const int64_t bits = is_third ? call.size(3).constant().value_or(0) : call.integer("num_bits", 8);
-  if (bits < 2 || bits > 24 || !call.flag("range_given", is_third))
-    fail(ErrorKind::Unsupported, "it needs a given range, and a constant number of bits from 2 to 24");
-  const bool is_signed = call.flag("signed_input", true);
-  const double first = is_signed ? -(1 << (bits - 1)) + (call.flag("narrow_range") ? 1 : 0) : 0;
-  const double last = (1 << (is_signed ? bits - 1 : bits)) - 1;
-  const auto formula = [&](X x, X low, X high) {
-    const auto scale_for = [](double level, X end) { return select(less(0, end * level), level / end, HUGE_VAL); };
-    const Expr scale = min(scale_for(first, low), scale_for(last, high));
-    const Expr level = clamp(x * scale, first, last);
-    const bool rounds_up = call.string("round_mode") == "HALF_UP";
-    return select(less(scale, HUGE_VAL), (rounds_up ? unary(Op::Floor, level + 0.5) : unary(Op::Round, level)) / scale,
-                  0);
-  };
-  Value* input = call.input(0);
-  const int64_t axis = call.integer("axis", -1);
-  const auto end = [&](size_t position) {
-    return axis == -1 ? call.input(position)
-                      : along(graph, call.input(position, 1, 1), checked_axis(axis, input->rank()), input->rank());
-  };
-  return {ops::map(graph, formula, input, end(1), end(2))};
-}
-
 Lowering reducing(Reduction reduction) {
   return [reduction](const Call& call) -> Results {
     Graph& graph = call.graph();
@@ -305,7 +259,6 @@ std::vector<Operator> arithmetic_operators() {
       {"Erfc", each([](X x) { return 1 - unary(Op::Erf, x); })},
       {"Exp", each(exp)},
       {"Expm1", each(plain<Op::Expm1>)},
-      {"FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", lower_fake_quantization},
       {"Floor", each(rounded<Op::Floor>)},
       {"FloorDiv", each(floored_quotient)},
       {"FloorMod", each(floored_remainder)},
@@ -336,7 +289,6 @@ std::vector<Operator> arithmetic_operators() {
       {"NotEqual", each([](X a, X b) { return !equal(a, b); })},
       {"Pow", each(power)},
       {"Prod", reducing(Reduction::Product)},
-      {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", lower_quantize_and_dequantize},
       {"RandomUniform", lower_random_uniform},
       {"Relu", each([](X x) { return max(x, 0); })},
       {"Relu6",

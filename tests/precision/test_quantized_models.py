@@ -1,0 +1,48 @@
+"""Models that other tools quantised run in 8-bit layers, and give those tools' answers."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+from conftest import run_onnxruntime
+from layer_steps import steps_apart
+from precision_models import PICTURES, REAL_DEVICE, convnet
+
+
+class Reader(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.samples = iter(PICTURES)
+
+    def get_next(self):
+        return next(({"x": sample[None]} for sample in self.samples), None)
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize(
+    ("activations", "weights", "per_channel"),
+    [("QUInt8", "QInt8", True), ("QInt8", "QInt8", False), ("QUInt8", "QUInt8", False)],
+)
+def test_onnxruntimes_models(eaves, form, activations, weights, per_channel):
+    path = eaves.folder / "quantized.onnx"
+    quantization.quantize_static(
+        convnet(),
+        path,
+        Reader(),
+        quantization.QuantFormat[form],
+        per_channel=per_channel,
+        activation_type=quantization.QuantType[activations],
+        weight_type=quantization.QuantType[weights],
+    )
+    model, inputs = onnx.load(path), {"x": PICTURES[:2]}
+    options = "--device", REAL_DEVICE, "--precision", "fp32", "--effort", "0"
+    apart = steps_apart(model, inputs, lambda part, given: eaves.run(part, given, *options), run_onnxruntime)
+    assert len(apart) >= 9
+    assert max(apart.values()) <= 1
+
+    expected = run_onnxruntime(model, inputs)["y"]
+    np.testing.assert_allclose(eaves.run(path, inputs, *options)["y"], expected, atol=0.02 * np.ptp(expected))
+    steps = json.loads(eaves.command("explain", path, "--json", "--device", "cpu", "--effort", "0").stdout)["steps"]
+    assert {step["precision"] for step in steps if step["own_flops"]} == {"int8"}
