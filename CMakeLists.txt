@@ -39,15 +39,18 @@ if(EAVES_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 endif()
 
+include(cmake/Libraries.cmake)
 include(cmake/Components.cmake)
 
-foreach(folder base model ir ops formats/common formats/onnx formats/tensorflow passes plan backends/reference backends/cpu backends/cuda builder runtime explain api cli)
+foreach(folder base model ir ops formats/common formats/onnx formats/tensorflow passes plan backends/reference backends/cpu backends/cuda builder runtime explain api c cli)
   add_subdirectory(src/${folder})
 endforeach()
 
-if(EAVES_PYTHON)
+if(EAVES_PYTHON OR SKBUILD)
   add_subdirectory(python)
 endif()
+
+include(cmake/Install.cmake)
 
 if(EAVES_TESTS)
   enable_testing()

@@ -25,7 +25,9 @@ struct ForeignFormat {
 constexpr std::string_view kPicture = "a picture, not a model; pictures are inputs, given with -i";
 constexpr std::string_view kPyTorch =
     "a pickle, such as a PyTorch checkpoint; export the network with torch.onnx.export";
-constexpr std::string_view kTensorRt = "a TensorRT plan, which only TensorRT can read; give the ONNX model behind it";
+constexpr std::string_view kTensorRt =
+    "a TensorRT plan, which only TensorRT can read; it must be rebuilt from its model, with `eaves build MODEL` or the "
+    "script that made it";
 constexpr std::string_view kKeras =
     "a Keras model, which only Keras can read; load it there, and write a SavedModel with model.export()";
 constexpr std::string_view kWebPage = "a web page; the download probably failed, so fetch the raw file again";

@@ -1,5 +1,6 @@
 # CUDA is loaded at run time, so only its headers are needed here.
 find_path(CUDA_INCLUDE_DIR nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES nvidia/cu13/include) # What pip installs for a wheel's build.
 
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cuh)
 add_custom_command(

@@ -17,16 +17,9 @@ inline constexpr std::array kNvrtcNames = {"libnvrtc.so.13",   "libnvrtc.so.12",
 inline constexpr std::array kCudnnNames = {"libcudnn.so.9", "libcudnn.so.8"};
 inline constexpr std::array kCublasLtNames = {"libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so.11"};
 
-/// Where to look for a library of the toolkit, in order: under CUDA_HOME, by the loader's own rules, and in the usual
-/// folder.
-inline std::vector<std::string> library_paths(std::span<const char* const> names) {
-  std::vector<std::string> folders = {"", "/usr/local/cuda/lib64/"};
-  if (const char* home = std::getenv("CUDA_HOME")) folders.insert(folders.begin(), std::string(home) + "/lib64/");
-  std::vector<std::string> paths;
-  for (const std::string& folder : folders)
-    for (const char* name : names) paths.push_back(folder + name);
-  return paths;
-}
+/// Where to look for a library of the toolkit, in order: under CUDA_HOME, by the loader's own rules, in the usual
+/// folder, and among NVIDIA's packages in the Python environment that eaves is installed in.
+std::vector<std::string> library_paths(std::span<const char* const> names);
 
 /// Null if there is none of these names. It stays loaded.
 inline void* open_first(std::span<const char* const> names) {
