@@ -16,4 +16,4 @@ target_precompile_headers(eaves_cli REUSE_FROM eaves_headers)
 eaves_cold(eaves_cli)
 
 # These hold the large header libraries, and nothing in them is hot.
-set_source_files_properties(arguments.cpp bench_json.cpp tool_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(arguments.cpp bench_json.cpp exec/json.cpp tool_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "cli/sizes.h"
+#include "cli/version.h"
 #include "cli/words.h"
 #include "eaves/scales.h"
 
@@ -73,7 +74,7 @@ int64_t parse_bytes(std::string_view flag, std::string_view word) {
 class Parser {
  public:
   Parser() {
-    app_.set_version_flag("--version", text("eaves {}", version()));
+    app_.set_version_flag("--version", describe_version, "Print the release, and the devices and libraries found");
     app_.require_subcommand(0, 1);
     app_.get_formatter()->column_width(34);
     declare_build(add_command(Command::Build, "build", "Build a model into an engine, or tune an engine again"));
@@ -86,6 +87,22 @@ class Parser {
         add_command(Command::Extract, "extract", "Cut a model at named tensors, and write the part as ONNX"));
     declare_writing(add_command(Command::Convert, "convert", "Write a model of any format as standard ONNX"));
     declare_refit(add_command(Command::Refit, "refit", "Put new weights into an engine, without tuning it again"));
+    // main() takes these two, which are here for the help.
+    app_.add_subcommand("exec", "Build and time with the flags of TensorRT's trtexec");
+    app_.add_subcommand("completion", "Print the completion script for bash, zsh or fish");
+  }
+
+  Words words_after(const std::string& name) const {
+    Words words;
+    const CLI::App* chosen = name.empty() ? &app_ : nullptr;
+    for (const CLI::App* command : app_.get_subcommands({})) {
+      if (name.empty()) words.push_back(command->get_name());
+      if (command->get_name() == name) chosen = command;
+    }
+    if (chosen == nullptr) return words;
+    for (const CLI::Option* flag : chosen->get_options())
+      if (flag->nonpositional()) words.push_back(flag->get_name());
+    return words;
   }
 
   std::optional<Arguments> parse(int argc, const char* const* argv) {
@@ -350,5 +367,7 @@ class Parser {
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) { return Parser().parse(argc, argv); }
+
+Words words_after(const std::string& command) { return Parser().words_after(command); }
 
 }  // namespace eaves::cli

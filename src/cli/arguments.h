@@ -61,4 +61,7 @@ struct Arguments {
 /// Returns nothing once it has printed the help or the version. A wrong call is an ErrorKind::Usage.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
 
+/// The flags of a command or, for "", the commands.
+std::vector<std::string> words_after(const std::string& command);
+
 }  // namespace eaves::cli

@@ -1,11 +1,14 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <new>
+#include <filesystem>
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/console.h"
+#include "cli/exec/command.h"
+#include "cli/failure.h"
 
 namespace eaves::cli {
 namespace {
@@ -26,27 +29,30 @@ void execute(Arguments arguments) {
   if (std::fflush(stdout) != 0) fail(ErrorKind::Resource, "cannot write the results: {}", std::strerror(errno));
 }
 
-/// Prints the message, and returns the exit status.
-int report(ErrorKind kind, std::string_view message) {
-  write_line(stderr, text("eaves: error: {}", message));
-  return kind == ErrorKind::Usage ? 2 : kind == ErrorKind::Internal ? 3 : 1;
+/// Returns the exit status. Two commands have a syntax of their own.
+int dispatch(int argc, const char* const* argv) {
+  const std::vector<std::string> all(argv, argv + argc);
+  const std::span words(all);
+  if (argc > 0 && std::filesystem::path(words[0]).filename() == "trtexec") return exec::run(words[0], words.subspan(1));
+  if (argc > 1 && words[1] == "exec") return exec::run(words[0] + " exec", words.subspan(2));
+  if (argc > 1 && words[1] == "completion") {
+    completion_command(words.subspan(2));
+  } else if (auto arguments = parse_arguments(argc, argv)) {
+    execute(std::move(*arguments));
+  }
+  return 0;
 }
 
 }  // namespace
 }  // namespace eaves::cli
 
 int main(int argc, char** argv) {
-  using eaves::ErrorKind;
-  using eaves::cli::report;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then reported like a full disk.
   try {
-    if (auto arguments = eaves::cli::parse_arguments(argc, argv)) eaves::cli::execute(std::move(*arguments));
-    return 0;
-  } catch (const eaves::Error& error) {
-    return report(error.kind(), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(ErrorKind::Resource, "out of host memory; use smaller inputs, or free some");
-  } catch (const std::exception& error) {
-    return report(ErrorKind::Internal, eaves::text("a fault in eaves, please report it: {}", error.what()));
+    return eaves::cli::dispatch(argc, argv);
+  } catch (...) {
+    const auto [message, exit_status] = eaves::cli::current_failure();
+    eaves::cli::write_line(stderr, "eaves: error: " + message);
+    return exit_status;
   }
 }

@@ -15,7 +15,7 @@ SCORES = identity({"x": ("float32", ["N", 4])})
 
 
 def test_version_and_help(eaves):
-    assert re.fullmatch(r"eaves \d+\.\d+\.\d+\n", eaves.call("--version").stdout)
+    assert re.match(r"eaves \d+\.\d+\.\d+\n *cuda(:0 +\w| +none: )(.*\n)+? *cpu +\w", eaves.call("--version").stdout)
     assert {"build", "run", "bench"} <= set(eaves.call("--help").stdout.split())
     assert "(pixel / 255 - mean) / std" in eaves.call("run", "--help").stdout
 
