@@ -1,31 +1,41 @@
 # make        builds build/bin/eaves, and the package for .venv/bin/python
 # make demo   classifies a photograph with a trained ResNet-18
 # make test   runs every test that this machine can
+# make install PREFIX=DIR   installs the command, the libraries and their headers
+# make wheel  writes the Python package, with the command inside, into dist
 #
 # Each first installs what is missing: system packages by apt, and Python packages into .venv.
 
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 
-PACKAGES := g++ cmake ninja-build libprotozero-dev libflatbuffers-dev flatbuffers-compiler libcli11-dev libfmt-dev \
+PACKAGES := g++ cmake ninja-build pkgconf libprotozero-dev libflatbuffers-dev flatbuffers-compiler libcli11-dev libfmt-dev \
   nlohmann-json3-dev libxxhash-dev zlib1g-dev libpng-dev libjpeg-dev libhwy-dev libgtest-dev libgmock-dev
 PYTHON := .venv/bin/python
 DEMO := build/demo
 
-.PHONY: all eaves python demo test test-ray lint configure clean
+.PHONY: all eaves python install wheel demo test test-ray lint configure clean
 .NOTPARALLEL:
 .PRECIOUS: .venv/%.installed
 
 all: eaves python
 
 eaves: configure
-	cmake --build build --parallel $(JOBS) --target eaves_cli
+	cmake --build build --parallel $(JOBS) --target eaves_cli eaves_c
 
 python: configure .venv/python.installed
 	@scripts/apt-install python3-dev
 	cmake -S . -B build -DEAVES_PYTHON="$(CURDIR)/$(PYTHON)"
 	cmake --build build --parallel $(JOBS) --target eaves_python
 	echo "$(CURDIR)/build/python" > "$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/eaves.pth"
+
+install: eaves
+	cmake --install build --prefix $(PREFIX)
+
+wheel: .venv/bin/pip
+	@scripts/apt-install $(PACKAGES) python3-dev
+	$(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
 
 demo: eaves $(DEMO)/resnet18.onnx
 	build/bin/eaves run $(DEMO)/resnet18.onnx -i $(DEMO)/photo.png --top 5 --labels $(DEMO)/labels.txt \
