@@ -90,6 +90,7 @@ void define_precision(nb::module_& module) {
     BuildOptions options{common};
     options.profiles = {reading.sizes};
     options.signature = reading.signature;
+    options.tags = reading.tags;
     precision.apply_to(options);
     return open_source(source, is_path, [&](auto origin) { return calibrate(std::move(origin), options); });
   });

@@ -130,13 +130,14 @@ def calibrate(
     shapes: Shapes | None = None,
     dims: Dims | None = None,
     signature: str | None = None,
+    tags: Sequence[str] = (),
     cache: Path | None = None,
     threads: int = 0,
     progress: Progress | None = None,
 ) -> Scales:
     """Measures the values that a model's tensors take, as `build` does, and builds no engine."""
     common = _common(device, cache, threads, progress)
-    reading = _core.ReadOptions(to_plain(Profile(shapes or {}, dims or {})), signature or "", [])
+    reading = _core.ReadOptions(to_plain(Profile(shapes or {}, dims or {})), signature or "", tags)
     return Scales(_core.calibrate(*_open(model), common, reading, precision_options(samples, calibration)))
 
 

@@ -36,8 +36,10 @@ void Command::set_batch(int64_t size) {
 }
 
 std::string Command::line() const {
-  std::string line = "eaves explain " + quoted(model);
-  const auto add = [&](std::string_view flag, std::string_view value) { line += text(" {} {}", flag, quoted(value)); };
+  std::string line = "eaves explain " + shell_word(model);
+  const auto add = [&](std::string_view flag, std::string_view value) {
+    line += text(" {} {}", flag, shell_word(value));
+  };
   const BuildOptions defaults;
   if (!options.target.empty()) add("--target", options.target);
   if (options.device != defaults.device) add("--device", options.device);
@@ -65,7 +67,7 @@ std::string Command::line() const {
   return line;
 }
 
-std::string quoted(std::string_view word) {
+std::string shell_word(std::string_view word) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
            std::string_view("_-+=.,/:@").find(static_cast<char>(letter)) != std::string_view::npos;

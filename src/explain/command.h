@@ -26,6 +26,6 @@ struct Command {
 };
 
 /// As one word for a shell.
-std::string quoted(std::string_view word);
+std::string shell_word(std::string_view word);
 
 }  // namespace eaves::explain

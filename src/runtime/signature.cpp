@@ -8,7 +8,7 @@
 namespace eaves {
 namespace {
 
-std::string quoted(const std::string& name) { return text("'{}'", name); }
+std::string in_quotes(const std::string& name) { return text("'{}'", name); }
 
 void check_type(std::string_view role, const std::string& name, DType expected, DType given) {
   if (given != expected)
@@ -76,7 +76,7 @@ void Signature::check_output_count(size_t count) const {
   if (count != graph_.outputs().size())
     fail(ErrorKind::Usage, "the number of outputs must be {}, but is {}; in order, they are: {}",
          graph_.outputs().size(), count,
-         join(graph_.outputs(), ", ", [](const Graph::Output& output) { return quoted(output.name); }));
+         join(graph_.outputs(), ", ", [](const Graph::Output& output) { return in_quotes(output.name); }));
 }
 
 void Signature::check_input_type(size_t input, DType dtype) const {
@@ -139,7 +139,7 @@ void Signature::refuse_outside(const Bindings& sizes, std::span<const Ranges> pr
 
 std::string Signature::input_names() const {
   if (graph_.inputs().empty()) return "none";
-  return join(graph_.inputs(), ", ", [](const Value* input) { return quoted(input->name); });
+  return join(graph_.inputs(), ", ", [](const Value* input) { return in_quotes(input->name); });
 }
 
 std::string Signature::locate(std::string_view symbol) const {

@@ -7,10 +7,10 @@ from conftest import BINARY
 
 # Each prints what Tab would offer after $LINE. zsh completes only at a terminal, so its two builtins are replaced.
 SHELLS = {
-    "bash": 'source <("$EAVES" completion bash); read -ra COMP_WORDS <<<"$LINE"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); '
-    '_eaves; echo "${COMPREPLY[@]}"',
-    "zsh": 'compdef() {}; compadd() { shift ${@[(i)--]}; echo $@ }; source <("$EAVES" completion zsh); words=(${=LINE}); '
-    "CURRENT=$#words; _eaves",
+    "bash": 'source <("$EAVES" completion bash); read -ra COMP_WORDS <<<"$LINE"; '
+    'COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _eaves; echo "${COMPREPLY[@]}"',
+    "zsh": 'compdef() {}; compadd() { shift ${@[(i)--]}; echo $@ }; source <("$EAVES" completion zsh); '
+    "words=(${=LINE}); CURRENT=$#words; _eaves",
     "fish": '"$EAVES" completion fish | source; complete --do-complete "$LINE"',
 }
 

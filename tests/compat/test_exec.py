@@ -142,8 +142,8 @@ def test_int8(eaves, trtexec):
     scales.save(eaves.folder / "calibration.cache", format="tensorrt")
     IMAGES[:1].tofile(eaves.folder / "x.raw")
     done = trtexec(
-        "--onnx=model.onnx --int8 --fp16 --calib=calibration.cache --precisionConstraints=obey --layerPrecisions=fir*:fp32 "
-        "--layerOutputTypes=last:fp32 --loadInputs=image:x.raw --exportOutput=y.json"
+        "--onnx=model.onnx --int8 --fp16 --calib=calibration.cache --precisionConstraints=obey "
+        "--layerPrecisions=fir*:fp32 --layerOutputTypes=last:fp32 --loadInputs=image:x.raw --exportOutput=y.json"
     )
     assert "random" not in done.stdout + done.stderr
     assert_scores(exported(eaves)["scores"], IMAGES[:1], 0.1)
@@ -224,8 +224,8 @@ def test_refusals(eaves, trtexec, flags, status, message):
 def test_each_common_flag_that_means_nothing_here_gets_a_notice(trtexec):
     flags = (
         "--useCudaGraph --useSpinWait --timingCacheFile=t --avgTiming=8 --minTiming=1 --tacticSources=-CUDNN,+CUBLAS "
-        "--staticPlugins=a.so --plugins=b.so --refit --versionCompatible --hardwareCompatibilityLevel=ampere+ --threads "
-        "--maxAuxStreams=2 --sparsity=enable --calib=c --layerPrecisions=first:fp32"
+        "--staticPlugins=a.so --plugins=b.so --refit --versionCompatible --hardwareCompatibilityLevel=ampere+ "
+        "--threads --maxAuxStreams=2 --sparsity=enable --calib=c --layerPrecisions=first:fp32"
     )
     done = trtexec(f"--onnx=model.onnx --skipInference {flags}")
     for flag in flags.split():

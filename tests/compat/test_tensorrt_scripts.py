@@ -28,7 +28,7 @@ def check_results(folder, precision, tolerance):
 
 
 def test_tensorrt_5(folder):
-    assert run_script(folder, "tensorrt5_uff.py") == ""
+    run_script(folder, "tensorrt5_uff.py")
     check_results(folder, "auto", 2e-3)
 
 

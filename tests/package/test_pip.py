@@ -14,7 +14,7 @@ from small_models import parse
 
 pytestmark = pytest.mark.skipif("EAVES_TEST_PIP" not in os.environ, reason="EAVES_TEST_PIP is not set")
 MODEL = parse(
-    "(float[N, 3, 224, 224] image) => (float[N, 8, 1, 1] y) { a = Conv(image, w) b = Relu(a) y = GlobalAveragePool(b) }",
+    "(float[N, 3, 224, 224] image) => (float[N, 8, 1, 1] y){ a = Conv(image, w) b = Relu(a) y = GlobalAveragePool(b) }",
     w=np.random.default_rng(0).standard_normal((8, 3, 3, 3), np.float32),
 )
 

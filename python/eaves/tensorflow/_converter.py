@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._reports import Inspection, TensorSummary
 from .._build import calibrate
+from .._reports import Inspection, TensorSummary
 from ..errors import BadInputError, UsageError
 from . import _saved_models
 from ._engines import Arrays, assess, free_batches_of, log

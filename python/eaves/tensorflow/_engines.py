@@ -12,8 +12,8 @@ import numpy.typing as npt
 
 from .._build import Source, build
 from .._engine import Engine
-from .._reports import Inspection, TensorSummary
 from .._precision import Scales
+from .._reports import Inspection, TensorSummary
 from .._tools import inspect
 from ..errors import BadInputError, UnsupportedError
 

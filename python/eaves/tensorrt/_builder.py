@@ -182,8 +182,8 @@ class _Build:
         for tensor in (*self.network._inputs, *self.network._outputs):
             if tensor.dtype == DataType.INT8 != tensor._first_dtype:
                 raise UnsupportedError(
-                    f"{tensor.name!r} cannot be stored as INT8, whose scale the caller would have to know; choose HALF, "
-                    "or export the model with int8 inputs and outputs"
+                    f"{tensor.name!r} cannot be stored as INT8, whose scale the caller would have to know; choose "
+                    "HALF, or export the model with int8 inputs and outputs"
                 )
             if tensor.dtype != tensor._first_dtype:
                 types[tensor.name] = tensor.dtype.native

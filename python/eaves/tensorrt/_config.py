@@ -36,7 +36,7 @@ _FLAGS_WITHOUT_EFFECT = {
 }
 _REFUSED_FLAGS = {
     BuilderFlag.SAFETY_SCOPE: "eaves has no safety-certified runtime",
-    BuilderFlag.ERROR_ON_TIMING_CACHE_MISS: "eaves.build(..., tactics_from=ENGINE) repeats an engine's choices, or fails",
+    BuilderFlag.ERROR_ON_TIMING_CACHE_MISS: "eaves.build(..., tactics_from=ENGINE) repeats an engine's choices",
     BuilderFlag.STRIP_PLAN: "an engine keeps its weights; put others into it with eaves.refit",
     BuilderFlag.WEIGHT_STREAMING: "weights stay on the device; FP16 halves them",
 }

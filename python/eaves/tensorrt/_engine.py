@@ -97,7 +97,7 @@ class ICudaEngine(Object):
         if position is None:
             position = self._positions.get(key.rpartition(" [profile ")[0])
         if position is None:
-            raise BadInputError(f"there is no tensor named {key!r}; the engine has {list(self._positions)}")
+            raise BadInputError(f"there is no tensor named {key!r}; the engine has {list(self)}")
         return position
 
     def _tensor(self, key: int | str) -> TensorInfo:
@@ -169,7 +169,7 @@ class ICudaEngine(Object):
         return self.num_bindings
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._positions)
+        return (tensor.name for tensor in self._tensors)
 
     def __getitem__(self, key: int | str) -> int | str:
         return self.get_binding_index(key) if isinstance(key, str) else self.get_binding_name(key)

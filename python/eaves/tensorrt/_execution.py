@@ -99,8 +99,8 @@ class IExecutionContext(Object):
         fits = len(shape) == len(least) and all(a <= b <= c for a, b, c in zip(least, shape, most, strict=True))
         if tensor.has_rank and not fits:
             raise BadInputError(
-                f"input {tensor.name!r} cannot have the shape {shape}: profile {self._profile} takes {least} to {most}; "
-                "choose another profile, or build for that shape"
+                f"input {tensor.name!r} cannot have the shape {shape}: profile {self._profile} takes {least} to "
+                f"{most}; choose another profile, or build for that shape"
             )
         self._input_shapes[position] = shape
         self._output_shapes = self._views = None

@@ -58,6 +58,9 @@ Json operands_of(const Explanation& explanation, size_t step) {
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     }
   }
+  // An ONNX model's inputs are no nodes, so they show only where there is no doubt.
+  if (const auto& inputs = explanation.inputs; operands.empty() && inputs.size() == 1)
+    operands.push_back(tensor_json(inputs[0].name, to_string(inputs[0].dtype), inputs[0].shape));
   return operands;
 }
 
