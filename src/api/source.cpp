@@ -7,6 +7,7 @@
 #include "base/math.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "base/text_files.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "runtime/file/engine_file.h"
@@ -33,7 +34,7 @@ constexpr std::string_view kKeras =
 constexpr std::string_view kWebPage = "a web page; the download probably failed, so fetch the raw file again";
 
 constexpr ForeignFormat kForeignFormats[] = {
-    {0, "version https://git-lfs", "a Git LFS pointer, not the file itself; fetch that with `git lfs pull`"},
+    {0, kLfsPointer, kLfsVerdict},
     {0, "\x89PNG", kPicture},
     {0, "\xff\xd8\xff", kPicture},
     {0, "GIF8", kPicture},

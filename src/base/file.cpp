@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/text_files.h"
 
 namespace eaves {
 namespace {
@@ -148,7 +149,10 @@ SharedBytes share(std::vector<std::byte> bytes) {
 
 SharedBytes map_file(const std::string& path) {
   try {
-    return OpenFile(path, O_RDONLY).contents();
+    SharedBytes file = OpenFile(path, O_RDONLY).contents();
+    const std::string_view content(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+    require(!content.starts_with(kLfsPointer), "cannot read '{}': the file is {}", path, kLfsVerdict);
+    return file;
   } catch (const std::system_error& error) {
     refuse("read", path, error.code());
   }

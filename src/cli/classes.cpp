@@ -7,6 +7,7 @@
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/text_files.h"
 #include "cli/console.h"
 #include "cli/words.h"
 
@@ -51,10 +52,9 @@ void print_sample(std::span<const double> scores, size_t count, const std::vecto
 }  // namespace
 
 std::vector<std::string> read_labels(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const SharedBytes file = map_file(path);
-  std::string_view content(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
-  if (content.starts_with(kByteOrderMark)) content.remove_prefix(kByteOrderMark.size());
+  const std::string_view content =
+      without_byte_order_mark({reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()});
   require(content.find('\0') == std::string_view::npos, "'{}' is not UTF-8 text; --labels takes one label a line",
           path);
 

@@ -1,11 +1,13 @@
 """Files as people have them give the clean file's result or, where they are ambiguous, a message."""
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from conftest import load_arrays
-from tiny_models import ANY_SIZE, RELU, identity, random
+from test_files import saved_model
+from tiny_models import ANY_SIZE, RELU, identity, parse, random
 
 X = random(1, 4)
 
@@ -49,3 +51,45 @@ def test_spaces_and_upper_case_in_paths(eaves):
     Image.new("RGB", (2, 2), (255, 0, 51)).save(folder / "a = b.PNG")
     eaves.command("run", folder / "The Model.ONNX", "-i", folder / "a = b.PNG", "-o", folder / "Out Put.NPZ")
     np.testing.assert_allclose(load_arrays(folder / "Out Put.NPZ")["y"][0, :, 0, 0], [1, 0, 0.2], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "stand_in"),
+    [
+        ("model.onnx", "model.onnx"),
+        ("model.onnx", "weights.bin"),
+        ("model.onnx", "x.npy"),
+        ("model", "model/saved_model.pb"),
+        ("model", "model/variables/variables.index"),
+        ("model", "model/variables/variables.data-00000-of-00001"),
+    ],
+)
+def test_git_lfs_pointer_in_place_of_any_file(eaves, model, stand_in):
+    """The weights are shorter than the pointer, so they could be read from it."""
+    saved_model(eaves.folder)
+    shifted = parse("(float[N, 3] x) => (float[N, 3] y) { y = Add(x, w) }")
+    shifted.graph.initializer.append(onnx.numpy_helper.from_array(random(3), "w"))
+    onnx.save(
+        shifted, eaves.folder / "model.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0
+    )
+    np.save(eaves.folder / "x.npy", random(2, 3))
+    (eaves.folder / stand_in).write_text(
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
+    )
+    said = eaves.command("run", model, "-i", "x.npy", status=1).stderr
+    assert f"{stand_in}': the file is a Git LFS pointer" in said
+    assert "git lfs pull" in said
+
+
+def test_texts_saved_on_windows(eaves):
+    def save(name, text):
+        (eaves.folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+
+    save(
+        "graph.PBTXT",
+        'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }\n'
+        '# A comment.\nnode { name: "y" op: "Neg" input: "x" }\n',
+    )
+    np.testing.assert_array_equal(eaves.run("graph.PBTXT", {"x": X})["y"], -X)
+    save("scales.cache", "TRT-8601-EntropyCalibration2\nx: 3c010a14\n")
+    eaves.run(RELU, {"x": X}, "--precision", "int8", "--scales", "scales.cache")

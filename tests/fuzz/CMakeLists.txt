@@ -1,7 +1,10 @@
+find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
-set(array_files ${PROJECT_SOURCE_DIR}/src/cli/files/npy.cpp ${PROJECT_SOURCE_DIR}/src/cli/files/zip.cpp)
-add_executable(eaves_fuzz targets.cpp ${array_files} $<$<NOT:$<BOOL:${EAVES_FUZZ}>>:replay.cpp>)
+# These parsers lie in libraries that would bring in all of eaves, which takes long to build under sanitizers.
+set(parsers cli/files/npy.cpp cli/files/zip.cpp api/calibration/scales_file.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_executable(eaves_fuzz targets.cpp ${parsers} $<$<NOT:$<BOOL:${EAVES_FUZZ}>>:replay.cpp>)
 target_include_directories(eaves_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(eaves_fuzz PRIVATE eaves_tensorflow eaves_runtime ZLIB::ZLIB)
+target_link_libraries(eaves_fuzz PRIVATE eaves_tensorflow eaves_runtime nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_link_options(eaves_fuzz PRIVATE $<$<BOOL:${EAVES_FUZZ}>:-fsanitize=fuzzer,address,undefined>)

@@ -75,6 +75,10 @@ GRAPH_TEXT = rb"""# A comment.
     versions { producer: 27 }
 """
 
+SCALES = b"""{"format": "eaves-scales", "version": 1, "method": "mse", "samples": 8,
+    "tensors": {"x": {"low": -1.5, "high": 2e1, "peak": 30}}, "weights": {}, "input_means": {"y": [0.5, -1]}}"""
+TENSORRT_CACHE = b"TRT-8601-EntropyCalibration2\nx: 3c010a14\n(Unnamed Layer* 1) [Convolution]_output: 7f800000\r\n"
+
 
 def onnx_models():
     header = '<ir_version: 8, opset_import: ["": 17, "own": 1]> g '
@@ -123,6 +127,7 @@ def all_seeds():
             "uff": [dense_uff()],
             "checkpoint": [checkpoint(folder / "variables")],
             "engine": [Eaves(folder, "cpu").build(model, "--effort", "0").read_bytes() for model in onnx_models()],
+            "scales": [SCALES, TENSORRT_CACHE],
             "npy": [saved(np.save, a), saved(np.save, b)],
             "npz": [saved(np.savez, a=a, b=b), saved(np.savez_compressed, a=a, b=b)],
         }

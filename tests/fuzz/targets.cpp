@@ -6,6 +6,7 @@
 
 #include "base/temporary_folder.h"
 #include "cli/files/npy.h"
+#include "eaves/scales.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tensorflow/reader/readers.h"
 #include "runtime/file/engine_file.h"
@@ -41,6 +42,7 @@ Target chosen_target() {
       {"uff", read_tensorflow},
       {"checkpoint", read_checkpoint},
       {"engine", [](const SharedBytes& file) { engine_file::read(file); }},
+      {"scales", [](const SharedBytes& file) { parse_scales(cli::as_text(file.bytes)); }},
       {"npy", [](const SharedBytes& file) { cli::read_npy(file, "input"); }},
       {"npz", [](const SharedBytes& file) { cli::read_npz(file, "input"); }},
   };

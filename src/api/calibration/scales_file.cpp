@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/text_files.h"
 #include "eaves/scales.h"
 
 namespace eaves {
@@ -96,6 +97,7 @@ Scales from_cache(std::string_view content) {
 }  // namespace
 
 Scales parse_scales(std::string_view content) {
+  content = without_byte_order_mark(content);
   if (content.starts_with(kCachePrefix)) return from_cache(content);
   const size_t first = content.find_first_not_of(" \t\r\n");
   require(first != std::string_view::npos && content[first] == '{',

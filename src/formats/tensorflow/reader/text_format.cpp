@@ -3,6 +3,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/fail.h"
+#include "base/text_files.h"
 #include "formats/tensorflow/reader/readers.h"
 
 namespace eaves::tensorflow {
@@ -67,7 +68,7 @@ bool parse(std::string_view word, Number& number, Base... base) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : whole_(text), rest_(text) {}
+  explicit Parser(std::string_view text) : whole_(text), rest_(without_byte_order_mark(text)) {}
 
   /// Reads fields up to `closer`, or to the end of the text if that is 0. Of an unknown type, all are dropped.
   std::string message(std::string_view type, char closer, int depth) {
