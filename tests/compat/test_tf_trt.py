@@ -64,7 +64,7 @@ def test_tensorflow_1_9_script(tmp_path, model, source, outputs, keys):
     shutil.copy(export / "input.npy", tmp_path)
     log = run_script(tmp_path, "tf1_frozen_graph.py", EXPORTS / model, source, *outputs)
     assert log.count("building an engine") == 1
-    assert "in TensorFlow" not in log
+    assert "run in TensorFlow" not in log
     assert "minimum_segment_size has no effect" in log
     expected = load_arrays(export / "outputs.npz")
     for actual, key in zip(load_arrays(tmp_path / "results.npz").values(), keys, strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy.typing as npt
@@ -34,12 +34,18 @@ class Settings:
     builds_at_runtime: bool
 
 
-def assess(model: Source, **choice: Any) -> tuple[Inspection | None, str]:
-    """The model's outline, and why it cannot run in eaves, if so. `choice` has options of eaves.inspect."""
+def assess(model: Source, outputs: Sequence[str] = (), **choice: Any) -> tuple[Inspection | None, str]:
+    """The model's outline, and why it cannot run in eaves, if so. `choice` has options of eaves.inspect.
+
+    Where `outputs` are named, the outline has only the inputs that they need.
+    """
     try:
-        outline = inspect(model, **choice)
+        outline = inspect(model, outputs=outputs, nodes=bool(outputs), **choice)
     except UnsupportedError as error:
         return None, str(error)
+    if outputs:
+        needed = {name.removesuffix(":0") for name in (*outputs, *(x for node in outline.nodes for x in node.inputs))}
+        outline = replace(outline, inputs=tuple(tensor for tensor in outline.inputs if tensor.name in needed))
     for tensor in (*outline.inputs, *outline.outputs):
         if tensor.dtype is not None and " " in tensor.dtype:
             return outline, f"{tensor.name!r} is a {tensor.dtype}"

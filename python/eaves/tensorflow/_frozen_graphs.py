@@ -151,17 +151,15 @@ def create_inference_graph(
     original, content = _imported(input_graph_def), input_graph_def.SerializeToString()
     tensors = _tensors_of(original, outputs)
     names = [tensor.name for tensor in tensors]
-    outline, why_not = assess(content, outputs=names, nodes=True)
+    outline, why_not = assess(content, names)
     if outline is None or why_not:
         log.warning("the graph stays in TensorFlow: %s", why_not)
         return input_graph_def
-    needed = {name.removesuffix(":0") for name in (*names, *(name for node in outline.nodes for name in node.inputs))}
-    inputs = [tensor for tensor in outline.inputs if tensor.name in needed]
     recipe = {
         "graph": hashlib.sha256(content).hexdigest(),
-        "inputs": [tensor.name for tensor in inputs],
+        "inputs": [tensor.name for tensor in outline.inputs],
         "outputs": names,
-        "free_batches": free_batches_of(inputs),
+        "free_batches": free_batches_of(outline.inputs),
         "settings": dataclasses.asdict(settings),
     }
     return _wrapper(original, content, recipe, tensors)
