@@ -96,7 +96,8 @@ def quantized(model: Path, folder: Path, arguments: Any) -> Path:
         samples = iter([random_inputs(model, arguments.length, arguments.shape)])
         reader = SimpleNamespace(get_next=lambda: next(samples, None))
         with replacing(path) as draft:
-            tool.quantize_static(model, draft, reader, per_channel=True, activation_type=tool.QuantType.QUInt8)
+            tool.quant_pre_process(model, draft, skip_symbolic_shape=True)  # Folds batch norms, among other things.
+            tool.quantize_static(draft, draft, reader, per_channel=True, activation_type=tool.QuantType.QUInt8)
     return path
 
 

@@ -69,18 +69,20 @@ class PipedTile {
   }
 
  private:
-  static constexpr int kColumns = kVectors * hn::MaxLanes(D());
+  static constexpr int kWidth = hn::MaxLanes(D());
+  static constexpr int kColumns = kVectors * kWidth;
+  static_assert(kWidth == kLanes || kVectors == 1);
 
   /// Four vectors are packed at once, even from several rows.
   template <class T>
   HWY_INLINE void pack(int32_t zero, T* bytes) const {
-    constexpr int kAtOnce = kRows * kVectors % 4 == 0 ? 4 : 1;
+    constexpr int kAtOnce = kWidth == kLanes && kRows * kVectors % 4 == 0 ? 4 : 1;
     const hn::RebindToSigned<D> integer;
     EAVES_UNROLLED for (int first = 0; first < kRows * kVectors; first += kAtOnce) {
       hn::Vec<decltype(integer)> integers[kAtOnce];
       EAVES_UNROLLED for (int i = 0; i < kAtOnce; ++i) integers[i] =
           hn::Add(nearest_integers(values_[(first + i) / kVectors][(first + i) % kVectors]), hn::Set(integer, zero));
-      store_as_bytes(integers, bytes + first * kLanes);
+      store_as_bytes(integers, bytes + first * kWidth);
     }
   }
 
@@ -169,17 +171,18 @@ HWY_NOINLINE void pipe_columns(const Pipeline& __restrict pipeline, const Sums& 
 inline void pipe(const Pipeline& pipeline, const Sums& sums) {
   const int64_t columns = sums.part.columns;
   int64_t column = 0;
-  const auto take = [&](int64_t vectors, const auto& action) {
-    for (const int64_t width = vectors * kLanes; column + width - kLanes < columns && width <= columns; column += width)
+  const auto take = [&](int64_t width, const auto& action) {
+    for (; width <= columns && columns - column > HWY_MAX(width - kLanes, 0); column += width)
       action(pipeline, sums, HWY_MIN(column, columns - width));
   };
   if constexpr (kLanes > 1) {
-    if (sums.part.rows < kPipedVectors / 4) take(8, pipe_columns<Full, 8, 1>);
-    take(4, pipe_columns<Full, 4>);
-    take(2, pipe_columns<Full, 2>);
+    if (sums.part.rows < kPipedVectors / 4) take(8 * kLanes, pipe_columns<Full, 8, 1>);
+    take(4 * kLanes, pipe_columns<Full, 4>);
+    take(2 * kLanes, pipe_columns<Full, 2>);
+    take(kLanes, pipe_columns<Full, 1>);
   }
-  take(1, pipe_columns<Full, 1>);
-  for (; column < columns; ++column) pipe_columns<Single, 1, 1>(pipeline, sums, column);
+  if constexpr (kLanes > 4) take(4, pipe_columns<hn::CappedTag<float, 4>, 1>);
+  take(1, pipe_columns<Single, 1>);
 }
 
 }  // namespace eaves::cpu::HWY_NAMESPACE

@@ -43,9 +43,12 @@ class Window final : public Operation {
         if (!is_byte(dtype_))
           return slide(g, image, {band, pixels, {0, g.in_channels}},
                        [&](Share) { return slider_.image_of(call.floats(0), image); });
-        for_each_line({0, g.in_channels}, kPipedColumns, [&](int64_t slice, Share channels) {
-          slide_over_bytes(g, call, image, {band, pixels, {slice * kPipedColumns, channels.count}});
-        });
+        for (Share slice{0, 0}; slice.end() < g.in_channels;) {
+          // Less than a vector is slow by itself.
+          const int64_t left = g.in_channels - slice.end();
+          slice = {slice.end(), left < kPipedColumns + kMostLanes ? left : kPipedColumns};
+          slide_over_bytes(g, call, image, {band, pixels, slice});
+        }
       });
     });
   }

@@ -47,7 +47,7 @@ Kernel generate(const Match& match, const Site& site, const Method& method, cons
 }
 
 std::string name_of(const Method& method) {
-  const std::string name = method.tile == 1 ? "direct" : text("winograd {0}x{0}", method.tile);
+  std::string name = method.tile == 1 ? "direct" : text("winograd {0}x{0}", method.tile);
   if (method.multiply == Multiply::Exact) return name;
   return name + (method.multiply == Multiply::Int8 ? " int8" : " bf16");
 }

@@ -89,11 +89,11 @@ Expr StepWriter::element_of(const Value& result, const Index& index, const Node*
     const auto slot = static_cast<int>(slots_.contains(&value) ? slots_.at(&value) : add(value));
     return cast(value.dtype(), Expr::load(slot, view.dtype, std::array{dot(at, view.strides)}, guard));
   };
-  const Expr element = ops::compose(result, index, boundary);
+  Expr element = ops::compose(result, index, boundary);
+  if (computed == nullptr || computed->output()->dtype() != DType::Int32) return element;
   // A window's sum of bytes is a whole float already.
   const Expr sum = Expr::argument(0, DType::Float32);
   const Expr detour = cast(DType::Float32, cast(DType::Int32, unary(Op::Round, sum)));
-  if (computed == nullptr || computed->output()->dtype() != DType::Int32) return element;
   return replaced(element, detour, sum);
 }
 
