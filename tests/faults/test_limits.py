@@ -1,7 +1,8 @@
 """A small file that asks for too much is refused by name, or left to the run. Each command is held to 2 GiB and to
-10 s of processor time, which expanding what it asks for would far exceed."""
+20 s of processor time, which expanding what it asks for would far exceed."""
 
 import io
+import itertools
 import os
 import resource
 import struct
@@ -24,7 +25,7 @@ FLOAT = TensorProto.FLOAT
 def held(eaves, *arguments, status):
     def hold():
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
     command = [BINARY, *arguments, "--device", "reference", "--threads", "1"]
     done = subprocess.run(command, cwd=eaves.folder, preexec_fn=hold, capture_output=True, text=True, timeout=300)
@@ -68,12 +69,12 @@ def tensorflow_functions(depth):
 
 def nested_loops(depth, trips):
     def loop(level, given, output):
-        inner = (
-            loop(level + 1, f"v{level}", f"w{level}") if level + 1 < depth else node("Sin", [f"v{level}"], f"w{level}")
-        )
         kinds = {"i": TensorProto.INT64, "c": TensorProto.BOOL, "v": FLOAT, "w": FLOAT}
         i, c, v, w = (helper.make_tensor_value_info(f"{name}{level}", kind, None) for name, kind in kinds.items())
-        return node("Loop", ["trips", "", given], output, body=helper.make_graph([inner], "b", [i, c, v], [c, w]))
+        names = [v.name, *(f"t{number}" for number in range(16)), w.name]
+        sines = [node("Sin", [operand], result) for operand, result in itertools.pairwise(names)]
+        nodes = [loop(level + 1, v.name, w.name)] if level + 1 < depth else sines
+        return node("Loop", ["trips", "", given], output, body=helper.make_graph(nodes, "b", [i, c, v], [c, w]))
 
     return model_of([loop(0, "x", "y")], trips=np.int64(trips))
 
