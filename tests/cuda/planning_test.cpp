@@ -174,6 +174,18 @@ TEST_F(Planning, CodesArePooledAndConcatenatedByTheLayersThatMakeThem) {
               testing::UnorderedElementsAre("map", "wgmma", "wgmma pool", "wgmma", "wgmma"));
 }
 
+TEST_F(Planning, AnAveragePoolReadsCodes) {
+  codes = DType::Int8;
+  Value* x = ops::pool(graph, stem(64, 224), square_window(3), {ops::Pooling::Kind::Average});
+  EXPECT_THAT(tactics(conv(x, 32, square_window(1))), ElementsAre("thin input", "window", "wgmma"));
+}
+
+TEST_F(Planning, ALayerNormGivesCodesToALayerAndFloatsToAResidualSum) {
+  codes = DType::Int8;
+  Value* x = layer_norm(dense(input({3000, 384}), 96), {1});
+  EXPECT_THAT(tactics(ops::map(graph, std::plus(), dense(x, 96), x)), ElementsAre("map", "wgmma normalize", "wgmma"));
+}
+
 TEST_F(Planning, TuringMultipliesIntegersOnItsTensorCores) {
   codes = DType::Int8;
   Value* x = relu(conv(stem(64, 224), 128, square_window(3, 4)));

@@ -184,8 +184,8 @@ TEST_P(Windows, MatchTheReference) {
   const int64_t channels = one_of({between(5, 40), 8 * between(1, 9)});
   Value* x = any_image(channels, window);
   switch (GetParam() % 4) {
-    case 0: return check(ops::pool(graph, x, window, {ops::Pooling::Kind::Max}));
-    case 2: return check(ops::pool(graph, x, window, {ops::Pooling::Kind::Average}));
+    case 0: return check(ops::pool(graph, quantised(x), window, {ops::Pooling::Kind::Max}));
+    case 2: return check(ops::pool(graph, quantised(x), window, {ops::Pooling::Kind::Average}));
     default: return check(any_ending(conv(x, channels * one_of({1, 1, 2}), window, channels)));
   }
 }
@@ -290,7 +290,9 @@ TEST_P(NormalizedLayers, MatchTheReference) {
   if (GetParam() == 4) return check(ops::softmax(graph, x, 2), "wgmma normalize");
   x = ops::map(graph, std::plus(), x, input(x->shape()));
   if (GetParam() % 2 == 1) graph.add_output("residual", x);
-  check(dense(GetParam() == 2 ? rms_norm(x) : layer_norm(x, {2}), 8), "wgmma normalize");
+  x = GetParam() == 2 ? rms_norm(x) : layer_norm(x, {2});
+  if (codes && GetParam() < 2) graph.add_output("normalised", x);
+  check(dense(x, 8), "wgmma normalize");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, NormalizedLayers, testing::Range(0, 6));
 INSTANTIATE_TEST_SUITE_P(Int8, NormalizedLayers, testing::Values(1, 2, 4));

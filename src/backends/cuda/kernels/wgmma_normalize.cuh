@@ -2,8 +2,8 @@
 // stay in registers. Where they span several tiles, those are a cluster, and each warp swaps its totals with the warps
 // that hold the same rows.
 //
-// Generated: the layer's epilogue First; term(), whose passes see the totals of the earlier ones; normalized() and
-// write_result(). Bit i of kMaxima says that pass i takes the maximum, not the sum.
+// Generated: the layer's epilogue First; term(), whose passes see the totals of the earlier ones; normalized(),
+// write_result() and perhaps write_codes(). Bit i of kMaxima says that pass i takes the maximum, not the sum.
 
 constexpr int kOwnRows = 2 * kSubtiles;
 
@@ -125,6 +125,9 @@ struct Ending {
     });
     for_each_piece(rows, first_channel, sums, [&](int own_row, int group, const float* values) {
       write_result(args, rows[own_row], group, totals[own_row], values);
+#if EAVES_ALSO_QUANTISES
+      write_codes(args, rows[own_row], group, totals[own_row], values);
+#endif
     });
   }
 };

@@ -27,7 +27,8 @@ class LayerTactic : public GpuTactic {
   std::vector<Match> match(const Node& anchor, const Site& site) const final {
     const std::optional<Layer> layer = Layer::of(anchor);
     if (!layer || !takes(*layer, multiply_of(anchor, site))) return {};
-    return computes_its_input() ? with_prologues_and_epilogues(anchor, site) : with_epilogues({&anchor}, anchor, site);
+    return computes_its_input(*layer) ? with_prologues_and_epilogues(anchor, site)
+                                      : with_epilogues({&anchor}, anchor, site);
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const final {
@@ -39,7 +40,7 @@ class LayerTactic : public GpuTactic {
  protected:
   virtual bool takes(const Layer& layer, Multiply multiply) const = 0;
   /// Whether the nodes before the layer are to join it too.
-  virtual bool computes_its_input() const { return false; }
+  virtual bool computes_its_input(const Layer& /*layer*/) const { return false; }
   virtual std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const = 0;
 
  private:

@@ -181,7 +181,7 @@ class ThinInputTactic final : public LayerTactic {
 
  private:
   bool takes(const Layer& layer, Multiply multiply) const override { return has_thin_input(layer, multiply, gpu()); }
-  bool computes_its_input() const override { return true; }
+  bool computes_its_input(const Layer& /*layer*/) const override { return true; }
 
   std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const override {
     return candidates_for(problem, std::nullopt, gpu());

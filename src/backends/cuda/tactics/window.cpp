@@ -6,6 +6,7 @@
 #include "backends/cuda/tactics/layer_tactic.h"
 #include "base/math.h"
 #include "base/text.h"
+#include "ops/quantization.h"
 
 namespace eaves::cuda {
 namespace {
@@ -54,6 +55,13 @@ class WindowTactic final : public LayerTactic {
   bool takes(const Layer& layer, Multiply /*multiply*/) const override {
     const Expr results = layer.rows() * layer.out_channels;
     return layer.is_channelwise() && layer.taps() <= kMostTaps && results->range.max <= kMaxSize;
+  }
+
+  /// Dequantising an input anew for each window costs less than storing it.
+  bool computes_its_input(const Layer& layer) const override {
+    const Node* before = layer.input->producer;
+    return before != nullptr && before->has(Trait::Elementwise) && before->inputs.size() == 1 &&
+           ops::is_code(before->inputs[0]->dtype());
   }
 
   std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const override {

@@ -96,9 +96,15 @@ void declare_normalize(KernelWriter& writer, const Job& job, const Tiling& tilin
   KernelWriter::Results known = statistics.results();
   known[link.result().producer] = held;
   statistics.declare(writer, parameters, index, known);
-  const Value& result = *job.match.outputs.back();
+  const size_t last = job.match.outputs.size() - 1;
+  const size_t position = job.quantisation != nullptr ? last - 1 : last;
+  const Value& result = *job.match.outputs[position];
   writer.reader("normalized", parameters, to_be_rounded(writer.element_given(known, result, index)));
-  writer.writer("write_result", parameters, index, nearest(result.dtype(), held), job.match.outputs.size() - 1);
+  writer.writer("write_result", parameters, index, nearest(result.dtype(), held), position);
+  writer.declare(text("#define EAVES_ALSO_QUANTISES {:d}", job.quantisation != nullptr));
+  if (job.quantisation != nullptr)
+    writer.writer("write_codes", parameters, index,
+                  writer.element_given({{result.producer, held}}, *job.match.outputs[last], index), last);
 }
 
 void declare_thin(KernelWriter& writer, const Job& job, const Tiling& tiling) {

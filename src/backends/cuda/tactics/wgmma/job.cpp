@@ -74,6 +74,22 @@ std::vector<Job> pool_jobs(const Layer& layer, const Site& site) {
 
 bool is_held_by_floats(DType dtype) { return ops::is_code(dtype) || (is_float(dtype) && dtype != DType::Float64); }
 
+/// A transformer's next layer reads a normalised row in 8 bits, and its next residual sum does not.
+bool add_quantisation(Job& job, const Site& site) {
+  const std::vector<Node*>& users = job.match.outputs.back()->users;
+  const auto found = std::ranges::find_if(users, [&](const Node* user) {
+    return site.is_open(user) && user->has(Trait::Elementwise) && user->inputs.size() == 1 &&
+           ops::is_code(user->output()->dtype());
+  });
+  if (found == users.end() || users.size() == 1 || ops::is_code(job.match.outputs.back()->dtype())) return false;
+  job.quantisation = *found;
+  Nodes nodes = job.match.nodes;
+  nodes.push_back(job.quantisation);
+  job.match = Match::of(std::move(nodes), site);
+  job.work = Workload::of(job.match, site);
+  return true;
+}
+
 std::vector<Job> normalize_jobs(const Layer& layer, const Site& site) {
   const Dims channel_axis{layer.node->is(ops::kMatMul) ? layer.node->output()->rank() - 1 : 1};
   std::vector<Job> jobs;
@@ -100,7 +116,8 @@ std::vector<Job> normalize_jobs(const Layer& layer, const Site& site) {
             job.match.outputs.back() != match.outputs[0])
           continue;
         job.work = Workload::of(job.match, site);
-        jobs.push_back(std::move(job));
+        jobs.push_back(job);
+        if (add_quantisation(job, site)) jobs.push_back(std::move(job));
       }
     }
   }

@@ -19,6 +19,8 @@ struct Job : Problem {
 
   Ending ending = Ending::Store;
   Links links;
+  /// With Normalize: a last node, if any, that quantises the result, which is then stored in both forms.
+  const Node* quantisation = nullptr;
 };
 
 inline constexpr int64_t kSiblingMultiple = 32;
