@@ -79,15 +79,22 @@ bool multiplies(const Node& node, const Value& value) {
   return node.has(Trait::Contraction) && (node.inputs[0] == &value || node.inputs[1] == &value);
 }
 
+/// An 8-bit layer's result comes of the node that scales its sums.
+bool is_layers_result(const Value* value) {
+  const auto holds_sums = [](const Value* input) {
+    return input->producer != nullptr && ops::is_eight_bit(*input->producer);
+  };
+  const Node* node = value->producer;
+  return node != nullptr && (node->has(Trait::Contraction) || std::ranges::any_of(node->inputs, holds_sums));
+}
+
 /// Whether a node only adds a contraction's result to another value, on the way to a further contraction.
 bool is_inner_residual(const Node& node, const Values& feed_contractions) {
   if (!node.is(ops::kElementwise) || node.inputs.size() != 2 || !feed_contractions.contains(node.output()))
     return false;
   const Expr& function = ops::function_of(node);
   return function.op() == Op::Add && std::ranges::count(function->operands, Op::Argument, &Expr::op) == 2 &&
-         std::ranges::any_of(node.inputs, [](const Value* input) {
-           return input->producer != nullptr && input->producer->has(Trait::Contraction);
-         });
+         std::ranges::any_of(node.inputs, is_layers_result);
 }
 
 /// The 16-bit arithmetic that a node may use, or Exact for none. Around 8-bit layers it is FP16.
@@ -179,7 +186,8 @@ class Narrower {
       return true;
 
     const auto would_narrow = [&](const Node* user) {
-      return multiplies(*user, value) || (user->has(Trait::Movement) && draft_.narrow.contains(user->output()));
+      return multiplies(*user, value) || (is_half(user) && carries_codes(*user, feed_contractions_)) ||
+             (user->has(Trait::Movement) && draft_.narrow.contains(user->output()));
     };
     const auto can_do_with_narrow = [&](const Node* user) {
       return would_narrow(user) || (is_half(user) && is_inner_residual(*user, feed_contractions_));
