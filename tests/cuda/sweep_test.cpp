@@ -278,14 +278,14 @@ TEST_P(IndependentLayers, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Seeded, IndependentLayers, testing::Range(0, 4));
 INSTANTIATE_TEST_SUITE_P(Int8, IndependentLayers, testing::Values(0));
 
-/// Case 3 has more tiles than a GPU has processors.
+/// Case 3 has more tiles than a GPU has processors, and tiles that are a whole row, which blocks may pair up for.
 using NormalizedLayers = Sweep;
 TEST_P(NormalizedLayers, MatchTheReference) {
   if (architecture() != 90) GTEST_SKIP() << "it needs Hopper";
-  const int64_t channels = std::array<int64_t, 6>{768, 96, 203, 384, 1000, 10}.at(GetParam());
+  const int64_t channels = std::array<int64_t, 6>{768, 96, 203, 192, 1000, 10}.at(GetParam());
   if (GetParam() == 5)
     return check(ops::softmax(graph, conv(input({2, 24, 19, 21}), 10, square_window(3)), 1), "wgmma normalize");
-  Value* x = dense(GetParam() == 3 ? input({1, 9000, 40}) : input({any_batch(3), between(5, 200), between(40, 200)}),
+  Value* x = dense(GetParam() == 3 ? input({1, 9000, 128}) : input({any_batch(3), between(5, 200), between(40, 200)}),
                    channels);
   if (GetParam() == 4) return check(ops::softmax(graph, x, 2), "wgmma normalize");
   x = ops::map(graph, std::plus(), x, input(x->shape()));

@@ -15,10 +15,7 @@ struct ClusterSum {
   int rank;
 
   /// Called by one thread, before the cluster synchronises.
-  DEVICE void initialize() const {
-    arrived.initialize(1);
-    arrived.arrive_expecting(ceil_div(kTickets - rank, Blocks) * kTicketBytes);
-  }
+  DEVICE void initialize() const { arrived.initialize(1); }
 
   DEVICE bool is_mine(int unit) const { return Blocks == 1 || ticket_of(unit) % Blocks == rank; }
 
@@ -26,7 +23,11 @@ struct ClusterSum {
     EAVES_LANES(Run / 4) send_quad(address(unit, rank, lane), ticket_of(unit) % Blocks, sums + 4 * lane, arrived);
   }
 
-  DEVICE void wait() const { arrived.wait(0); }
+  /// Thread 0 must be among the callers. Bytes that come before they are expected still count.
+  DEVICE void wait() const {
+    if (threadIdx.x == 0) arrived.arrive_expecting(ceil_div(kTickets - rank, Blocks) * kTicketBytes);
+    arrived.wait(0);
+  }
 
   DEVICE void receive(int unit, Sum* totals) const {
     EAVES_LANES(Run) totals[lane] = 0;

@@ -11,7 +11,7 @@ DEVICE float combine(int pass, float a, float b) { return kMaxima >> pass & 1 ? 
 
 /// One warp's mailboxes. Two in turn are enough: whoever writes to one again has had the answer to the other.
 struct Exchange {
-  static constexpr int kLetterBytes = 8 * 16, kBoxBytes = kCluster * kLetterBytes;
+  static constexpr int kLetterBytes = 8 * 16, kBoxBytes = kTilesN * kLetterBytes;
 
   u32 boxes, barriers;
   u32 turn = 0;
@@ -21,11 +21,11 @@ struct Exchange {
     const u32 thread = threadIdx.x % 32, own_line = boxes + turn % 2 * kBoxBytes + thread / 4 * 16;
     const Barrier arrived{barriers + turn % 2 * 8};
     if (thread == 0) arrived.arrive_expecting(kBoxBytes);
-    for (u32 to = thread % 4; to < kCluster; to += 4)
-      send_quad(own_line + blockIdx.x % kCluster * kLetterBytes, to, totals, arrived);
+    for (u32 to = thread % 4; to < kTilesN; to += 4)
+      send_quad(own_line + blockIdx.x % kTilesN * kLetterBytes, to, totals, arrived);
     arrived.wait(turn++ / 2 % 2);
     EAVES_UNROLL
-    for (int sender = 0; sender < kCluster; ++sender) {
+    for (int sender = 0; sender < kTilesN; ++sender) {
       const float4 quad = load_shared_quad(own_line + sender * kLetterBytes);
       const float theirs[] = {quad.x, quad.y, quad.z, quad.w};
       EAVES_LANES(kOwnRows) totals[lane] = sender == 0 ? theirs[lane] : combine(pass, totals[lane], theirs[lane]);
@@ -38,7 +38,7 @@ struct Ending {
   using Unit = EpilogueOfRun<First, kChannels, kTileN, kRun>;  // One run of one row.
   using RowSums = Sums<kTileN, kRun>;
   static constexpr int kRuns = RowSums::kRuns, kUnits = kOwnRows * kRuns, kPiece = First::kLanes;
-  static constexpr int kBytes = kCluster > 1 ? kWarps * 2 * Exchange::kBoxBytes : 0;
+  static constexpr int kBytes = kTilesN > 1 ? kWarps * 2 * Exchange::kBoxBytes : 0;
 
   Exchange exchange;
   u32 all_barriers;
@@ -48,7 +48,7 @@ struct Ending {
         all_barriers(barriers) {}
 
   DEVICE void initialize() const {
-    if (kCluster > 1 && threadIdx.x % 32 < 2 * kWarps) Barrier{all_barriers + threadIdx.x % 32 * 8}.initialize(1);
+    if (kTilesN > 1 && threadIdx.x % 32 < 2 * kWarps) Barrier{all_barriers + threadIdx.x % 32 * 8}.initialize(1);
   }
   DEVICE void stream(const Arguments&, bool) const {}
   static DEVICE void fill_tables(const Arguments& args, int first_channel) { Table::fill(args, first_channel); }
@@ -115,7 +115,7 @@ struct Ending {
       for (int distance = 1; distance < 4; distance *= 2)
         EAVES_LANES(kOwnRows)
           partial[lane] = combine(pass, partial[lane], __shfl_xor_sync(~0u, partial[lane], distance));
-      if (kCluster > 1) exchange.combine_blocks(pass, partial);
+      if (kTilesN > 1) exchange.combine_blocks(pass, partial);
       EAVES_LANES(kOwnRows) totals[lane][pass] = partial[lane];
     }
 
