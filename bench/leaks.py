@@ -65,7 +65,7 @@ def main() -> None:
         """Shapes and addresses keep changing, and some requests come from the host."""
         nonlocal inputs, outputs
         context.enqueue(inputs, outputs, 0)
-        if turn % 50 == 0:
+        if turn % 200 == 0:
             context.wait()
             inputs, outputs = next(buffers)
             engine.run({"x": weights[:3]})

@@ -18,12 +18,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import onnx
 
 import eaves
 from harness import argument_parser, set_up
 from models import image
 
 LANES = 4
+IDENTITY = '<ir_version: 8, opset_import: ["": 17]> g (float[1, 3, H, W] x) => (float[1, 3, H, W] y) {y = Identity(x)}'
 
 
 def microseconds(send: Callable[[], object], wait: Callable[[], object], seconds: float) -> float:
@@ -103,8 +105,8 @@ def refit_seconds(engine: eaves.Engine, source: Any) -> float:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argument_parser(__doc__)
-    rows = ["resnet50:1", "resnet50:32", "mobilenet_v2:32", "fcn:8"]
-    parser.add_argument("--rows", nargs="+", default=rows, help="NETWORK:BATCH; the first also gets frames and a refit")
+    rows = ["resnet50:1", "resnet50:32", "fcn:8"]
+    parser.add_argument("--rows", nargs="*", default=rows, help="NETWORK:BATCH; the first is also refitted")
     parser.add_argument("--seconds", type=float, default=1, help="for each figure (default: 1)")
     return parser.parse_args()
 
@@ -113,7 +115,8 @@ def main() -> None:
     arguments = parse_arguments()
     _, files = set_up(arguments)
     rows = [(network, int(batch)) for network, batch in (row.split(":") for row in arguments.rows)]
-    files.prepare({network: [] for network, _ in rows})
+    if rows:
+        files.prepare({network: [] for network, _ in rows})
     effort = 2 if arguments.effort is None else arguments.effort
     build = partial(eaves.build, device=arguments.device, precision="fp16", effort=effort, own_kernels=True)
 
@@ -125,19 +128,23 @@ def main() -> None:
         figures = stream_row(engines[-1], image(network, batch, arguments.small), arguments.seconds)
         print(f"| {network}, batch {batch} | {figures} |", flush=True)
 
-    (network, batch), engine = rows[0], engines[0]
-    height, width = (90, 160) if arguments.small else (1080, 1920)
-    framed = build(
-        files.model(network),
-        dims={"N": batch, "image.height": (16, height, 2 * height), "image.width": (16, width, 2 * width)},
-        input_formats={"image": "uint8:nhwc:bgr"},
-        resize="letterbox",
-    )
-    frames = np.random.default_rng(0).integers(0, 256, (batch, height, width, 3), np.uint8)
-    print(f"\n{network} on frames of {height} by {width}: {compute_us(framed, frames, arguments.seconds):.0f} us")
-    weights = {name: 1.01 * weight for name, weight in engine.weights().items() if weight.ndim > 0}
-    for title, source in (("by name", weights), ("from its ONNX file", files.model(network))):
-        print(f"refit of {network} {title}: {statistics.median(refit_seconds(engine, source) for _ in range(3)):.2f} s")
+    height, width, sides = (90, 160, [32]) if arguments.small else (1080, 1920, [224, 640])
+    frame = np.random.default_rng(0).integers(0, 256, (1, height, width, 3), np.uint8)
+    for side in sides:
+        engine = build(
+            onnx.parser.parse_model(IDENTITY),
+            dims={"x.height": (16, height, 2 * height), "x.width": (16, width, 2 * width)},
+            input_formats={"x": f"uint8:nhwc:bgr:{side}x{side}"},
+            resize="letterbox",
+        )
+        print(f"| A frame of {height}p to {side} by {side} | {stream_row(engine, frame, arguments.seconds)} |")
+
+    for (network, _), old in zip(rows[:1], engines, strict=False):
+        weights = {name: 1.01 * weight for name, weight in old.weights().items() if weight.ndim > 0}
+        for title, source in (("by name", weights), ("from its ONNX file", files.model(network))):
+            print(
+                f"refit of {network} {title}: {statistics.median(refit_seconds(old, source) for _ in range(3)):.2f} s"
+            )
     print(f"on {engine.device_name}")
 
 

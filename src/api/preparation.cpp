@@ -27,16 +27,17 @@ struct Axis {
   Expr centre(const Expr& pixel) const {
     return (real(2 * (pixel - border()) + 1 - content) * step + real(source)) * 0.5;
   }
+  /// The clamp also gives it a range, which lets kernels index in 32 bits.
   Expr first_tap(const Expr& pixel) const {
-    return cast(DType::Int64, unary(Op::Floor, centre(pixel) - radius() + 0.5));
+    return clamp(cast(DType::Int64, centre(pixel) - radius() + 0.5), 0, source);
   }
 
   Expr blends(const Expr& pixel, const Expr& tap) const {
-    return in_bounds(first_tap(pixel) + tap, source) & in_bounds(pixel - border(), content);
+    return less(first_tap(pixel) + tap, source) & in_bounds(pixel - border(), content);
   }
+  /// Before normalising, and only where it blends.
   Expr weight(const Expr& pixel, const Expr& tap) const {
-    const Expr nearness = radius() - unary(Op::Abs, real(first_tap(pixel) + tap) + 0.5 - centre(pixel));
-    return select(blends(pixel, tap), max(nearness, 0.0), real(0));
+    return max(radius() - unary(Op::Abs, real(first_tap(pixel)) + 0.5 - centre(pixel) + real(tap)), 0.0);
   }
 };
 
@@ -63,27 +64,26 @@ std::array<Axis, 2> fitted(const std::array<Expr, 2>& sources, const std::array<
   return axes;
 }
 
-/// [size, taps], with rows that add up to 1, or to 0 in the border.
-Value* filter_of(Graph& graph, const Axis& axis) {
-  Value* totals = ops::indexed_reduce(graph, {axis.size}, Op::Add, {axis.taps},
-                                      [&](Reader&, const Index& i, const Index& k) { return axis.weight(i[0], k[0]); });
-  return ops::indexed(graph, {axis.size, axis.taps}, [&](Reader& at, const Index& i) {
-    return axis.weight(i[0], i[1]) / max(at(totals, {i[0]}), 1e-6);
-  });
-}
-
 /// Resizes the axis at `position` of a picture of `shape`, whose levels `read` gives where they are wanted.
 Value* resample(Graph& graph, Shape shape, size_t position, const Axis& axis, const FrameFormat& format,
                 const std::function<Expr(Reader&, const Index&, const Expr& wanted)>& read) {
-  Value* filter = filter_of(graph, axis);
   shape[position] = axis.size;
   Value* sums =
       ops::indexed_reduce(graph, shape, Op::Add, {axis.taps}, [&](Reader& at, const Index& i, const Index& k) {
-        Index tap = i;
-        tap[position] = axis.first_tap(i[position]) + k[0];
-        return real(read(at, tap, axis.blends(i[position], k[0]))) * at(filter, {i[position], k[0]});
+        const Expr& pixel = i[position];
+        const Index tap = ops::with_axis(i, static_cast<int64_t>(position), axis.first_tap(pixel) + k[0]);
+        return real(read(at, tap, axis.blends(pixel, k[0]))) * axis.weight(pixel, k[0]);
       });
-  return ops::map(graph, [&](const Expr& sum) { return cast(format.dtype, sum + 0.5); }, sums);
+  Shape line(shape.size() - position, 1);
+  line.front() = axis.size;
+  Value* totals = ops::indexed_reduce(graph, line, Op::Add, {axis.taps}, [&](Reader&, const Index& i, const Index& k) {
+    return select(axis.blends(i[0], k[0]), axis.weight(i[0], k[0]), real(0));
+  });
+  // The border's totals are 0.
+  const auto level = [&](const Expr& sum, const Expr& total) {
+    return cast(format.dtype, sum / max(total, 1e-6) + 0.5);
+  };
+  return ops::map(graph, level, sums, totals);
 }
 
 /// The level of red, green or blue for `channel` 0, 1 or 2; of grey if the model has one channel.

@@ -44,7 +44,7 @@ def test_build_times(tmp_path):
 def test_serving(tmp_path):
     done = run_script("serving.py", tmp_path, "--rows", "fcn:2", "--seconds", "0.01", "--device", "cpu")
     assert done.returncode == 0, done.stderr
-    assert all(words in done.stdout for words in ("| fcn, batch 2 |", "on frames", "by name", "from its ONNX file"))
+    assert all(words in done.stdout for words in ("| fcn, batch 2 |", "| A frame", "by name", "from its ONNX file"))
 
 
 def test_leaks():
