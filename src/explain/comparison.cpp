@@ -72,6 +72,23 @@ std::string on_bounds(const Explanation& slow, const Explanation& fast) {
   return text("{} loses its time to {}.", slow.title, listed(parts));
 }
 
+/// The baseline has no interpreter. A framework's runs while the GPU works, so long kernels hide it and short ones not.
+std::optional<std::string> on_frameworks(const std::vector<Explanation>& cases) {
+  const auto has_gpu_kernels = [](const Explanation& it) {
+    return it.device.starts_with("cuda") && it.baseline->launches > 0;
+  };
+  if (!std::ranges::all_of(cases, has_gpu_kernels)) return std::nullopt;
+  const auto kernel_us = [](const Explanation& it) {
+    return it.baseline->time_us / static_cast<double>(it.baseline->launches);
+  };
+  const auto [brief, lengthy] = std::ranges::minmax_element(cases, {}, kernel_us);
+  if (kernel_us(*lengthy) < 2 * kernel_us(*brief)) return std::nullopt;
+  return text(
+      "A framework also spends time of its own on each node. The GPU waits for what exceeds {} at {}, but only for "
+      "what exceeds {} at {}. So over a framework, the first stands to gain more.",
+      duration(kernel_us(*brief)), brief->title, duration(kernel_us(*lengthy)), lengthy->title);
+}
+
 /// Where optimising gains most and least, and why.
 void add_gains(const std::vector<Explanation>& cases, std::vector<std::string>& lines) {
   if (!std::ranges::all_of(cases, [](const Explanation& it) { return it.baseline.has_value(); })) return;
@@ -83,6 +100,7 @@ void add_gains(const std::vector<Explanation>& cases, std::vector<std::string>& 
     lines.emplace_back(
         "A spared launch is worth the same at any size, and the layers' own work cannot be fused away. So the gain "
         "shrinks as that work grows.");
+  if (const std::optional<std::string> line = on_frameworks(cases)) lines.push_back(*line);
 }
 
 std::vector<std::string> verdict_between(const std::vector<Explanation>& cases) {

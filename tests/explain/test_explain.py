@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -215,6 +216,14 @@ def test_a_sweep_has_a_baseline_that_fuses_nothing(eaves, options, shapes):
     for case in cases:
         assert case["baseline"]["launches"] >= case["launches"] + 2  # The batch norm and the ReLU.
         assert case["baseline"]["bytes"] > case["bytes"]
+
+
+@pytest.mark.nvrtc
+def test_a_sweep_tells_how_much_of_a_framework_each_size_hides(eaves):
+    comparison = explain(eaves, CLASSIFIER, "--target", "t4", "--sweep", "batch=1,4096")["comparison"]
+    few, many = (case["baseline"] for case in comparison["cases"])
+    assert many["launches"] == few["launches"]
+    assert re.search(r"framework .* exceeds [\d.]+ .s at batch=1, .* at batch=4096", comparison["verdict"][-1])
 
 
 def test_the_text_starts_with_the_verdict(eaves):
