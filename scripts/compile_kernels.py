@@ -42,7 +42,7 @@ def compile_for(test: Path, architecture: str, folder: Path | None) -> Outcome:
         if folder:
             Path(home, "lib64").symlink_to(folder.resolve())
             environment |= {"CUDA_HOME": home, "LD_LIBRARY_PATH": str(folder.resolve())}
-        command = [str(test), "--gtest_filter=Seeded/*", "--gtest_brief=1", "--gtest_fail_fast"]
+        command = [str(test), "--gtest_filter=*/*", "--gtest_brief=1", "--gtest_fail_fast"]
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     compiled = re.findall(r"^compiled (\w+) with (NVRTC [\d.]+)", done.stdout, re.MULTILINE)
     compiler = compiled[0][1] if compiled else "no NVRTC"

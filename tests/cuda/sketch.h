@@ -27,6 +27,7 @@ struct Sketch {
   std::vector<SizeSymbol> symbols;
   /// With Int8 or Float8E4M3FN, layers and ReLUs are those of a quantised model.
   std::optional<DType> codes;
+  int zero_point = 0;  ///< Of activations.
 
   Value* input(Shape shape, DType dtype = DType::Float32) {
     return graph.add_input("input" + std::to_string(graph.inputs().size()), {dtype, std::move(shape)});
@@ -54,7 +55,7 @@ struct Sketch {
   Value* quantised(Value* x, bool is_signed = true) {
     if (!codes || comes_of_codes(x)) return x;
     Value* scale = number(DType::Float32, is_signed ? 0.03 : 0.02);
-    Value* zero = number(is_signed || is_float(*codes) ? *codes : DType::UInt8, 0);
+    Value* zero = number(is_signed || is_float(*codes) ? *codes : DType::UInt8, zero_point);
     return ops::dequantize(graph, ops::quantize(graph, x, scale, zero), scale, zero);
   }
 

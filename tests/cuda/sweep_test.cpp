@@ -30,7 +30,8 @@ class Sweep : public testing::TestWithParam<int>, protected Sketch {
     std::seed_seq seed{GetParam()};
     random.seed(seed);
     if (multiply() == Multiply::Int8 || multiply() == Multiply::Fp8) codes = cuda::operand_type(multiply());
-    if (codes && !gpu().has_mma(multiply())) GTEST_SKIP() << "the GPU lacks this arithmetic";
+    if ((codes || multiply() == Multiply::Bf16) && !gpu().has_mma(multiply()))
+      GTEST_SKIP() << "the GPU lacks this arithmetic";
   }
 
   static Multiply multiply() {
@@ -136,6 +137,15 @@ TEST_P(LargeConvolutions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, LargeConvolutions, testing::Range(0, 3));
 INSTANTIATE_TEST_SUITE_P(Int8, LargeConvolutions, testing::Values(0, 1));
+
+/// Models that other tools have quantised have them.
+using ZeroPoints = Sweep;
+TEST_P(ZeroPoints, MatchTheReference) {
+  zero_point = 37;
+  Value* x = relu(conv(input({2, 24, 11, 13}), 64, square_window(3)));
+  check(then_pooled(relu(conv(x, 32, square_window(1)))), gpu().has_wgmma() ? "wgmma chain" : "mma layer");
+}
+INSTANTIATE_TEST_SUITE_P(Int8, ZeroPoints, testing::Values(0));
 
 using ThinConvolutions = Sweep;
 TEST_P(ThinConvolutions, MatchTheReference) {

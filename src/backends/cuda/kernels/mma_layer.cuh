@@ -283,5 +283,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerProcessor) eave
   }
 
   if (kSplit > 1) warp.add_up_ranks(memory);
+  if (kEightBits && positions(args) == 0) return;  // Its epilogue would read the first row.
   if (Warp::rank() == 0 && warp_channel < kChannels) warp.finish(args, first_position, warp_channel);
 }

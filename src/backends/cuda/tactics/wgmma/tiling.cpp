@@ -188,7 +188,8 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
                              geometry.slabs * geometry.slab_taps >= 4 && tiles_m >= 8;
     if (tiles > gpu.processors * blocks && geometry.tiles_n <= gpu.processors) {
       if (tiling.across <= 2) offer(1, false, true);  // Larger clusters do not all find room at once.
-      if (shares_well) offer(1, true, true);
+      // In 8 bits each pair keeps to its channels, so there must be one for each tile of them.
+      if (shares_well && (!has_8_bits(job.multiply) || 2 * geometry.tiles_n <= gpu.processors)) offer(1, true, true);
     } else if (shares_well && 2 * tiles > gpu.processors) {
       offer(1, true, false);
     }
