@@ -92,7 +92,9 @@ double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const 
   // A block that fills its processor keeps the next kernel from starting early.
   const double late_start = 2 * geometry.shared_bytes(tiling) > gpu.shared_bytes ? 0.3 : 0;
   const double weight_bytes = real(geometry.tiles_n * tiling.split) * slices * 32 * tile_n + tail_bytes;
-  return gpu.step_us() + late_start +
+  // Fitted on layers of 8 bits, which are too short to make up for the meetings of a pair unless they are large.
+  const double pairing = tiling.pair && has_8_bits(job.multiply) ? 2.5 : 0;
+  return gpu.step_us() + late_start + pairing +
          overlapped(cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(job.work.bytes() + weight_bytes));
 }
 

@@ -170,8 +170,8 @@ void add_schedules(const Job& job, Tiling tiling, int64_t subtiles, const Gpu& g
     }
   };
 
-  // A chain has no registers of its main loop to spare for its scales.
-  const int64_t others = kOtherRegisters + (has_8_bits(job.multiply) && job.ending == Job::Ending::Chain ? 16 : 0);
+  // A chain has no registers of its main loop to spare for its scales and its residual.
+  const int64_t others = kOtherRegisters + (has_8_bits(job.multiply) && job.ending == Job::Ending::Chain ? 24 : 0);
   for (const int64_t blocks : {1, 2, 3, 4}) {
     tiling.blocks_per_processor = blocks;
     const auto fits = [&] {
