@@ -51,7 +51,10 @@ def main() -> None:
 
     engine = eaves.load(arguments.engine, device=arguments.device, threads=1)
     ray.init()
-    predict(engine, ray.data.read_parquet(arguments.samples), arguments.workers).write_parquet(arguments.results)
+    # A worker takes a block at a time, and Ray would make just one of a small table.
+    rows = 8 * engine.inputs[0].shape[0].max
+    samples = ray.data.read_parquet(arguments.samples).repartition(target_num_rows_per_block=rows)
+    predict(engine, samples, arguments.workers).write_parquet(arguments.results)
 
 
 if __name__ == "__main__":
