@@ -192,9 +192,7 @@ class Study:
                 exact = decode(translation)["logits"]
                 errors.append(relative_error(logits, exact))
                 same += list(logits.argmax(-1)[0] == exact.argmax(-1)[0])
-            print(
-                f"t5-small in FP16, {title}: worst relative L2 {max(errors):.1e}; {sum(same)} of {len(same)} tokens agree"
-            )
+            print(f"t5-small in FP16, {title}: relative L2 {max(errors):.1e}; {sum(same)} of {len(same)} tokens agree")
 
 
 def encoded(repository: str, sentences: list[str]) -> list[Arrays]:

@@ -79,8 +79,12 @@ void count_operations(Account& account, const Winner& winner) {
     if (node->primitive->flops == nullptr) continue;
     Expr& total = ops::sums_products(*node) ? account.product_flops : account.other_flops;
     total = total + node->primitive->flops(*node);
-    if (node->has(Trait::Contraction) && !is_plain)
-      account.multiply = std::max(account.multiply, winner.option->site->multiply.at(node));
+    if (!node->has(Trait::Contraction)) continue;
+    const Site& site = *winner.option->site;
+    const Value* input = node->inputs[0];
+    const bool reads_float32 = (input->constant ? input->dtype() : site.view(input).dtype) == DType::Float32;
+    if (!is_plain) account.multiply = std::max(account.multiply, site.multiply.at(node));
+    if (!is_plain || !reads_float32) account.operands = std::max(account.operands, site.multiply.at(node));
   }
 }
 

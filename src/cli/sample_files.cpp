@@ -35,8 +35,8 @@ const TensorInfo& only_input(const std::string& path, const SampleForm& form) {
 }
 
 NamedTensors read_arrays(const SharedBytes& file, const std::string& path, const SampleForm& form) {
-  if (is_npy(file.bytes)) return {{only_input(path, form).name, read_npy(file, path)}};
-  NamedTensors arrays = read_npz(file, path);
+  if (is_npy(file.bytes)) return {{only_input(path, form).name, read_npy(file, path, Alignment::Any)}};
+  NamedTensors arrays = read_npz(file, path, Alignment::Any);
   if (arrays.size() == 1 && form.inputs.size() == 1) return {{form.inputs[0].name, arrays.begin()->second}};
   return arrays;
 }
@@ -85,15 +85,17 @@ Samples folder_samples(const std::string& folder, SampleForm form) {
                  [paths = std::move(paths), form = std::move(form)](int64_t i) { return read_sample(paths[i], form); });
 }
 
+bool is_in_place(const Tensor& array, const SharedBytes& file) {
+  return !std::less()(array.data(), file.bytes.data()) && std::less()(array.data(), std::to_address(file.bytes.end()));
+}
+
 /// A copy, so that the pages of the file can go.
 Tensor item_of(const Tensor& stack, int64_t index, const SharedBytes& file) {
   if (stack.shape().empty()) return stack;
   const size_t size = stack.byte_size() / stack.shape()[0];
   const std::span bytes(stack.data() + index * size, size);
   Tensor item = Tensor::borrow(stack.dtype(), {stack.shape().begin() + 1, stack.shape().end()}, bytes.data()).clone();
-  if (std::less_equal()(file.bytes.data(), bytes.data()) &&
-      std::less()(bytes.data(), file.bytes.data() + file.bytes.size()))
-    release_pages({std::span(stack.data(), (index + 1) * size), file.owner});
+  if (is_in_place(stack, file)) release_pages({std::span(stack.data(), (index + 1) * size), file.owner});
   return item;
 }
 

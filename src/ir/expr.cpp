@@ -9,6 +9,7 @@
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/hash.h"
+#include "base/small_floats.h"
 #include "ir/elements_read.h"
 #include "ir/expr_range.h"
 #include "ir/scalar.h"
@@ -266,13 +267,15 @@ Expr with_operands(const ExprNode& like, std::span<const Expr> operands) {
 }
 
 Expr identity_of(Op combiner, DType dtype) {
+  // Most floats of 8 bits have no infinity, and would make NaN of it.
+  const double largest = is_small_float(dtype) && dtype != DType::Float8E5M2 ? largest_small_float(dtype) : HUGE_VAL;
   switch (combiner) {
     case Op::Add:
     case Op::Or: return Expr::integer(dtype, 0);
     case Op::Mul: return Expr::integer(dtype, 1);
     case Op::And: return Expr::integer(dtype, -1);
-    case Op::Min: return Expr::real(dtype, HUGE_VAL);
-    case Op::Max: return Expr::real(dtype, dtype == DType::Bool ? 0 : -HUGE_VAL);
+    case Op::Min: return Expr::real(dtype, largest);
+    case Op::Max: return Expr::real(dtype, dtype == DType::Bool ? 0 : -largest);
     default: fail(ErrorKind::BadInput, "{} cannot combine a reduction", to_string(combiner));
   }
 }

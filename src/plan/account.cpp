@@ -9,6 +9,7 @@ Account Account::from(const Attributes& attributes) {
                   .other_flops = attributes.get<Expr>("other_flops"),
                   .product_ratio = attributes.get<double>("product_ratio"),
                   .multiply = static_cast<Multiply>(attributes.get<int64_t>("multiply")),
+                  .operands = static_cast<Multiply>(attributes.get<int64_t>("operands")),
                   .weight_bytes = attributes.get<Expr>("weight_bytes"),
                   .activation_bytes = attributes.get<Expr>("activation_bytes"),
                   .tasks = attributes.get<Expr>("tasks"),
@@ -24,6 +25,7 @@ Attributes Account::to_attributes() const {
           {"other_flops", other_flops},
           {"product_ratio", product_ratio},
           {"multiply", static_cast<int64_t>(multiply)},
+          {"operands", static_cast<int64_t>(operands)},
           {"weight_bytes", weight_bytes},
           {"activation_bytes", activation_bytes},
           {"tasks", tasks},
@@ -46,7 +48,7 @@ Precision precision_of(Multiply multiply) {
 Precision precision_of(const Step& step) {
   if (step.kind != Step::Kind::Compute || step.outputs.empty()) return Precision::Fp32;
   if (const Account account = Account::from(step.account); account.product_flops != 0)
-    return precision_of(account.multiply);
+    return precision_of(account.operands);
   switch (step.outputs.front().dtype) {
     case DType::Float16: return Precision::Fp16;
     case DType::BFloat16: return Precision::Bf16;
@@ -60,7 +62,7 @@ Precision precision_of(const Step& step) {
 bool has_eight_bit_layers(const Plan& plan) {
   return std::ranges::any_of(plan.steps, [](const Step& step) {
     if (step.kind != Step::Kind::Compute) return std::ranges::any_of(step.regions, has_eight_bit_layers);
-    const Multiply multiply = Account::from(step.account).multiply;
+    const Multiply multiply = Account::from(step.account).operands;
     return multiply == Multiply::Int8 || multiply == Multiply::Fp8;
   });
 }

@@ -34,6 +34,7 @@ struct Account {
   Expr other_flops;
   double product_ratio = 1;             ///< As in Arithmetic.
   Multiply multiply = Multiply::Exact;  ///< The least precise that the kernel uses.
+  Multiply operands = Multiply::Exact;  ///< The same, or what its operands were rounded to before.
   Expr weight_bytes;                    ///< These two count what it must read or write, once.
   Expr activation_bytes;
   Expr tasks;                  ///< As in Kernel.

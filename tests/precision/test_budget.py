@@ -1,10 +1,12 @@
 """Samples, scales and error budgets, through the Python package."""
 
+import json
+
 import numpy as np
 import pytest
 
 import eaves
-from conftest import run_onnxruntime
+from conftest import ROOT, run_onnxruntime
 from precision_models import DENSE, REAL_DEVICE, WEIGHTS, distance, normal, overflowing, parse, touchy, worst_error
 
 MAPS = normal(16, 64, 12, 12)
@@ -92,7 +94,7 @@ def test_samples_come_in_any_form():
 
     def in_one_buffer():
         buffer = np.empty((2, 64), np.float32)
-        for buffer[0], buffer[1] in zip(a, b, strict=True):  # noqa: B020
+        for buffer[0], buffer[1] in zip(a, b, strict=True):
             yield {"a": buffer[0], "b": buffer[1]}
 
     peak = float(np.abs(a + b).max())
@@ -141,6 +143,14 @@ def test_scales_are_saved_and_given(tmp_path):
     assert eaves.load(engine.serialize(), device="cpu").scales.ranges == {"x": (-800, 800)}
 
 
+def test_version_1_of_the_file_is_read():
+    """The guide's example. It must stay readable for ever."""
+    guide = (ROOT / "docs/precision.md").read_text()
+    scales = eaves.Scales.parse(guide.split("```json")[1].split("```")[0].replace('"method"', '"later": [], "method"'))
+    assert (scales.ranges, scales.method, scales.samples) == ({"x": (-2.5, 2.5), "y": (0, 6)}, "mse", 128)
+    assert json.loads(scales.serialize())["input_means"] == {"dense": [0.5, -0.25]}
+
+
 def test_bias_correction_removes_the_mean_error():
     x = normal(256, 64) / 10 + 3
     scales = eaves.calibrate(DENSE, x, device="cpu")
@@ -157,3 +167,13 @@ def test_a_graph_that_depends_on_the_request_is_calibrated():
     x = normal(4, 1, 64)
     engine = build(model, calibrate=[x, x[:3]], layer_precisions={"y": "int8"}, dims={"N": (1, 4, 4)})
     assert 1e-3 < distance(engine.run({"x": x})["y"], x[:, 0] @ WEIGHTS) < 2e-2
+
+
+def test_a_quantised_engine_is_repeated_and_refitted(tmp_path):
+    x = normal(8, 64)
+    options = {"calibrate": x, "layer_precisions": {"y": "int8"}, "dims": {"N": 8}}
+    engine = build(DENSE, **options)
+    engine.save(tmp_path / "first.engine")
+    y = engine.run({"x": x})["y"]
+    np.testing.assert_array_equal(build(DENSE, tactics_from=tmp_path / "first.engine", **options).run({"x": x})["y"], y)
+    np.testing.assert_allclose(eaves.refit(engine, {"w": -2 * WEIGHTS}).run({"x": x})["y"], -2 * y, atol=1e-5)

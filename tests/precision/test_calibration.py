@@ -183,7 +183,8 @@ def test_samples_keep_wide_what_would_overflow(eaves, monkeypatch):
     monkeypatch.setenv("EAVES_CPU_FP16", "1")
     inputs = {"x": normal(16, 64) * 200}
     options = "--precision", "fp16", "--device", REAL_DEVICE, "--effort", "0"
-    assert not np.isfinite(eaves.run(overflowing(), inputs, *options)["y"]).all()
+    if REAL_DEVICE == "cpu":  # A GPU keeps so small a stream in registers.
+        assert not np.isfinite(eaves.run(overflowing(), inputs, *options)["y"]).all()
     options += data(eaves, x=normal(16, 64, seed=1) * 200)
     assert (
         1e-4

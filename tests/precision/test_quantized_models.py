@@ -2,6 +2,7 @@
 
 import json
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -9,7 +10,7 @@ from onnxruntime import quantization
 
 from conftest import run_onnxruntime
 from layer_steps import steps_apart
-from precision_models import PICTURES, REAL_DEVICE, convnet
+from precision_models import PICTURES, REAL_DEVICE, convnet, normal, parse
 
 
 class Reader(quantization.CalibrationDataReader):
@@ -46,3 +47,21 @@ def test_onnxruntimes_models(eaves, form, activations, weights, per_channel):
     np.testing.assert_allclose(eaves.run(path, inputs, *options)["y"], expected, atol=0.02 * np.ptp(expected))
     steps = json.loads(eaves.command("explain", path, "--json", "--device", "cpu", "--effort", "0").stdout)["steps"]
     assert {step["precision"] for step in steps if step["own_flops"]} == {"int8"}
+
+
+def test_a_maximum_pool_takes_fp8_codes(eaves):
+    """They have no infinity for its padding."""
+    model = parse(
+        """(float[1, 16, 4, 4] x) => (float[1, 16, 4, 4] y) {
+            codes = QuantizeLinear(x, step, zero)
+            reals = DequantizeLinear(codes, step, zero)
+            y = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(reals)
+        }""",
+        opset=19,
+        step=np.float32(0.125),
+        zero=np.zeros((), ml_dtypes.float8_e4m3fn),
+    )
+    inputs = {"x": normal(1, 16, 4, 4) - 1}
+    np.testing.assert_array_equal(
+        eaves.run(model, inputs, "--device", REAL_DEVICE)["y"], run_onnxruntime(model, inputs)["y"]
+    )

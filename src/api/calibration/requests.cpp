@@ -53,7 +53,7 @@ Batcher::Batcher(const Study& study, Sink sink)
 Tensor Batcher::fitted(const Sample& sample, const Tensor& given, const TensorInfo& input) const {
   Tensor tensor = given.dtype() == DType::Float64 && input.dtype == DType::Float32
                       ? tensor_of_reals(input.dtype, given.shape(), reals_of(given))
-                      : given;
+                      : given.aligned();
   require(tensor.dtype() == input.dtype, "input '{}' is {}, but {} holds {}; convert it with astype('{}')", input.name,
           to_string(input.dtype), sample.name, to_string(tensor.dtype()), to_string(input.dtype));
   refuse_nan(sample, input.name, tensor);

@@ -114,7 +114,7 @@ std::string header_of(const Tensor& tensor) {
 
 bool is_npy(Bytes bytes) { return as_text(bytes).starts_with(kMagic); }
 
-Tensor read_npy(const SharedBytes& file, const std::string& path) {
+Tensor read_npy(const SharedBytes& file, const std::string& path, Alignment alignment) {
   require(is_npy(file.bytes), "'{}' is not a NumPy array; save it with numpy.save", path);
   Bytes rest = file.bytes.subspan(kMagic.size());
   const auto take = [&](uint64_t count) {
@@ -127,13 +127,14 @@ Tensor read_npy(const SharedBytes& file, const std::string& path) {
   const Header header = parse_header(as_text(take(little_endian(take(first_version ? 2 : 4)))), path);
   const Bytes elements = take(byte_size(header.dtype, element_count(header.shape)));
   if (header.big_endian || header.column_major) return rearranged(header, elements.data());
-  return Tensor::borrow(header.dtype, header.shape, elements.data(), file.owner).aligned();
+  const Tensor array = Tensor::borrow(header.dtype, header.shape, elements.data(), file.owner);
+  return alignment == Alignment::Any ? array : array.aligned();
 }
 
-NamedTensors read_npz(const SharedBytes& file, const std::string& path) {
+NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignment alignment) {
   NamedTensors arrays;
   for (auto& [name, content] : read_zip(file, path)) {
-    const Tensor array = read_npy(content, text("{}/{}", path, name));
+    const Tensor array = read_npy(content, text("{}/{}", path, name), alignment);
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     require(arrays.emplace(name, array).second, "'{}' holds two arrays named '{}'; save only one", path, name);
   }

@@ -19,9 +19,12 @@ inline Tensor as_type_meant(const Tensor& tensor, DType meant) {
 
 bool is_npy(Bytes bytes);
 
+/// Whether an array that lies unaligned in its file is copied.
+enum class Alignment { ForItsType, Any };
+
 /// Takes either byte order and either order of axes. `path` is for messages.
-Tensor read_npy(const SharedBytes& file, const std::string& path);
-NamedTensors read_npz(const SharedBytes& file, const std::string& path);
+Tensor read_npy(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
+NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
 
 /// Replaces the file in one step.
 void write_npz(const std::string& path, const NamedTensors& arrays);

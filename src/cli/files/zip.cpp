@@ -30,6 +30,19 @@ uint64_t checksum(Bytes bytes, uint64_t so_far = 0) {
   return bytes.empty() ? so_far : crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+/// Of a mapped file, only a piece is in memory at a time.
+uint64_t checksum_in_pieces(const SharedBytes& content) {
+  constexpr size_t kPiece = 16 << 20;
+  uint64_t sum = 0;
+  for (Bytes rest = content.bytes; !rest.empty();) {
+    const Bytes piece = rest.first(std::min(kPiece, rest.size()));
+    sum = checksum(piece, sum);
+    rest = rest.subspan(piece.size());
+    if (!rest.empty()) release_pages({piece, content.owner});
+  }
+  return sum;
+}
+
 /// Whether the stream inflates to exactly the room there is.
 bool inflate_into(Bytes packed, std::span<std::byte> room) {
   constexpr size_t kMostAtOnce = 1 << 30;  // zlib counts in 32 bits.
@@ -134,7 +147,7 @@ class ZipReader {
       check(inflate_into(content.bytes, room), text("'{}' does not unpack", entry.name));
       content = {room, memory};
     }
-    check(checksums_agree(checksum(content.bytes), entry.checksum), text("'{}' fails its checksum", entry.name));
+    check(checksums_agree(checksum_in_pieces(content), entry.checksum), text("'{}' fails its checksum", entry.name));
     return content;
   }
 

@@ -7,7 +7,7 @@
 namespace eaves::engine_file {
 
 /// Raise it whenever plan.fbs changes, or a device reads its steps differently, within one release.
-inline constexpr uint32_t kPlanFormat = 7;
+inline constexpr uint32_t kPlanFormat = 8;
 
 /// Both return and take the number of a blob.
 uint32_t write_plans(const MachinePlans& plans, ContainerWriter& container);
