@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What low precision does to the answers of trained models. The truth is ONNX Runtime's in float32.
 
-    bench/accuracy.py resnet50 --max-error 0.2    top class on crops of photographs, beside ONNX Runtime's quantiser
+    bench/accuracy.py resnet50 --max-error 0.05   top class on crops of photographs, beside ONNX Runtime's quantiser
     bench/accuracy.py layers                      that quantiser's models, layer by layer
     bench/accuracy.py minilm t5 --models FOLDER   FP16; the folder is one that tests/models/export.py wrote
 
