@@ -17,7 +17,7 @@ def run_python(folder, code, *arguments):
     """Returns what it printed, on both streams."""
     paths = [HERE / "stand_in", *filter(None, os.environ.get("PYTHONPATH", "").split(":"))]
     done = subprocess.run(
-        [sys.executable, "-c", code, *map(str, arguments)],
+        [sys.executable, "-X", "faulthandler", "-c", code, *map(str, arguments)],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": ":".join(map(os.path.abspath, paths))},
         stdout=subprocess.PIPE,

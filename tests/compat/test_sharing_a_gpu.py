@@ -43,6 +43,30 @@ def test_the_callers_context_is_used_and_stays_current(tmp_path):
     assert_scores(np.load(tmp_path / "scores.npy"), IMAGES[:2])
 
 
+def test_memory_is_freed_without_a_current_context_and_not_after_its_context(tmp_path):
+    onnx.save(onnx_classifier(batch=2), tmp_path / "model.onnx")
+    code = """if True:
+        from ctypes import byref, c_int, c_void_p
+        import numpy as np, pycuda.driver as cuda, eaves
+        def is_allocated(address):
+            return cuda.library.cuPointerGetAttribute(byref(c_int()), 2, c_void_p(address)) == 0
+        context, engines = c_void_p(), []
+        for _ in range(3):
+            cuda.call("cuCtxCreate_v2", byref(context), 0, 0)
+            engines[:] = [eaves.build("model.onnx", effort=0)]  # This frees the engine of the last context.
+            engines[0].run({"image": np.zeros((2, 3, 12, 10), np.float32)})
+            memory = engines[0].allocate_pinned(1 << 24)
+            address = memory.ctypes.data
+            was_allocated = is_allocated(address)
+            cuda.call("cuCtxPopCurrent_v2", byref(context))
+            del memory
+            cuda.call("cuCtxPushCurrent_v2", context)
+            print(was_allocated, is_allocated(address))
+            cuda.call("cuCtxDestroy_v2", context)
+    """
+    assert run_python(tmp_path, code) == "True False\n" * 3
+
+
 def test_in_stream_order_with_pytorch(torch):
     x, y = torch.zeros(2, 3, 12, 10, device="cuda"), torch.full((2, 10), torch.nan, device="cuda")
     context, images = context_on(onnx_classifier(batch=2), [x, y]), torch.from_numpy(IMAGES).cuda()

@@ -246,3 +246,9 @@ def test_bad_requests_are_value_errors(engine, inputs, words):
 def test_enqueue_refuses_arrays_that_it_cannot_use_in_place(host_engine, inputs, outputs, words):
     with pytest.raises(eaves.Error, match=words):
         host_engine.create_context().enqueue(inputs, outputs)
+
+
+def test_a_survey_finds_the_devices_that_build_takes():
+    system = eaves.survey()
+    assert ("cuda:0" in system.devices) == (system.why_no_gpu is None)
+    assert eaves.build(LAYER, device="cpu", effort=0).device_name in system.devices["cpu"]

@@ -93,7 +93,7 @@ class _Build:
         builder, network, config = self.builder, self.network, self.config
         if not network._outputs:
             raise UsageError("the network has no outputs; mark one with mark_output")
-        profiles = [self.profile_of(profile) for profile in config._profiles or [None]]
+        profiles = [self.profile_of(profile) for profile in config._profiles] or [self.profile_of(None)]
         workspace = builder.max_workspace_size if config.max_workspace_size is None else config.max_workspace_size
         is_uncached = config._flags & {BuilderFlag.DISABLE_TIMING_CACHE, BuilderFlag.DISABLE_COMPILATION_CACHE}
         libraries = 1 << TacticSource.CUBLAS | 1 << TacticSource.CUBLAS_LT | 1 << TacticSource.CUDNN

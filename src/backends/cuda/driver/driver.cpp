@@ -1,5 +1,8 @@
 #include "backends/cuda/driver/driver.h"
 
+#include <map>
+#include <mutex>
+
 #include "backends/cuda/cuda_backend.h"
 #include "base/fail.h"
 
@@ -46,6 +49,14 @@ Driver load_driver() {
   return api;
 }
 
+/// 0 unless the address is allocated. It needs no current context.
+uint64_t allocation_number(CUdeviceptr address) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  uint64_t number = 0;
+  void* result = &number;
+  return driver().pointer_attributes(1, &attribute, &result, address) == CUDA_SUCCESS ? number : 0;
+}
+
 }  // namespace
 
 const Driver& driver() {
@@ -83,6 +94,24 @@ bool is_capturing(CUstream stream) {
   check(driver().capture_status(stream, &status), "query a stream");
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
+
+ContextWatch::ContextWatch(CUcontext context) {
+  struct Watches {
+    std::mutex mutex;
+    std::map<CUcontext, ContextWatch> by_context;
+  };
+  static auto* const watches = new Watches;  // Like the bytes, it stays.
+  const std::scoped_lock lock(watches->mutex);
+  const auto [entry, is_new] = watches->by_context.try_emplace(context, ContextWatch());
+  ContextWatch& watch = entry->second;
+  if (is_new || !watch.is_alive()) {  // A new context may have a dead one's handle.
+    const ContextScope scope(context);
+    watch.number_ = driver().allocate(&watch.address_, 1) == CUDA_SUCCESS ? allocation_number(watch.address_) : 0;
+  }
+  *this = watch;
+}
+
+bool ContextWatch::is_alive() const noexcept { return number_ == 0 || allocation_number(address_) == number_; }
 
 ContextScope::ContextScope(CUcontext context) noexcept {
   CUcontext current = nullptr;

@@ -107,10 +107,26 @@ class ContextScope {
   CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Owns a handle of the driver's or a library's, and releases it within its context.
+/// Tells whether a caller has since destroyed a context, as PyCUDA does at exit while engines still live. Its handle
+/// cannot be asked then. So this watches a byte that was allocated in it, whose number the driver never gives again.
+class ContextWatch {
+ public:
+  explicit ContextWatch(CUcontext context);
+
+  bool is_alive() const noexcept;
+
+ private:
+  ContextWatch() = default;
+
+  CUdeviceptr address_ = 0;
+  uint64_t number_ = 0;  ///< 0 if there was no memory for the byte. The context then counts as alive.
+};
+
+/// Owns a handle of the driver's or a library's, and releases it within its context, unless it has gone with that.
 template <class Object, class Status>
 std::shared_ptr<Object> owned(Object* handle, Status (*release)(Object*), CUcontext context) {
-  return {handle, [=](Object* object) {
+  return {handle, [=, watch = ContextWatch(context)](Object* object) {
+            if (!watch.is_alive()) return;
             const ContextScope scope(context);
             release(object);
           }};
