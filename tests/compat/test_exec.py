@@ -225,7 +225,7 @@ def test_each_common_flag_that_means_nothing_here_gets_a_notice(trtexec):
     flags = (
         "--useCudaGraph --useSpinWait --timingCacheFile=t --avgTiming=8 --minTiming=1 --tacticSources=-CUDNN,+CUBLAS "
         "--staticPlugins=a.so --plugins=b.so --refit --versionCompatible --hardwareCompatibilityLevel=ampere+ "
-        "--threads --maxAuxStreams=2 --sparsity=enable --calib=c --layerPrecisions=first:fp32"
+        "--threads --maxBatch=8 --maxAuxStreams=2 --sparsity=enable --calib=c --layerPrecisions=first:fp32"
     )
     done = trtexec(f"--onnx=model.onnx --skipInference {flags}")
     for flag in flags.split():

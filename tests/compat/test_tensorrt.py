@@ -105,6 +105,28 @@ def test_uff_in_either_order(content, order):
     assert_scores(*execute(job.engine().create_execution_context(), given, batch=3), IMAGES[:3])
 
 
+def test_uff_is_calibrated_on_batches_in_the_callers_order():
+    job, parser = Job(flags=0), trt.UffParser()
+    parser.register_input("image", IMAGES.shape[1:])
+    assert parser.parse_buffer(uff_classifier(), job.network)
+    images = buffer(Job(onnx_classifier(batch=1)).engine(), IMAGES.shape, np.float32, IMAGES)
+    addresses = [[batch.ctypes.data] for batch in np.split(images, 5)]
+
+    class Calibrator(trt.IInt8MinMaxCalibrator):
+        def get_batch_size(self):
+            return 6
+
+        def get_batch(self, names):
+            return addresses.pop() if addresses else None
+
+    job.builder.max_batch_size, job.builder.int8_mode, job.builder.int8_calibrator = 4, True, Calibrator()
+    engine = job.builder.build_engine(job.network, job.config)
+    first = parse("(float[30, 3, 12, 10] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }", w=FIRST)
+    largest = run_onnxruntime(first, {"x": IMAGES})["y"].max()
+    assert engine.native.scales.ranges["features"] == pytest.approx((0, largest), rel=1e-2)
+    assert_scores(*execute(engine.create_execution_context(), IMAGES[:4], batch=4), IMAGES[:4], 0.1)
+
+
 def test_an_unregistered_input_fails_the_parse_and_then_the_build():
     job = Job(flags=0)
     assert not trt.UffParser().parse_buffer(uff_classifier(), job.network)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._arrays import numpy_type
 from .._core import View
-from ..errors import BadInputError, UsageError
+from ..errors import BadInputError, UnsupportedError, UsageError
 from ._strict import Object
 from ._values import Dims
 
@@ -216,15 +216,19 @@ class IExecutionContext(Object):
             self._deliver(stream)
         return True
 
-    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: int) -> bool:
+    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: int, input_consumed: None = None) -> bool:
+        if input_consumed is not None:
+            raise UnsupportedError("input_consumed is not supported: record the event on the stream, after the request")
         if not self._has_checked_types:
             self._check_types()
         self._bind(bindings)
         return self.execute_async_v3(stream_handle)
 
-    def execute_async(self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: int = 0) -> bool:
+    def execute_async(
+        self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: int = 0, input_consumed: None = None
+    ) -> bool:
         self._set_batch(batch_size)
-        return self.execute_async_v2(bindings, stream_handle)
+        return self.execute_async_v2(bindings, stream_handle, input_consumed)
 
     def execute_v2(self, bindings: Sequence[Any]) -> bool:
         self._bind(bindings)

@@ -166,6 +166,7 @@ constexpr Flag kFlags[] = {
     {"exportProfile", "FILE", "Write each step's time", [](Settings& s, Value v) { s.reporting.profile_file = v; }},
     {"exportLayerInfo", "FILE", "Write the steps", [](Settings& s, Value v) { s.reporting.layers_file = v; }},
 
+    {"strictTypes", "", "", [](Settings& s, Value) { s.building.obeys_layer_precisions = true; }},
     {"sparsity", "disable", "", set_sparsity},
     {"useDLACore", "-1", "", set_dla},
 };
@@ -196,7 +197,6 @@ constexpr Verdict kRefused[] = {
     {"deploy= model=", "eaves does not read Caffe; convert the model to ONNX"},
     {"stripWeights stripAllWeights weightless",
      "an engine keeps its weights; to put others into it, use `eaves refit`"},
-    {"strictTypes", "use --precisionConstraints=obey with --layerPrecisions"},
     {"allowWeightStreaming weightStreamingBudget=", "weights stay on the device; try --fp16 to halve them"},
     {"layerDeviceTypes= buildDLAStandalone", "eaves does not run on a DLA; drop the flag to use the GPU"},
     {"safe restricted consistency", "eaves has no safety-certified runtime"},
@@ -251,8 +251,7 @@ void check_together(const Settings& settings) {
   forbid(settings.is_uff && building.uff_inputs.empty(), "--uff needs the input's sizes: add --uffInput=NAME,C,H,W");
   forbid(!settings.is_uff && (!building.uff_inputs.empty() || building.is_nhwc),
          "--uffInput and --uffNHWC are for --uff; give an ONNX model's sizes with --shapes");
-  forbid(!settings.is_uff && std::max(settings.batch, building.max_batch) > 1,
-         "--batch and --maxBatch are for --uff; give an ONNX model's batch with --shapes");
+  forbid(!settings.is_uff && settings.batch > 1, "--batch is for --uff; give an ONNX model's batch with --shapes");
 }
 
 }  // namespace
@@ -273,6 +272,8 @@ Settings parse_flags(std::span<const std::string> words) {
     if (is_among(name, kBuildingOnly)) for_building.push_back(text("--{}", name));
   }
   check_together(settings);
+  if (settings.load_engine.empty() && !settings.is_uff && settings.building.max_batch > 0)
+    settings.notices.emplace_back("--maxBatch has no effect: an ONNX model's largest batch is that of --maxShapes");
   if (!settings.load_engine.empty())
     for (const std::string& flag : for_building)
       settings.notices.push_back(flag + " has no effect: the engine is built already");
