@@ -17,19 +17,23 @@ struct Ending {
     return {image, down * kPooledY * kPoolStrideY - kPoolPadY, across * kPooledX * kPoolStrideX - kPoolPadX};
   }
 
-  DEVICE void take_row(const Arguments& args, const Tile& tile, u32 pixel, int first_channel, Accumulators& sums, int half) const {
+  DEVICE void take_row(const Arguments& args, const Tile& tile, u32 pixel, int first_channel, Accumulators& sums,
+                       int half) const {
     constexpr u32 kMinusInfinities = kBf16 ? 0xff80ff80 : 0xfc00fc00;
     const bool exists = tile.y + pixel / kTileX < out_height(args) && tile.x + pixel % kTileX < out_width(args);
     EAVES_UNROLL
     for (int run = 0; run < Accumulators::kRuns; ++run) {
-      float values[kRun];
-      sums.read(half, run, values);
-      const int first_group = u32(first_channel + Accumulators::channel_of(run)) / kActivatedLanes;
-      EAVES_LANES(kRun / kActivatedLanes)
-        activate(args, min(first_group + lane, kChannels / kActivatedLanes - 1), values + lane * kActivatedLanes);
       Access<2 * kRun> halves;
-      EAVES_LANES(kRun / 2)
-        halves.words[lane] = exists ? pack_pair<Element>(values[2 * lane], values[2 * lane + 1]) : kMinusInfinities;
+      EAVES_LANES(kRun / 2) halves.words[lane] = kMinusInfinities;
+      // Under one condition, a ReLU and the packing become one instruction.
+      if (exists) {
+        float values[kRun];
+        sums.read(half, run, values);
+        const int first_group = u32(first_channel + Accumulators::channel_of(run)) / kActivatedLanes;
+        EAVES_LANES(kRun / kActivatedLanes)
+          activate(args, min(first_group + lane, kChannels / kActivatedLanes - 1), values + lane * kActivatedLanes);
+        EAVES_LANES(kRun / 2) halves.words[lane] = pack_pair<Element>(values[2 * lane], values[2 * lane + 1]);
+      }
       reinterpret_cast<Access<2 * kRun>&>(pixels[pixel][Accumulators::channel_of(run)]) = halves;
     }
   }
