@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import tensorflow as tf
 
 from ._engines import Arrays, Engines
@@ -19,6 +20,19 @@ def by_name(names: Sequence[str], positional: Sequence[Any], named: Mapping[str,
             f"the signature takes {list(names)}, but was given {len(positional)} by position and {list(named)}"
         )
     return given
+
+
+def _array_of(value: Any, dtype: Any) -> npt.NDArray[Any]:
+    """Converting takes microseconds even where there is nothing to convert."""
+    is_fit = isinstance(value, tf.Tensor) and value.dtype is dtype
+    return np.asarray(value if is_fit else tf.convert_to_tensor(value, dtype))
+
+
+def _tensor_of(output: npt.NDArray[Any]) -> Any:
+    """An engine's outputs are aligned as TensorFlow needs, so it can take them over, in a tenth of a copy's time."""
+    if output.size > 1 and output.dtype.kind in "fiu" and output.dtype.isbuiltin == 1:
+        return tf.experimental.dlpack.from_dlpack(output.__dlpack__())
+    return tf.convert_to_tensor(output)
 
 
 class Signature:
@@ -34,7 +48,9 @@ class Signature:
         if not tf.executing_eagerly():
             results: dict[str, Any] = self._function(**by_name(list(self._dtypes), positional, named))
             return results
-        return {name: tf.convert_to_tensor(y) for name, y in self._run(self.arrays_of(positional, named)).items()}
+        inputs = self.arrays_of(positional, named)
+        outputs = self.engines.run(inputs)
+        return self._in_tensorflow(inputs) if outputs is None else {name: _tensor_of(y) for name, y in outputs.items()}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -43,14 +59,10 @@ class Signature:
 
     def arrays_of(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Arrays:
         given = by_name(list(self._dtypes), positional, named)
-        return {name: np.asarray(tf.convert_to_tensor(given[name], dtype)) for name, dtype in self._dtypes.items()}
+        return {name: _array_of(given[name], dtype) for name, dtype in self._dtypes.items()}
 
-    def _run(self, inputs: Arrays) -> Arrays:
-        outputs = self.engines.run(inputs)
-        if outputs is not None:
-            return outputs
-        results = self._original()(**{name: tf.constant(array) for name, array in inputs.items()})
-        return {name: tensor.numpy() for name, tensor in results.items()}
+    def _in_tensorflow(self, inputs: Arrays) -> dict[str, Any]:
+        return dict(self._original()(**{name: tf.constant(array) for name, array in inputs.items()}))
 
     @functools.cached_property
     def _function(self) -> Any:
@@ -58,8 +70,9 @@ class Signature:
         outputs = original.structured_outputs
 
         def on_arrays(*arrays: Any) -> list[Any]:
-            results = self._run(dict(zip(self._dtypes, arrays, strict=True)))
-            return [results[name] for name in outputs]
+            inputs = dict(zip(self._dtypes, arrays, strict=True))
+            results = self.engines.run(inputs) or self._in_tensorflow(inputs)
+            return [np.asarray(results[name]) for name in outputs]
 
         def on_tensors(*tensors: Any) -> dict[str, Any]:
             results = tf.numpy_function(on_arrays, tensors, [output.dtype for output in outputs.values()])
