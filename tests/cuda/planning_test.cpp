@@ -265,6 +265,7 @@ TEST_F(Planning, SuppressionStaysOnTheGpu) {
 
 TEST(Kernels, OpenAScopeSoThatTheyCanBeTraced) {
   for (const auto& [name, text] : cuda::kernel_files()) {
+    if (std::string_view(name) == "custom.cuh") continue;  // It follows a user's source, which has no prelude.
     const std::string_view code = text;
     EXPECT_TRUE(code.find("__global__") == code.npos || code.find("const KernelScope ") != code.npos) << name;
   }
