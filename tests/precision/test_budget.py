@@ -52,6 +52,17 @@ def test_the_ends_of_the_budget(max_error, precision):
     assert set(precisions(engine).values()) == {precision} == {engine.options.precision}
 
 
+@pytest.mark.parametrize("dims", [{"N": (1, 2, 4), "height": (8, 12, 16)}, {}])
+def test_a_budget_takes_samples_of_many_sizes(dims):
+    model = touchy()
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "height"
+    model.graph.output[0].type.tensor_type.shape.dim[2].dim_param = "rest"
+    samples = [MAPS[i : i + 1 + i % 2, :, : 10 + i % 3] for i in range(6)]
+    engine = build(model, calibrate=samples, calibration="minmax", max_error=0.2, dims=dims)
+    assert precisions(engine)["touchy"] == "fp32"
+    assert engine.budget.held_out_error <= 0.2
+
+
 def test_a_budget_mixes_16_and_32_bits(monkeypatch):
     """`loud` adds a small signal to a large constant, which `y` takes away again."""
     monkeypatch.setenv("EAVES_CPU_FP16", "1")

@@ -1,6 +1,7 @@
 """--calibrate, --scales and the 8-bit precisions, through the command."""
 
 import json
+import re
 import struct
 
 import ml_dtypes
@@ -21,6 +22,7 @@ from precision_models import (
     normal,
     overflowing,
     parse,
+    touchy,
 )
 
 
@@ -298,3 +300,16 @@ def test_wrong_calls_are_named(eaves):
     assert "would overwrite 'data.npz'" in refusal(eaves, *options, "--save-scales", "data.npz", status=2)
     assert "--calibrate DATA" in refusal(eaves, "--max-error", "0.1", status=2)
     assert "above 0" in refusal(eaves, *options, "--max-error", "0", status=2)
+
+
+def test_a_budget_is_reported_or_leaves_the_old_engine(eaves):
+    options = "-o", "model.engine", *data(eaves, x=normal(8, 64, 12, 12)), "--device", "cpu", "--effort", "1"
+    report = eaves.command("build", touchy(), *options, "--max-error", "0.2").stdout
+    assert "on 2 that were held out, within 0.2" in report
+    assert re.search(r"^touchy +fp32 +too sensitive +\d", report, re.MULTILINE)
+    old = (eaves.folder / "model.engine").read_bytes()
+    assert (
+        "the best error reached is"
+        in eaves.command("build", touchy(), *options, "--max-error", "1e-9", status=1).stderr
+    )
+    assert (eaves.folder / "model.engine").read_bytes() == old

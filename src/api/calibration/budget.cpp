@@ -119,8 +119,9 @@ class Search {
 
  private:
   void survey(const PlanStore& store) {
+    const MachinePlans plans = store.plans();
     Bindings sizes;
-    for (const auto& [name, range] : store.plans().entries.front().ranges) sizes[name] = range.opt;
+    for (const auto& [name, range] : plans.entries.front().ranges) sizes[name] = range.opt;
     Graph graph = store.network().graph.clone({sizes.begin(), sizes.end()});
     builder::prepare_layers(graph);
     const PlanOptions options{
