@@ -42,8 +42,9 @@ std::vector<InstructionSet> usable_instruction_sets() {
   if (has_avx2) sets.push_back(set_of<kAvx2Kernels, kAvx2Dots>("avx2"));
 #endif
 #if defined(__aarch64__)
-  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  if (has_dot && (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0)
+  constexpr uint64_t kDotBit = 1 << 20, kBf16Bit = 1 << 14;  // HWCAP_ASIMDDP and HWCAP2_BF16, which an old glibc lacks.
+  const bool has_dot = (getauxval(AT_HWCAP) & kDotBit) != 0;
+  if (has_dot && (getauxval(AT_HWCAP2) & kBf16Bit) != 0)
     sets.push_back(set_of<kBaselineKernels, kNeonBf16Dots>("neon-bf16"));
   if (has_dot) sets.push_back(set_of<kBaselineKernels, kNeonDotDots>("neon-dot"));
   sets.push_back(set_of<kBaselineKernels, kBaselineDots>("neon"));
