@@ -47,9 +47,18 @@ class FlatWriter : public flatbuffers::FlatBufferBuilder {
   std::unordered_map<std::string, Offset<flatbuffers::String>> strings_;
 };
 
+/// FlatBuffers' verifier aligns a vector's length, but not items that are wider than that.
+template <class Vector>
+void check_alignment(const Vector* items) {
+  constexpr size_t kAlignment = alignof(std::remove_pointer_t<decltype(items->Get(0))>);
+  if (items->size() > 0 && reinterpret_cast<uintptr_t>(items->Data()) % kAlignment != 0)
+    damaged("its structure is malformed");
+}
+
 /// What `read` returns for each item.
 template <class Vector, class Read>
 auto read_list(const Vector* items, const Read& read) {
+  check_alignment(items);
   std::vector<decltype(read(items->Get(0)))> result;
   result.reserve(items->size());
   for (const auto item : *items) result.push_back(read(item));
@@ -58,6 +67,7 @@ auto read_list(const Vector* items, const Read& read) {
 
 template <class T>
 std::vector<T> read_numbers(const flatbuffers::Vector<T>* numbers) {
+  check_alignment(numbers);
   return {numbers->begin(), numbers->end()};
 }
 
