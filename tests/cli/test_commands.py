@@ -36,7 +36,9 @@ def test_free_batch_is_one_with_a_notice(eaves):
 
 def test_verbose_lists_the_steps(eaves):
     done = eaves.command("build", RELU, "-o", "relu.engine", "--verbose")
-    assert re.search(r"^step +device +tactic +candidate +us .* source nodes\n +0 ", done.stderr, re.MULTILINE)
+    assert re.search(
+        r"^step +device +tactic +candidate +precision +us .* source nodes\n +0 ", done.stderr, re.MULTILINE
+    )
 
 
 def test_progress_bar_on_a_terminal(eaves):
