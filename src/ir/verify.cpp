@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "base/hash.h"
 #include "base/flat_map.h"
+#include "base/hash.h"
 #include "ir/sweep.h"
 
 namespace eaves {

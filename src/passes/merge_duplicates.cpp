@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/hash.h"
 #include "base/flat_map.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "ir/sweep.h"
 #include "passes/pass_list.h"

@@ -181,8 +181,7 @@ class Verifier {
         const Buffer& a = plan_.buffers[buffers[first]];
         const Buffer& b = plan_.buffers[buffers[second]];
         const bool share = std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
-        expect(!share, "buffers {} and {} share memory while both may be alive",
-               buffers[first], buffers[second]);
+        expect(!share, "buffers {} and {} share memory while both may be alive", buffers[first], buffers[second]);
       }
     }
   }

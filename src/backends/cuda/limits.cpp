@@ -126,15 +126,15 @@ Limits published_limits(const Gpu& gpu) {
   // The cache's bandwidth and the cost of a launch are not published. These are an H100's, the first by its cycles.
   constexpr double kCacheBytesInCycle = 32;
   Limits limits{.processors = gpu.processors,
-          .fp32_flops_per_s = generation.fp32_flops * cycles_per_s,
-          .tf32_flops_per_s = gpu.architecture >= 80 ? fp16 / 2 : 0,
-          .fp16_flops_per_s = fp16,
-          .int8_flops_per_s = gpu.has_mma(Multiply::Int8) ? 2 * generation.fp16_flops * cycles_per_s : 0,
-          .memories = {{"L2 cache", static_cast<double>(gpu.cache_bytes),
-                        std::max(kCacheBytesInCycle * cycles_per_s, 2e6 * gpu.memory_bytes_per_us)},
-                       {"memory", 0, 1e6 * gpu.memory_bytes_per_us}},
-          .launch_us = gpu.has_dependent_launch() ? 0.85 : 1.16,
-          .transfer_bytes_per_s = is_named("Jetson") ? 0 : 1e9 * generation.bus_gigabytes_per_s};
+                .fp32_flops_per_s = generation.fp32_flops * cycles_per_s,
+                .tf32_flops_per_s = gpu.architecture >= 80 ? fp16 / 2 : 0,
+                .fp16_flops_per_s = fp16,
+                .int8_flops_per_s = gpu.has_mma(Multiply::Int8) ? 2 * generation.fp16_flops * cycles_per_s : 0,
+                .memories = {{"L2 cache", static_cast<double>(gpu.cache_bytes),
+                              std::max(kCacheBytesInCycle * cycles_per_s, 2e6 * gpu.memory_bytes_per_us)},
+                             {"memory", 0, 1e6 * gpu.memory_bytes_per_us}},
+                .launch_us = gpu.has_dependent_launch() ? 0.85 : 1.16,
+                .transfer_bytes_per_s = is_named("Jetson") ? 0 : 1e9 * generation.bus_gigabytes_per_s};
   derive_rates(limits, gpu);
   return limits;
 }
@@ -161,7 +161,8 @@ Limits measure_limits(Device& device) {
 std::string source_of_probes(const Gpu& gpu) {
   std::string products;
   if (gpu.has_wgmma())
-    for (const auto& [name, element] : {std::pair("fp16", DType::Float16), {"tf32", DType::Float32}, {"int8", DType::Int8}})
+    for (const auto& [name, element] :
+         {std::pair("fp16", DType::Float16), {"tf32", DType::Float32}, {"int8", DType::Int8}})
       products += wgmma::wgmma_function(text("{}_product", name), 2 * kSums, element, true) + "\n";
   return text("#include \"prelude.cuh\"\nconstexpr int kThreads = {}, kSums = {};\n{}#include \"limits.cuh\"\n",
               kThreads, kSums, products);

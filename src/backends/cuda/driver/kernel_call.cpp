@@ -106,7 +106,9 @@ void KernelCall::Part::encode_tensor_map(const TensorMap& map, const Bindings& s
 
   const DType dtype = operands.at(map.input)->dtype;
   // As TFLOAT32 the copy rounds to nearest. The tensor cores would truncate, and that bias adds up over layers.
-  const auto type = bit_width(dtype) == 8 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : bit_width(dtype) == 16 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  const auto type = bit_width(dtype) == 8    ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : bit_width(dtype) == 16 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                             : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   const int64_t row_bytes = byte_size(dtype, box[0]);
   const auto swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                        : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B

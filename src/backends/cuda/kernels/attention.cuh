@@ -112,7 +112,8 @@ struct Strip {
       Fragment rows;
       EAVES_LANES(4) {
         const float* pair = powers[key / 8 + (kTf32 ? 0 : lane / 2)] + lane % 2 * 2;
-        rows.words[lane] = kTf32 ? __float_as_uint(round_to_tf32(pair[lane / 2])) : pack_pair<Element>(pair[0], pair[1]);
+        rows.words[lane] =
+            kTf32 ? __float_as_uint(round_to_tf32(pair[lane / 2])) : pack_pair<Element>(pair[0], pair[1]);
       }
       EAVES_UNROLL
       for (int n = 0; n < kPaddedWidth / 16; ++n) {

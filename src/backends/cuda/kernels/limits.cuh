@@ -59,8 +59,10 @@ DEVICE void multiply_by_warpgroups(const Arguments& args, Product product) {
   });
 }
 
-#define EAVES_WARPGROUP_PROBE(name, Sum) \
-  EAVES_PROBE(name) { multiply_by_warpgroups<Sum>(args, [](auto... operands) { name##_product(operands...); }); }
+#define EAVES_WARPGROUP_PROBE(name, Sum)                                                      \
+  EAVES_PROBE(name) {                                                                         \
+    multiply_by_warpgroups<Sum>(args, [](auto... operands) { name##_product(operands...); }); \
+  }
 
 EAVES_WARPGROUP_PROBE(fp16, float)
 EAVES_WARPGROUP_PROBE(tf32, float)
@@ -88,9 +90,11 @@ EAVES_PROBE(int8) {
   accumulate<int>(args, [](int* sums, u32 zero) {
 #if __CUDA_ARCH__ >= 800
     EAVES_LANES(kSums / 4)
-      asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3};"
-                   : "+r"(sums[4 * lane]), "+r"(sums[4 * lane + 1]), "+r"(sums[4 * lane + 2]), "+r"(sums[4 * lane + 3])
-                   : "r"(zero));
+      asm volatile(
+          "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, "
+          "%3};"
+          : "+r"(sums[4 * lane]), "+r"(sums[4 * lane + 1]), "+r"(sums[4 * lane + 2]), "+r"(sums[4 * lane + 3])
+          : "r"(zero));
 #else
     EAVES_LANES(kSums / 2)
       asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%2}, {%0, %1};"

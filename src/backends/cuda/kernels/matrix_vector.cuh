@@ -1,7 +1,8 @@
 // A few rows times a constant matrix, which takes as long as reading the weights once. kSplit threads share an output
 // channel, and each keeps kInFlight loads of weights in the air: the first of them before the earlier kernel has ended.
 //
-// Generated: the sizes, Weight, Input and Sum as registers hold them, read_input(), which gives zeros past the end, and the epilogue.
+// Generated: the sizes, Weight, Input and Sum as registers hold them, read_input(), which gives zeros past the end, and
+// the epilogue.
 
 constexpr int kDepthLanes = 16 / sizeof(Weight), kWarps = kSplit / 32;
 

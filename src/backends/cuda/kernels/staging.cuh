@@ -24,7 +24,8 @@ struct Copy {
   DEVICE void start(bool wanted, void*, const void* from, int bytes = 16) {
     held = load<8>(static_cast<const u16*>(from), wanted && bytes == 16);
     if (Partial > 0 && wanted && bytes == Partial)
-      EAVES_LANES(ceil_div(Partial, 2)) held.words[lane / 2] |= u32(static_cast<const u16*>(from)[lane]) << lane % 2 * 16;
+      EAVES_LANES(ceil_div(Partial, 2))
+        held.words[lane / 2] |= u32(static_cast<const u16*>(from)[lane]) << lane % 2 * 16;
   }
 
   DEVICE void land(bool wanted, void* to) const {

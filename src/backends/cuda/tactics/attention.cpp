@@ -69,8 +69,9 @@ bool is_in_place(const Problem& problem, const Operand& operand) {
     const Expr batch = Expr::index("%batch", attention.batches);
     return dot((attention.*operand.index)(batch, Expr::index("%line", operand.lines), place), view.strides);
   };
-  return view.dtype == operand_type(problem.multiply) && view.alignment() == 16 && operand.length % problem.vector() == 0 &&
-         offset(1) - offset(0) == 1 && known_divisor(offset(0)) % problem.vector() == 0;
+  return view.dtype == operand_type(problem.multiply) && view.alignment() == 16 &&
+         operand.length % problem.vector() == 0 && offset(1) - offset(0) == 1 &&
+         known_divisor(offset(0)) % problem.vector() == 0;
 }
 
 bool is_in_place(const Problem& problem) {

@@ -48,7 +48,7 @@ void declare_reader(KernelWriter& writer, const Layer& layer, const Depth& depth
   const Expr channel = at[2] * depth.lanes + lane_variable(depth.lanes);
   const Expr wanted = less(row, layer.rows()) & less(vector, depth.vectors) & less(channel, layer.in_channels);
   const Expr value = layer.padded_input(writer, pixel[0], pixel[1] * layer.y.stride + at[0] * layer.y.dilation,
-                                   pixel[2] * layer.x.stride + at[1] * layer.x.dilation, channel, wanted);
+                                        pixel[2] * layer.x.stride + at[1] * layer.x.dilation, channel, wanted);
   const DType held = depth.multiply == Multiply::Int8 ? layer.input->dtype() : DType::Float32;
   writer.declare(text("using Input = {};", stored_type(held)));
   writer.reader("read_input", parameters, cast(held, value));
@@ -65,10 +65,10 @@ Kernel generate(const Problem& problem, int64_t split) {
                     {"kMaxRows", layer.rows()->range.max},
                     {"kSplit", split},
                     {"kInFlight", in_flight}});
-  writer.declare(text("using Weight = {};\nusing Sum = {};", stored_type(weight), stored_type(sum_type(depth.multiply))));
+  writer.declare(
+      text("using Weight = {};\nusing Sum = {};", stored_type(weight), stored_type(sum_type(depth.multiply))));
   writer.size("rows", layer.rows());
-  add_weights(writer, layer, weight, text("rows of {}", to_string(weight)),
-              std::bind_front(pack, layer, depth));
+  add_weights(writer, layer, weight, text("rows of {}", to_string(weight)), std::bind_front(pack, layer, depth));
   add_bias(writer, layer, layer.out_channels);
   declare_reader(writer, layer, depth, round_up(depth.vectors, in_flight * split));
   layer.declare_row_epilogue(writer, 1, sum_type(depth.multiply));

@@ -51,8 +51,9 @@ class ThinOutputTactic final : public LayerTactic {
 
  private:
   bool takes(const Layer& layer, Multiply /*multiply*/) const override {
-    return layer.weights != nullptr && layer.groups == 1 && layer.can_sum_in_floats() && layer.out_channels <= kMostChannels &&
-           layer.taps() <= kMostTaps && layer.taps() * layer.in_channels * layer.out_channels <= kMostWeights;
+    return layer.weights != nullptr && layer.groups == 1 && layer.can_sum_in_floats() &&
+           layer.out_channels <= kMostChannels && layer.taps() <= kMostTaps &&
+           layer.taps() * layer.in_channels * layer.out_channels <= kMostWeights;
   }
 
   std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const override {

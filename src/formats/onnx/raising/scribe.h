@@ -71,7 +71,7 @@ class Scribe {
   model::Graph graph_;
   std::string stem_ = "size";
   std::unordered_map<std::string, size_t> written_;  ///< Each node's position, by all that decides its results.
-  std::unordered_map<std::string, Name> literals_;  ///< By type, shape and content.
+  std::unordered_map<std::string, Name> literals_;   ///< By type, shape and content.
   std::unordered_map<const Value*, Name> values_;
   std::unordered_map<const Value*, Name> output_names_;
   std::unordered_map<std::string, Name> symbols_;

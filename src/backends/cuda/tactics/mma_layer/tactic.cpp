@@ -95,11 +95,12 @@ Kernel generate(const Problem& problem, const Feed& feed, const Tiling& tiling) 
   const int64_t columns = round_up(layer.out_channels, tiling.block_n());
   KernelWriter writer(problem.match, *problem.site);
   declare_input(writer, problem, tiling);
-  add_weights(writer, layer, DType::UInt8,
-              text("fragments for {} columns by {} bytes in rows of {}, runs of {}, operands of {} in {}, spans of {}",
-                   columns, tiling.chunks * tiling.row_bytes, layer.taps() * packing.parts > 1 ? tiling.row_bytes : 0,
-                   packing.run, to_string(operand_type(problem.multiply)), packing.parts, layer.groups > 1 ? packing.block_n : 0),
-              std::bind_front(pack, problem, packing));
+  add_weights(
+      writer, layer, DType::UInt8,
+      text("fragments for {} columns by {} bytes in rows of {}, runs of {}, operands of {} in {}, spans of {}", columns,
+           tiling.chunks * tiling.row_bytes, layer.taps() * packing.parts > 1 ? tiling.row_bytes : 0, packing.run,
+           to_string(operand_type(problem.multiply)), packing.parts, layer.groups > 1 ? packing.block_n : 0),
+      std::bind_front(pack, problem, packing));
   add_bias(writer, layer, columns);
   layer.declare_geometry(writer);
   writer.element_type(problem.element_type());

@@ -43,7 +43,8 @@ class MmaProductTactic final : public GpuTactic {
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
     if (!anchor.has(Trait::Contraction)) return {};
-    if (const Multiply multiply = site.multiply.at(&anchor); !gpu().has_mma(multiply) || has_8_bits(multiply)) return {};
+    if (const Multiply multiply = site.multiply.at(&anchor); !gpu().has_mma(multiply) || has_8_bits(multiply))
+      return {};
     return with_epilogues({&anchor}, anchor, site);
   }
 

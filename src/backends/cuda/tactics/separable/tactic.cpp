@@ -143,7 +143,8 @@ std::optional<Link> expansion_of(const Layer& depthwise, const Site& site) {
 /// The kernel copies its input in whole vectors.
 bool can_read(const Layer& first, const Site& site) {
   const View& view = site.view(first.input);
-  return view.dtype == operand_type(site.multiply.at(first.node)) && view.conforms_to(first.layout_for(*first.input)) && first.in_channels % 8 == 0;
+  return view.dtype == operand_type(site.multiply.at(first.node)) && view.conforms_to(first.layout_for(*first.input)) &&
+         first.in_channels % 8 == 0;
 }
 
 std::vector<Job> jobs_around(const Node& anchor, const Site& site) {

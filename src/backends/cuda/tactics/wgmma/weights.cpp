@@ -134,9 +134,10 @@ Tensor pack_tail(const Job& job, const Tiling& tiling) {
 void add_main_weights(KernelWriter& writer, const Job& job, const Tiling& tiling) {
   const std::vector<Layer> layers = main_layers(job);
   const int64_t columns = round_up(job.layer.out_channels, tiling.tile_n);
-  const std::string format = text("{} chunks of {} columns by {} bytes, runs of {}, operands of {} in {}, spans of {}",
-                                  tiling.chunks, columns, tiling.row_bytes, tiling.run, to_string(operand_type(job.multiply)),
-                                  tiling.parts, job.layer.groups > 1 ? tiling.tile_n : 0);
+  const std::string format =
+      text("{} chunks of {} columns by {} bytes, runs of {}, operands of {} in {}, spans of {}", tiling.chunks, columns,
+           tiling.row_bytes, tiling.run, to_string(operand_type(job.multiply)), tiling.parts,
+           job.layer.groups > 1 ? tiling.tile_n : 0);
   writer.arguments().add("weights", DType::UInt8,
                          packed_from(layers, format, [=] { return pack_weights(job, tiling); }));
   if (layers.size() == 1) return add_bias(writer, job.layer, columns);
@@ -153,7 +154,8 @@ void add_tail_weights(KernelWriter& writer, const Job& job, const Tiling& tiling
   std::vector<Layer> layers;
   for (const Link& link : std::span(job.links).subspan(1)) layers.push_back(link.layer);
   const std::string format =
-      text("a tail of {} behind {} columns, in runs of {}", to_string(operand_type(job.multiply)), tiling.tile_n, to_string(runs_of_chain(job, tiling)));
+      text("a tail of {} behind {} columns, in runs of {}", to_string(operand_type(job.multiply)), tiling.tile_n,
+           to_string(runs_of_chain(job, tiling)));
   writer.arguments().add("tail", DType::UInt8, packed_from(layers, format, [=] { return pack_tail(job, tiling); }));
 }
 
