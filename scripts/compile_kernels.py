@@ -33,7 +33,8 @@ class Outcome:
 
 def all_families() -> set[str]:
     kernels = (ROOT / "src/backends/cuda/kernels").glob("*.cuh")
-    return {path.stem for path in kernels if "__global__" in path.read_text()}
+    # The sweep has no custom operator, whose source is the user's.
+    return {path.stem for path in kernels if "__global__" in path.read_text()} - {"custom"}
 
 
 def compile_for(test: Path, architecture: str, folder: Path | None) -> Outcome:
