@@ -6,8 +6,8 @@
 
 #include "base/fail.h"
 #include "cli/sizes.h"
+#include "cli/values.h"
 #include "cli/version.h"
-#include "cli/words.h"
 #include "eaves/scales.h"
 
 namespace eaves::cli {
@@ -20,55 +20,6 @@ constexpr const char* kPrecision = "Precision";
 constexpr const char* kPictures = "Pictures";
 
 using Words = std::vector<std::string>;
-
-template <class Value>
-Value choose(std::string_view flag, const std::string& word, const std::map<std::string, Value>& choices) {
-  if (const auto found = choices.find(word); found != choices.end()) return found->second;
-  fail(ErrorKind::Usage, "{} cannot be '{}'; choose one of {}", flag, word,
-       join(choices, ", ", [](const auto& choice) { return choice.first; }));
-}
-
-std::map<std::string, std::string> parse_metadata(const Words& pairs) {
-  std::map<std::string, std::string> metadata;
-  for (const std::string& pair : pairs) {
-    const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos) fail(ErrorKind::Usage, "--metadata {}: write KEY=VALUE", pair);
-    metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
-  }
-  return metadata;
-}
-
-std::map<std::string, std::string> parse_formats(const Words& pairs) {
-  std::map<std::string, std::string> formats;
-  for (const std::string& pair : pairs) {
-    const size_t equals = pair.rfind('=');
-    if (equals == 0 || equals == std::string::npos)
-      fail(ErrorKind::Usage, "--input-format {}: write NAME=FORMAT, such as image=uint8:nhwc:bgr", pair);
-    formats[pair.substr(0, equals)] = pair.substr(equals + 1);
-  }
-  return formats;
-}
-
-std::vector<LayerPrecision> parse_layer_precisions(const Words& pairs) {
-  std::vector<LayerPrecision> rules;
-  for (const std::string& pair : pairs) {
-    const size_t equals = pair.rfind('=');
-    if (equals == 0 || equals == std::string::npos)
-      fail(ErrorKind::Usage, "--layer-precision {}: write PATTERN=TYPE, such as '/head/*=fp32'", pair);
-    rules.push_back({pair.substr(0, equals), parse_precision(pair.substr(equals + 1))});
-  }
-  return rules;
-}
-
-/// A count of bytes, with K, M or G for powers of 1024.
-int64_t parse_bytes(std::string_view flag, std::string_view word) {
-  const size_t unit = word.empty() ? std::string_view::npos : std::string_view("KMGkmg").find(word.back());
-  const size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit % 3 + 1);
-  const auto count = parse_number<int64_t>(word.substr(0, word.size() - (shift > 0 ? 1 : 0)));
-  if (!count || *count < 0 || *count > std::numeric_limits<int64_t>::max() >> shift)
-    fail(ErrorKind::Usage, "{} {}: write a whole number of bytes, or one with K, M or G, such as 512M", flag, word);
-  return *count << shift;
-}
 
 /// Declares the commands and their flags, and gathers their values.
 class Parser {
@@ -222,7 +173,9 @@ class Parser {
   void declare_build(CLI::App& command) {
     add(command, "-o", arguments_.destination, "ENGINE", "The file to write")->required();
     declare_shared(command);
-    add(command, "--target", arguments_.build.target, "GPU", "Plan for a GPU that need not be here, such as sm_90");
+    add(command, "--target", arguments_.build.target, "GPU", "Plan for a GPU that need not be here, such as sm_90")
+        ->group(kMachine);
+    command.option_defaults()->group(kBuilding);
     add(command, "--metadata", metadata_, "KEY=VALUE", "Store this in the engine");
     declare_pictures(command);
   }

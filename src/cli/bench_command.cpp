@@ -68,6 +68,7 @@ void bench_command(const Arguments& arguments) {
   const Stopwatch stopwatch;
   const Engine engine = source.open(inputs);
   const double open_seconds = stopwatch.seconds();
+  refuse_unbindable(engine);
 
   BenchReport report = {
       .device = engine.device(), .device_name = engine.device_name(), .precision = engine.options().precision};

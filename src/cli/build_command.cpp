@@ -1,14 +1,26 @@
 #include <algorithm>
 
+#include "base/fail.h"
 #include "cli/calibration.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/inputs.h"
 #include "cli/plan_report.h"
 #include "cli/sizes.h"
-#include "cli/source.h"
 #include "cli/stopwatch.h"
 
 namespace eaves::cli {
+namespace {
+
+/// An engine that was built with these would seem to prepare its inputs, and would not.
+void refuse_idle_picture_flags(const Arguments& arguments, const std::vector<TensorInfo>& inputs) {
+  if (arguments.build.pictures != PictureOptions() && arguments.calibration.data.empty() && !takes_frames(inputs))
+    fail(ErrorKind::Usage,
+         "--resize, --mean and --std are not part of an engine by themselves; give them to `eaves run` with the "
+         "picture, or build them in with --input-format NAME=uint8:nhwc:rgb");
+}
+
+}  // namespace
 
 void build_command(const Arguments& arguments) {
   const Stopwatch stopwatch;
@@ -16,6 +28,7 @@ void build_command(const Arguments& arguments) {
   // An engine that is tuned again loses nothing by being replaced.
   check_destination(arguments.destination, file.is_engine ? std::vector<std::string>() : std::vector{arguments.source});
   check_destination(arguments.destination, {arguments.calibration.data, arguments.calibration.scales});
+  refuse_idle_picture_flags(arguments, file.inputs);
   if (!file.is_engine) check_profiles(arguments.build.profiles, file.inputs);
 
   const Engine engine =

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/table.h"
+#include "cli/console.h"
 #include "cli/sample_files.h"
 #include "cli/source.h"
 #include "eaves/scales.h"
@@ -32,6 +33,9 @@ Engine build_calibrated(const BuildOptions& options, const Arguments& arguments,
   }
 
   Engine engine = build(arguments.source, with_calibration(options, arguments, inputs));
+  if (options.precision == Precision::Fp16 && engine.device() == "cpu" && !options.max_error)
+    log_message(LogLevel::Notice,
+                "fp16 is for GPUs, so this engine computes in float32; the CPU's fast precisions are int8 and bf16");
   for (const auto& [flag, path, format] : copies) {
     if (path.empty()) continue;
     if (engine.options().scales == nullptr)

@@ -69,7 +69,7 @@ void print_best_classes(const Engine& engine, const NamedTensors& outputs, int c
                         const std::vector<std::string>& lines) {
   std::vector<std::string> names;
   for (const TensorInfo& output : engine.outputs())
-    if (class_count(outputs.at(output.name).shape()) > 1) names.push_back(output.name);
+    if (outputs.contains(output.name) && class_count(outputs.at(output.name).shape()) > 1) names.push_back(output.name);
   require(!names.empty(), "--top needs scores of shape [batch, classes], but {}; save the outputs with -o instead",
           join(outputs, ", ", [](const auto& output) {
             return text("'{}' has the shape {}", output.first, to_string(output.second.shape()));

@@ -65,9 +65,10 @@ void completion_command(std::span<const std::string> words) {
       if (candidate.starts_with(words.back())) print("{}", candidate);
     return;
   }
-  if (words.size() != 1 || !kScripts.contains(words[0]))
-    fail(ErrorKind::Usage,
-         "name a shell: bash, zsh or fish. For bash, put `source <(eaves completion bash)` in ~/.bashrc");
+  constexpr std::string_view kUsage = "bash, zsh or fish. For bash, put `source <(eaves completion bash)` in ~/.bashrc";
+  if (!words.empty() && (words.back() == "--help" || words.back() == "-h"))
+    return print("Usage: eaves completion SHELL\nPrints the completion script for {}", kUsage);
+  if (words.size() != 1 || !kScripts.contains(words[0])) fail(ErrorKind::Usage, "name a shell: {}", kUsage);
   print("{}", kScripts.at(words[0]));
 }
 

@@ -76,6 +76,19 @@ Tensor with_batch_axis(const Tensor& given, const TensorInfo& input, const std::
   return given.reshaped(*fitting.begin());
 }
 
+/// What to do about an array that does not have its input's shape.
+std::string way_to_fit(const TensorInfo& input, const Dims& shape, bool is_engine) {
+  for (const Dims& order : {Dims{0, 3, 1, 2}, Dims{0, 2, 3, 1}}) {
+    const auto size_of = [&](int64_t axis) { return shape[axis]; };
+    if (shape.size() == order.size() && std::ranges::equal(input.shape, order, holds, {}, size_of))
+      return text("its channels are on the wrong axis, so reorder it with transpose({})", join(order, ", "));
+  }
+  // An engine does not tell which of its fixed sizes the model leaves free.
+  return is_engine && shape.size() == input.shape.size()
+             ? "give it that shape or, if the model leaves those sizes free, build it with a --shape that holds yours"
+             : "give it the input's shape";
+}
+
 class InputReader {
  public:
   InputReader(const Source& source, const PictureOptions& pictures) : source_(source), pictures_(pictures) {}
@@ -101,8 +114,7 @@ class InputReader {
   void expect_pictures_elsewhere() { read_a_picture_ = true; }
 
   NamedTensors finish() {
-    const bool has_frames =
-        std::ranges::any_of(source_.inputs(), [](const TensorInfo& input) { return !input.format.empty(); });
+    const bool has_frames = takes_frames(source_.inputs());
     if (!read_a_picture_ && pictures_ != PictureOptions() && (!has_frames || source_.is_engine()))
       log_message(LogLevel::Warning,
                   has_frames
@@ -151,9 +163,7 @@ class InputReader {
             input.name, to_string(input.dtype), path, to_string(tensor.dtype()), to_string(input.dtype));
     require(!input.has_rank || std::ranges::equal(input.shape, tensor.shape(), holds),
             "input '{}' is {}, but '{}' has the shape {}; {}", input.name, describe(input), path,
-            to_string(tensor.shape()),
-            source_.is_engine() ? "give it that shape, or build the model with a --shape that holds yours"
-                                : "give it the input's shape");
+            to_string(tensor.shape()), way_to_fit(input, tensor.shape(), source_.is_engine()));
     if (source_.is_engine() && input.has_rank) check_chosen_size(input, tensor.shape(), path);
     if (!tensors_.emplace(input.name, tensor).second)
       fail(ErrorKind::Usage, "input '{}' is given twice; drop one -i", input.name);
@@ -190,6 +200,10 @@ PictureForm picture_form(const TensorInfo& input, const Dims& picture, const Pro
   return form;
 }
 
+bool takes_frames(const std::vector<TensorInfo>& inputs) {
+  return std::ranges::any_of(inputs, [](const TensorInfo& input) { return !input.format.empty(); });
+}
+
 NamedTensors read_inputs(const Arguments& arguments, const Source& source) {
   InputReader reader(source, arguments.build.pictures);
   if (!arguments.calibration.data.empty()) reader.expect_pictures_elsewhere();
@@ -201,6 +215,15 @@ std::vector<std::string> input_files(const Arguments& arguments, const Source& s
   std::vector<std::string> paths;
   for (const std::string& word : arguments.inputs) paths.push_back(parse_input(word, source.inputs()).path);
   return paths;
+}
+
+void refuse_unbindable(const Engine& engine) {
+  for (const auto* tensors : {&engine.inputs(), &engine.outputs()})
+    for (const TensorInfo& tensor : *tensors)
+      if (tensor.is_sequence || tensor.is_optional)
+        fail(ErrorKind::Unsupported,
+             "'{}' is a sequence or optional, so it has no binding; use `eaves run`, or `eaves explain` for its time",
+             tensor.name);
 }
 
 std::vector<std::string> generate_missing(NamedTensors& tensors, const Engine& engine, const Profile& chosen) {

@@ -1,3 +1,4 @@
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -34,6 +35,10 @@ int dispatch(int argc, const char* const* argv) {
   const std::vector<std::string> all(argv, argv + argc);
   const std::span words(all);
   if (argc > 0 && std::filesystem::path(words[0]).filename() == "trtexec") return exec::run(words[0], words.subspan(1));
+  if (argc > 1 && words[1] == "help") {
+    const std::array asked{argv[0], argc > 2 && words[2] != "help" ? argv[2] : "--help", "--help"};
+    return dispatch(asked.size(), asked.data());
+  }
   if (argc > 1 && words[1] == "exec") return exec::run(words[0] + " exec", words.subspan(2));
   if (argc > 1 && words[1] == "completion") {
     completion_command(words.subspan(2));

@@ -1,7 +1,6 @@
 // inspect, extract and convert: the commands that need no device.
 #include <filesystem>
 
-#include "base/fail.h"
 #include "base/names.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -9,6 +8,7 @@
 #include "cli/sizes.h"
 #include "cli/source.h"
 #include "cli/tool_json.h"
+#include "cli/values.h"
 #include "cli/words.h"
 
 namespace eaves::cli {
@@ -147,12 +147,7 @@ void extract_command(const Arguments& arguments) {
   check_destination_of(arguments);
   const ToolArguments& tools = arguments.tools;
   ExtractOptions options{{reading(arguments), tools.external_data}, tools.from, tools.to};
-  for (const std::string& word : tools.dtypes) {
-    const size_t equals = word.rfind('=');
-    const auto dtype = equals == std::string::npos ? std::nullopt : parse_dtype(word.substr(equals + 1));
-    if (!dtype) fail(ErrorKind::Usage, "--dtype {}: write TENSOR=TYPE, with a type such as float32 or int64", word);
-    options.dtypes[word.substr(0, equals)] = *dtype;
-  }
+  options.dtypes = parse_dtypes(tools.dtypes);
   extract(arguments.source, arguments.destination, options);
   report_written(arguments.destination);
 }

@@ -10,6 +10,7 @@
 #include "cli/inputs.h"
 #include "cli/plan_report.h"
 #include "cli/sizes.h"
+#include "cli/words.h"
 
 namespace eaves::cli {
 namespace {
@@ -19,6 +20,15 @@ void refuse_missing(const std::vector<TensorInfo>& inputs, const NamedTensors& g
     if (!given.contains(input.name) && !input.is_sequence && !input.is_optional)
       fail(given.empty() ? ErrorKind::Usage : ErrorKind::BadInput, "input '{}' ({}) is missing; add -i {}=FILE",
            input.name, describe(input), input.name);
+}
+
+/// An .npz, unless the name asks for an .npy.
+void save_outputs(const std::string& path, const NamedTensors& outputs) {
+  if (ending_of(path) != ".npy") return write_npz(path, outputs);
+  if (outputs.size() != 1)
+    fail(ErrorKind::Usage, "-o {}: an .npy file holds one array, and there are {} outputs; name an .npz file", path,
+         outputs.size());
+  write_npy(path, outputs.begin()->second);
 }
 
 /// A few values in full; of more, their range and mean.
@@ -84,7 +94,7 @@ void run_command(const Arguments& arguments) {
   // Only now: what follows a size that is read from data may have been planned during the run.
   if (arguments.verbose) log_steps(engine.plan(profile_serving(engine, inputs)));
 
-  if (!arguments.destination.empty()) write_npz(arguments.destination, outputs);
+  if (!arguments.destination.empty()) save_outputs(arguments.destination, outputs);
   if (arguments.top > 0) print_best_classes(engine, outputs, arguments.top, labels);
   if (arguments.destination.empty() && arguments.top == 0) print_summary(engine, outputs);
 }

@@ -12,6 +12,7 @@
 #include "cli/inputs.h"
 #include "cli/pictures/decode.h"
 #include "cli/sizes.h"
+#include "cli/words.h"
 
 namespace eaves::cli {
 namespace {
@@ -56,9 +57,7 @@ Sample read_sample(const std::string& path, const SampleForm& form) {
 }
 
 bool is_named_as_sample(const fs::path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return std::ranges::count(std::array{".jpg", ".jpeg", ".png", ".npy", ".npz"}, extension) > 0;
+  return std::ranges::count(std::array{".jpg", ".jpeg", ".png", ".npy", ".npz"}, ending_of(path.native())) > 0;
 }
 
 Samples folder_samples(const std::string& folder, SampleForm form) {

@@ -29,17 +29,17 @@ std::optional<Dims> parse_dims(std::string_view word) {
 }
 
 std::optional<NamedRanges> parse_ranges(std::string_view flag, std::string_view word) {
-  const size_t equals = word.rfind('=');
-  if (equals == 0 || equals == std::string_view::npos) return std::nullopt;
+  const std::optional<Setting> setting = split_setting(word);
+  if (!setting) return std::nullopt;
   std::vector<Dims> corners;
-  for (const std::string_view piece : split(word.substr(equals + 1), ',')) {
+  for (const std::string_view piece : split(setting->value, ',')) {
     auto dims = parse_dims(piece);
     if (!dims || (!corners.empty() && dims->size() != corners[0].size())) return std::nullopt;
     corners.push_back(std::move(*dims));
   }
   if (corners.size() != 1 && corners.size() != 3) return std::nullopt;
 
-  NamedRanges parsed{.name = std::string(word.substr(0, equals))};
+  NamedRanges parsed{.name = std::string(setting->name)};
   for (size_t axis = 0; axis < corners[0].size(); ++axis) {
     const SizeRange range(corners.front()[axis], corners[corners.size() / 2][axis], corners.back()[axis]);
     if (!holds(range, range.opt)) fail(ErrorKind::Usage, "{} {}: sizes must rise from MIN to OPT to MAX", flag, word);
@@ -205,7 +205,7 @@ Profile with_sizes_of(const NamedTensors& given, Profile profile, const std::vec
 size_t profile_serving(const Engine& engine, const NamedTensors& request) {
   const auto serves = [&](const Profile& profile) {
     for (const TensorInfo& input : engine.inputs()) {
-      if (!input.has_rank || input.is_optional) continue;
+      if (!input.has_rank || !request.contains(input.name)) continue;
       const Dims& shape = request.at(input.name).shape();
       for (size_t axis = 0; axis < shape.size(); ++axis)
         if (!holds(range_of(input, axis, profile, engine.inputs()).value_or(1), shape[axis])) return false;

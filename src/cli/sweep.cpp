@@ -81,14 +81,12 @@ void set_size(Arguments& arguments, const Source& source, std::string_view setti
 }  // namespace
 
 std::vector<SweepCase> sweep_cases(const Arguments& arguments) {
-  const std::string_view word = arguments.explain.sweep;
-  const size_t equals = word.rfind('=');
-  if (equals == 0 || equals == std::string_view::npos) refuse_spelling(arguments);
-  const std::string_view setting = word.substr(0, equals);
-
+  const std::optional<Setting> parts = split_setting(arguments.explain.sweep);
+  if (!parts) refuse_spelling(arguments);
+  const auto [setting, values] = *parts;
   const Source source(arguments);
   std::vector<SweepCase> cases;
-  for (const std::string_view value : split(word.substr(equals + 1), ',')) {
+  for (const std::string_view value : split(values, ',')) {
     Arguments changed = arguments;
     if (setting == "precision") {
       changed.build.precision = parse_precision(value);

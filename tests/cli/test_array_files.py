@@ -61,6 +61,13 @@ def test_inputs_from_several_files(eaves, words):
     assert_array_equal(run_on(eaves, SUM, *words.split())["y"], a + b)
 
 
+def test_a_single_output_can_be_an_npy(eaves):
+    eaves.command("run", RELU, "-i", eaves.save_inputs({"x": random(3, 4)}), "-o", "out.NPY")
+    assert_array_equal(np.load(eaves.folder / "out.NPY"), np.maximum(-random(3, 4), 0), strict=True)
+    several = eaves.command("run", identity_of(ARRAYS), "-i", eaves.save_inputs(ARRAYS), "-o", "out.npy", status=2)
+    assert "name an .npz" in several.stderr
+
+
 def test_odd_names_survive(eaves):
     names = ["scope/x:0", "a=b", "a", "it's, so", "größe", "x.npy", "file", "[0]", "n" * 300]
     arrays = {name: random(2, 1 + index) for index, name in enumerate(names)}

@@ -92,6 +92,22 @@ def test_wrong_input(eaves, as_engine, inputs, words):
     assert not (eaves.folder / "out.npz").exists()
 
 
+def test_channels_on_the_wrong_axis(eaves):
+    assert "transpose(0, 3, 1, 2)" in eaves.refusal(ANY_SIZE, {"x": random(1, 5, 7, 3)})
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(seq(float[2]) x) => (float[N] y) { y = ConcatFromSequence <axis = 0> (x) }",
+        "(optional(float[2]) x) => (bool y) { y = OptionalHasElement(x) }",
+    ],
+    ids=["sequence", "optional"],
+)
+def test_bench_needs_a_buffer_for_each_input(eaves, graph):
+    assert_says(eaves.command("bench", parse(graph), status=1), "'x' is a sequence or optional", "eaves explain")
+
+
 def test_batch_beyond_the_engines_range(eaves):
     message = eaves.refusal(eaves.build(RELU, "--dim", "N=1,2,4"), {"x": random(5, 4)})
     assert "1..4" in message
@@ -133,6 +149,7 @@ def test_option_that_does_not_fit_the_model(eaves, options, words):
         ("run model.onnx -i x.npy --top 0", "--top"),
         ("build model.onnx -o model.onnx", "overwrite"),
         ("build model.onnx -o e --metadata key", "KEY=VALUE"),
+        ("build model.onnx -o e --mean 0.5", "--input-format"),
         ("build model.onnx -o e --target h900", "sm_90"),
         ("bench model.onnx --fast", "eaves bench --help"),
         ("bench model.onnx --precision fp12", "fp16"),

@@ -20,6 +20,16 @@ def test_version_and_help(eaves):
     assert "(pixel / 255 - mean) / std" in eaves.call("run", "--help").stdout
 
 
+@pytest.mark.parametrize("command", [[], ["build"], ["completion"]], ids=str)
+def test_help_is_also_a_word(eaves, command):
+    assert "Usage: " in eaves.call("help", *command).stdout
+    assert eaves.call("help", *command).stdout == eaves.call(*command, "--help").stdout
+
+
+def test_fp16_on_the_cpu_comes_with_a_notice(eaves):
+    assert "float32" in eaves.command("build", RELU, "-o", "e", "--device", "cpu", "--precision", "fp16").stderr
+
+
 def test_build_summary(eaves):
     done = eaves.command("build", RELU, "-o", "relu.engine", "--dim", "N=1,2,8", "--metadata", "owner=a=b")
     assert "x: float32 [1..8, 4]" in done.stdout

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/fail.h"
 #include "base/file.h"
 #include "cli/console.h"
 #include "cli/exec/engine.h"
 #include "cli/exec/log.h"
 #include "cli/exec/reports.h"
 #include "cli/failure.h"
-#include "cli/source.h"
+#include "cli/inputs.h"
 #include "cli/stopwatch.h"
 
 namespace eaves::cli::exec {
@@ -50,11 +49,7 @@ Engine prepare_engine(const Settings& settings) {
 }
 
 void time_requests(const Engine& engine, const NamedTensors& request, const Settings& settings) {
-  for (const auto* tensors : {&engine.inputs(), &engine.outputs()})
-    for (const TensorInfo& tensor : *tensors)
-      if (tensor.is_sequence || tensor.is_optional)
-        fail(ErrorKind::Unsupported, "'{}' is a sequence or optional, so it has no binding; use `eaves run`",
-             tensor.name);
+  refuse_unbindable(engine);
   const Reporting& reporting = settings.reporting;
   inform("Starting inference");
   const Trace trace = trace_requests(engine, request, settings.timing);

@@ -1,6 +1,7 @@
 #include "cli/files/npy.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <deque>
@@ -139,6 +140,11 @@ NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignmen
     require(arrays.emplace(name, array).second, "'{}' holds two arrays named '{}'; save only one", path, name);
   }
   return arrays;
+}
+
+void write_npy(const std::string& path, const Tensor& array) {
+  const std::string header = header_of(array);
+  write_file_atomically(path, std::array{std::as_bytes(std::span(header)), Bytes(array.data(), array.byte_size())});
 }
 
 void write_npz(const std::string& path, const NamedTensors& arrays) {

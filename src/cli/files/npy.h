@@ -26,7 +26,8 @@ enum class Alignment { ForItsType, Any };
 Tensor read_npy(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
 NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
 
-/// Replaces the file in one step.
+/// These replace the file in one step.
+void write_npy(const std::string& path, const Tensor& array);
 void write_npz(const std::string& path, const NamedTensors& arrays);
 
 }  // namespace eaves::cli
