@@ -38,6 +38,9 @@ const std::vector<Described>& described_gpus() {
   return gpus;
 }
 
+/// What the system keeps of a processor's shared memory for each block.
+int64_t reserved_bytes(const Gpu& gpu) { return gpu.architecture >= 80 ? 1024 : 0; }
+
 }  // namespace
 
 Gpu Gpu::described(std::string_view target) {
@@ -79,8 +82,11 @@ bool Gpu::has_mma(Multiply multiply) const {
 }
 
 int64_t Gpu::shared_bytes_for_each_of(int64_t blocks) const {
-  const int64_t reserved = architecture >= 80 ? 1024 : 0;  // By the system, for each block.
-  return (shared_bytes + reserved) / blocks - reserved;
+  return (shared_bytes + reserved_bytes(*this)) / blocks - reserved_bytes(*this);
+}
+
+int64_t Gpu::blocks_with(int64_t bytes) const {
+  return (shared_bytes + reserved_bytes(*this)) / (bytes + reserved_bytes(*this));
 }
 
 double Gpu::transfer_us(double bytes) const {

@@ -39,6 +39,8 @@ struct Gpu {
 
   /// The shared memory that lets this many blocks run on one processor.
   int64_t shared_bytes_for_each_of(int64_t blocks) const;
+  /// How many blocks with this much shared memory can.
+  int64_t blocks_with(int64_t bytes) const;
 
   /// What any step costs, from the end of the one before to its first load's return and its last store's arrival.
   double step_us() const { return has_dependent_launch() ? 1.3 : 2.5; }

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "base/elements.h"
 #include "base/fail.h"
+#include "plan/host_device.h"
 
 namespace eaves::cuda {
 
@@ -23,7 +23,7 @@ bool CapturedCall::bind(const Frame& frame) {
   auto known = addresses_.begin();
   for (const auto* views : {&step_->inputs, &step_->outputs}) {
     for (const View& view : *views) {
-      std::byte* const address = frame.buffers[view.buffer] + byte_size(view.dtype, evaluate(view.offset, frame.sizes));
+      std::byte* const address = address_of(view, frame);
       moved |= std::exchange(*known++, address) != address;
     }
   }

@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "plan/host_device.h"
 
 namespace eaves::cuda {
 
@@ -42,9 +43,7 @@ bool KernelCall::bind(Part& part, const Frame& frame) const {
   bool changed = std::exchange(part.blocks, blocks) != blocks;
   auto field = part.fields.begin();
   const auto set = [&](uint64_t value) { changed |= std::exchange(*field++, value) != value; };
-  for (const View* view : part.operands)
-    set(reinterpret_cast<uint64_t>(frame.buffers[view->buffer]) +
-        byte_size(view->dtype, 1) * evaluate(view->offset, frame.sizes));
+  for (const View* view : part.operands) set(reinterpret_cast<uint64_t>(address_of(*view, frame)));
   set(reinterpret_cast<uint64_t>(status_));
   set(stamps_);
   for (const Prefetch& prefetch : hints_.prefetches) {

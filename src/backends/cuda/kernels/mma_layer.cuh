@@ -15,7 +15,7 @@
 #include "staging.cuh"
 #include "sums.cuh"
 
-// It needs the sums.
+// This comes last, since it needs sums.cuh.
 #include "accumulators.cuh"
 
 constexpr int kBlockM = kWarpsM * kWarpM, kBlockN = kWarpsN * kTileN, kTilesN = ceil_div(kChannels, kBlockN);

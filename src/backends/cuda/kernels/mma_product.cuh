@@ -1,5 +1,5 @@
 // Any contraction on the tensor cores of Turing and later, as a tiled product of two matrices that exist only as
-// expressions. It serves products of two activations, and all layers on GPUs without wgmma.
+// expressions. It serves products of two activations, and the layers that no other kernel takes, such as 3-D ones.
 //
 // Generated: the tiling, Element, batches(), rows(), columns(), depth(), left(), right(), and the epilogue.
 // kLeftAlongDepth and kRightAlongDepth say which way each operand's vectors lie. They end in zeros.

@@ -51,12 +51,16 @@ struct Findings {
         const Box other = kept_box(i);
         EAVES_LANES(kItems) hidden[lane] |= own[lane].overlaps(other, most_overlap);
       }
-      EAVES_LANES(kItems) is_hidden[first + lane] = __any_sync(~0u, hidden[lane]);
+      EAVES_LANES(kItems) {
+        const bool by_any = __any_sync(~0u, hidden[lane]);
+        if (bit == 0) is_hidden[first + lane] = by_any;
+      }
       for (int word = 0; word <= first / 32; ++word) {
         const Box other = slice[min(32 * word + bit, count - 1)];
         EAVES_LANES(kItems) {
           const bool hides = own[lane].overlaps(other, most_overlap) && 32 * word + bit < first + lane;
-          rivals[word][first + lane] = __ballot_sync(~0u, hides);
+          const u32 hiders = __ballot_sync(~0u, hides);
+          if (bit == 0) rivals[word][first + lane] = hiders;
         }
       }
     }
@@ -119,10 +123,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) eaves_suppress_overlaps(c
       findings.test(boxes + first, count, kept_box, kept, most_overlap);
       __syncthreads();
       if (threadIdx.x < 32) {
-        tally = findings.pick(count, kept, [&](int place, int box) {
+        const int picked = findings.pick(count, kept, [&](int place, int box) {
           if (place < most) *result(args, line, place) = positions[first + box];
           if (place < kNearBoxes) near[place] = boxes[first + box];
         });
+        if (threadIdx.x == 0) tally = picked;
       }
       __syncthreads();
       kept = min(tally, most);

@@ -204,7 +204,6 @@ class AttentionTactic final : public GpuTactic {
     constexpr double kScoreInstructions = 10, kTileOverhead = 150, kLoadLatency = 700, kLoadRate = 40;
     const Attention& attention = problem.attention;
     const Site& site = *problem.site;
-    const auto real = [](int64_t count) { return static_cast<double>(count); };
     const double tiles = optimal(ceil_div(attention.columns, tiling.keys), site);
     const double tile_bytes = real(tiling.keys * (attention.depth + attention.width) * operand_bytes(problem.multiply));
     // Each warp reads all of a tile from shared memory, and has a quarter of a processor to compute on.

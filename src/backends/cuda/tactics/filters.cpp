@@ -83,6 +83,21 @@ void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::str
       packed_from({&layer, 1}, std::string(format), [layer, pack = std::move(pack)] { return pack(Filters(layer)); }));
 }
 
+Tensor pack_by_filter(const Layer& layer, Multiply multiply, const Filters& filters) {
+  const int64_t channels = layer.in_channels / layer.groups;
+  const int64_t depth = layer.taps() * channels;
+  Tensor packed(DType::UInt8, {layer.out_channels, depth, operand_bytes(multiply)});
+  std::byte* const to = packed.mutable_data();
+  parallel_for(layer.out_channels, [&](int64_t out) {
+    std::vector<float> filter(depth);
+    for (int64_t tap = 0; tap < layer.taps(); ++tap)
+      filters.weights(out, tap, out / (layer.out_channels / layer.groups) * channels,
+                      std::span(filter).subspan(tap * channels, channels));
+    store_operands(filter, multiply, to + out * depth * operand_bytes(multiply));
+  });
+  return packed;
+}
+
 void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply multiply) {
   // An epilogue that reads the same constant wants it exact.
   if (std::ranges::any_of(layer.weights->users, [](const Node* user) { return !user->has(Trait::Contraction); }))
@@ -97,19 +112,7 @@ void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply 
     strides =
         layer.weights->rank() == 4 ? Shape{depth, 1, layer.x.filter * channels, channels} : Shape{depth, 1, channels};
   }
-  const auto pack = [=] {
-    const Filters filters(layer);
-    Tensor packed(DType::UInt8, {layer.out_channels, depth, operand_bytes(multiply)});
-    std::byte* const to = packed.mutable_data();
-    parallel_for(layer.out_channels, [&](int64_t out) {
-      std::vector<float> filter(depth);
-      for (int64_t tap = 0; tap < layer.taps(); ++tap)
-        filters.weights(out, tap, out / (layer.out_channels / layer.groups) * channels,
-                        std::span(filter).subspan(tap * channels, channels));
-      store_operands(filter, multiply, to + out * depth * operand_bytes(multiply));
-    });
-    return packed;
-  };
+  const auto pack = [=] { return pack_by_filter(layer, multiply, Filters(layer)); };
   writer.arguments().repack(
       *layer.weights, operand_type(multiply), strides,
       {{layer.weights}, text("by {}, as {}", to_string(strides), static_cast<int>(multiply)), pack});

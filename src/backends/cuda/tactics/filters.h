@@ -46,7 +46,10 @@ PackedConstant packed_from(std::span<const Layer> layers, std::string format, st
 void add_weights(KernelWriter& writer, const Layer& layer, DType dtype, std::string_view format,
                  std::function<Tensor(const Filters&)> pack);
 
-/// Has expressions load the weights as [filter][tap][channel], rounded for `multiply`.
+/// The weights as [filter][tap][channel], rounded for `multiply`.
+Tensor pack_by_filter(const Layer& layer, Multiply multiply, const Filters& filters);
+
+/// Has expressions load the weights in that form.
 void store_weights_by_filter(KernelWriter& writer, const Layer& layer, Multiply multiply);
 
 /// Adds the field `bias`, as `count` floats that end in zeros.

@@ -6,6 +6,11 @@
 
 namespace eaves::cuda {
 
+/// Exact for a pool.
+inline Multiply multiply_of(const Node& layer, const Site& site) {
+  return layer.has(Trait::Contraction) ? site.multiply.at(&layer) : Multiply::Exact;
+}
+
 /// A layer with what is fused around it.
 struct Problem {
   Layer layer;
@@ -13,6 +18,12 @@ struct Problem {
   const Site* site;
   Multiply multiply;
   Workload work;
+
+  /// For a match whose anchor is a Layer.
+  static Problem of(const Match& match, const Site& site) {
+    const Node& anchor = anchor_of(match);
+    return {Layer::of(anchor).value(), match, &site, multiply_of(anchor, site), Workload::of(match, site)};
+  }
 
   /// The type in which the tensor cores take the input.
   DType element_type() const { return has_8_bits(multiply) ? layer.input->dtype() : operand_type(multiply); }
@@ -32,9 +43,7 @@ class LayerTactic : public GpuTactic {
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const final {
-    const Node& anchor = anchor_of(match);
-    return offers(std::make_shared<const Problem>(
-        Problem{Layer::of(anchor).value(), match, &site, multiply_of(anchor, site), Workload::of(match, site)}));
+    return offers(std::make_shared<const Problem>(Problem::of(match, site)));
   }
 
  protected:
@@ -42,11 +51,6 @@ class LayerTactic : public GpuTactic {
   /// Whether the nodes before the layer are to join it too.
   virtual bool computes_its_input(const Layer& /*layer*/) const { return false; }
   virtual std::vector<Candidate> offers(const std::shared_ptr<const Problem>& problem) const = 0;
-
- private:
-  static Multiply multiply_of(const Node& node, const Site& site) {
-    return node.has(Trait::Contraction) ? site.multiply.at(&node) : Multiply::Exact;
-  }
 };
 
 }  // namespace eaves::cuda

@@ -9,7 +9,6 @@
 #include "backends/cuda/toolkit.h"
 #include "base/elements.h"
 #include "base/fail.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "ops/matmul.h"
 
@@ -47,27 +46,13 @@ struct Ending {
 /// The precision in which a value's type holds operands.
 Multiply exactness_of(int64_t bits) { return bits == 16 ? Multiply::Fp16 : Multiply::Exact; }
 
-Tensor pack(const Layer& layer, Multiply multiply, const Filters& filters) {
-  const int64_t channels = layer.in_channels / layer.groups;
-  Tensor packed(DType::UInt8, {layer.out_channels, layer.taps(), channels * operand_bytes(multiply)});
-  std::byte* const to = packed.mutable_data();
-  parallel_for(layer.out_channels, [&](int64_t out) {
-    std::vector<float> values(channels);
-    for (int64_t tap = 0; tap < layer.taps(); ++tap) {
-      filters.weights(out, tap, out / (layer.out_channels / layer.groups) * channels, values);
-      store_operands(values, multiply, to + (out * layer.taps() + tap) * channels * operand_bytes(multiply));
-    }
-  });
-  return packed;
-}
-
 Kernel generate(const Problem& problem, const Ending& ending, const LibraryCall& call, int64_t workspace_bytes) {
   const Layer& layer = problem.layer;
   KernelWriter writer(problem.match, *problem.site);
   Arguments& arguments = writer.arguments();
   arguments.slot_of(*layer.input);
   add_weights(writer, layer, DType::UInt8, text("by filter, in {} bits", call.input_bits),
-              std::bind_front(pack, layer, exactness_of(call.input_bits)));
+              std::bind_front(pack_by_filter, layer, exactness_of(call.input_bits)));
   const auto pack_bias = [layer, type = exactness_of(call.output_bits)] {
     std::vector<float> bias(layer.out_channels);
     if (layer.bias != nullptr) read_floats(layer.bias->constant.value(), 0, bias);
@@ -127,7 +112,7 @@ class LibraryTactic : public GpuTactic {
     const std::optional<Layer> layer = Layer::of(anchor);
     if (!layer || layer->weights == nullptr || !layer->rows().is_constant() || layer->rows() == 0) return {};
     std::vector<Match> matches = with_epilogues({&anchor}, anchor, site);
-    std::erase_if(matches, [&](const Match& match) { return !call_for(problem_of(match, site)); });
+    std::erase_if(matches, [&](const Match& match) { return !call_for(Problem::of(match, site)); });
     for (const Match& match : std::views::reverse(matches))
       if (!candidates(match, site).empty()) return {match};
     return {};
@@ -136,7 +121,7 @@ class LibraryTactic : public GpuTactic {
   std::vector<Candidate> candidates(const Match& match, const Site& site) const final {
     const std::shared_ptr<Library> library = library_of(device_, name());
     if (library == nullptr) return {};
-    const Problem problem = problem_of(match, site);
+    const Problem problem = Problem::of(match, site);
     const Ending ending = Ending::of(problem.layer, match, site).value();
     LibraryCall call = call_for(problem).value();
     call.version = library->version();
@@ -156,11 +141,6 @@ class LibraryTactic : public GpuTactic {
   virtual bool describe(const Problem& problem, LibraryCall& call) const = 0;
 
  private:
-  static Problem problem_of(const Match& match, const Site& site) {
-    const Node& anchor = anchor_of(match);
-    return {Layer::of(anchor).value(), match, &site, site.multiply.at(&anchor), Workload::of(match, site)};
-  }
-
   std::optional<LibraryCall> call_for(const Problem& problem) const {
     const Layer& layer = problem.layer;
     const std::optional<Ending> ending = Ending::of(layer, problem.match, *problem.site);

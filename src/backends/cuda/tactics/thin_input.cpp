@@ -208,10 +208,8 @@ class ThinInputPoolTactic final : public GpuTactic {
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    const Node& anchor = anchor_of(match);
-    const Problem problem{Layer::of(anchor).value(), match, &site, site.multiply.at(&anchor),
-                          Workload::of(match, site)};
-    return candidates_for(std::make_shared<const Problem>(problem), pooling_after(anchor, site), gpu());
+    return candidates_for(std::make_shared<const Problem>(Problem::of(match, site)),
+                          pooling_after(anchor_of(match), site), gpu());
   }
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "plan/backend.h"
 
 namespace eaves::cuda {
@@ -18,6 +20,12 @@ struct Workload {
 
   double bytes() const { return read_bytes + written_bytes; }
 };
+
+/// A count, for the arithmetic of cost models.
+constexpr double real(int64_t count) { return static_cast<double>(count); }
+
+/// The time of two activities that mostly overlap.
+inline double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 
 /// A size at its optimum.
 double optimal(const Expr& size, const Site& site);

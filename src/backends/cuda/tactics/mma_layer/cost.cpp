@@ -16,10 +16,8 @@ constexpr double kSharedRate = 128;
 constexpr double kLoneLoadRate = 50, kCrowdedLoadRate = 28;
 constexpr double kStoreRate = 32;
 
-double real(int64_t count) { return static_cast<double>(count); }
-
-/// Activities that mostly overlap.
-double overlapped(std::initializer_list<double> times) {
+/// The time of activities that overlap nearly wholly.
+double side_by_side(std::initializer_list<double> times) {
   double sum = 0;
   for (const double time : times) sum += time * time * time * time;
   return std::sqrt(std::sqrt(sum));
@@ -44,8 +42,8 @@ double step_cycles(const Problem& problem, const Tiling& tiling, double together
                          std::min(kLoneLoadRate, kCrowdedLoadRate * gpu.processors / busy);
   const double lead = tiling.stages > 2 ? real(tiling.stages) - 1.5 : 1;
   const double waiting = tiling.stages > tiling.steps ? 0 : (kLoadLatency + loading / 2) / lead;
-  return overlapped({multiplying, reading, issuing, loading,
-                     std::max(waiting, kTurnLatency * real(tiling.turns())) / together}) +
+  return side_by_side({multiplying, reading, issuing, loading,
+                       std::max(waiting, kTurnLatency * real(tiling.turns())) / together}) +
          kBarrier / together;
 }
 
@@ -68,11 +66,11 @@ double estimate_us(const Problem& problem, const Tiling& tiling, int64_t positio
   const double pausing = kBlockStart + 25 * real(tiling.pixel_copies()) + kLoadLatency;
 
   // While one block starts or finishes, the others on its processor work.
-  const double tile = overlapped({working + finishing / together, (working + finishing + pausing) / together});
+  const double tile = side_by_side({working + finishing / together, (working + finishing + pausing) / together});
   const double cycles = together > 1 ? rounds * tile + pausing : rounds * (working + finishing + pausing);
   const double weight_bytes = real(tiles_n * tiling.steps * tiling.weight_bytes());
   return gpu.step_us() - kLoadLatency / gpu.clock_mhz +
-         overlapped({cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(problem.work.bytes() + weight_bytes)});
+         side_by_side({cycles / (0.88 * gpu.clock_mhz), gpu.transfer_us(problem.work.bytes() + weight_bytes)});
 }
 
 }  // namespace eaves::cuda::mma

@@ -11,9 +11,6 @@ namespace {
 constexpr int64_t kMostExpandingSquares = 6, kMostProjectingSquares = 10;
 constexpr int64_t kMostUnrolled = 1600;
 constexpr int64_t kOtherRegisters = 36;
-constexpr int64_t kReservedBytes = 1024;
-
-double real(int64_t count) { return static_cast<double>(count); }
 
 int64_t patch_pixels(const Job& job, const Piece& tile) {
   return job.depthwise.layer.y.span(tile.down) * job.depthwise.layer.x.span(tile.across);
@@ -125,11 +122,10 @@ double estimate_us(const Job& job, const Tiling& tiling, std::span<const Phase> 
     busy += real(tiling.chunks) * phase.busy;
     latency += real(tiling.chunks) * (phase.latency + kBarrier);
   }
-  const auto mostly_overlapped = [](double a, double b) { return std::cbrt(a * a * a + b * b * b); };
   const double crowding = (together - 1) * std::max(busy, loading);
-  const double cycles = rounds / together * mostly_overlapped(latency, crowding > 0 ? crowding + busy : 0);
+  const double cycles = rounds / together * overlapped(latency, crowding > 0 ? crowding + busy : 0);
   const double late_start = 2 * tiling.shared_bytes(job) > gpu.shared_bytes && 2 * blocks > gpu.processors ? 0.5 : 0;
-  return gpu.step_us() - 0.3 + late_start + mostly_overlapped(cycles / (0.9 * gpu.clock_mhz), gpu.transfer_us(bytes));
+  return gpu.step_us() - 0.3 + late_start + overlapped(cycles / (0.9 * gpu.clock_mhz), gpu.transfer_us(bytes));
 }
 
 /// Round lengths, and those that cut a side evenly into as many tiles.
@@ -157,8 +153,7 @@ void add_stagings(const Job& job, Tiling tiling, double bytes, const Gpu& gpu, s
   for (const int64_t stages : std::set{tiling.chunks, std::min<int64_t>(tiling.chunks, 2)}) {
     tiling.stages = stages;
     tiling.blocks_per_processor =
-        std::min((gpu.shared_bytes + kReservedBytes) / (tiling.shared_bytes(job) + kReservedBytes),
-                 512 / registers(job, tiling) / (tiling.warps / 4));
+        std::min(gpu.blocks_with(tiling.shared_bytes(job)), 512 / registers(job, tiling) / (tiling.warps / 4));
     if (tiling.blocks_per_processor > 0)
       tilings.push_back({tiling, estimate_us(job, tiling, phases, blocks, bytes, gpu)});
   }

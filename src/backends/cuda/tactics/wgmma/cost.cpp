@@ -33,14 +33,10 @@ double waiting_cycles(const Job& job, const Tiling& tiling) {
   return kLoadLatency / 2 * static_cast<double>(units - ahead) / static_cast<double>(ahead * tiling.split);
 }
 
-/// Two activities that mostly overlap.
-double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
-
 }  // namespace
 
 double estimate_us(const Job& job, const Tiling& tiling, double subtiles, const Gpu& gpu) {
   const Geometry geometry(job, tiling);
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double tile_n = real(tiling.tile_n);
   const double tile_subtiles = real(tiling.tile_subtiles());
   const double blocks = std::ceil(subtiles / tile_subtiles) * real(geometry.tiles_n * tiling.split);

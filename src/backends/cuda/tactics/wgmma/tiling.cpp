@@ -16,8 +16,6 @@ constexpr int64_t kMostBoxRows = 256;
 constexpr int64_t kMostStages = 32;
 /// What a thread needs besides its accumulators.
 constexpr int64_t kOtherRegisters = 32;
-/// What the system keeps of a processor's shared memory for each block.
-constexpr int64_t kReservedBytes = 1024;
 
 /// Widths that leave few columns idle, and are the narrowest that make their number of tiles.
 std::vector<int64_t> tile_widths(int64_t channels) {
@@ -111,7 +109,7 @@ bool allot_stages(const Job& job, Tiling& tiling, const Gpu& gpu) {
   if (tiling.feed == Feed::Matrix) tiling.step_taps = tiling.parts;
 
   const Geometry geometry(job, tiling);
-  const int64_t budget = (gpu.shared_bytes + kReservedBytes) / tiling.blocks_per_processor - kReservedBytes;
+  const int64_t budget = gpu.shared_bytes_for_each_of(tiling.blocks_per_processor);
   const int64_t slabs = ceil_div(geometry.slabs, tiling.split);
   const int64_t slab_steps = geometry.slab_taps / tiling.step_taps;
   const int64_t steps = slabs * slab_steps;
