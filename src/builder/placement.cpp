@@ -6,6 +6,7 @@
 #include "builder/subgraph.h"
 #include "ops/elementwise.h"
 #include "passes/passes.h"
+#include "passes/split_long_reductions.h"
 
 namespace eaves::builder {
 namespace {
@@ -134,6 +135,8 @@ void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
     optimize(draft.graph, rewrites);
     decompose_refused(draft);  // A pass may have put the parts together again.
   }
+  if (const std::shared_ptr<Device> first = draft.backends[0]->device(); first == nullptr || !first->is_host())
+    split_long_reductions(draft.graph, draft.optimal_sizes);
   separate_outputs(draft.graph);
   for (const Node* node : draft.graph.nodes()) draft.device[node] = first_able(draft, *node);
   add_transfers(draft);

@@ -10,6 +10,7 @@
 #include "ops/elementwise.h"
 #include "ops/indexed.h"
 #include "ops/quantization.h"
+#include "ops/reduce.h"
 #include "plan/pricing.h"
 
 namespace eaves::builder {
@@ -49,11 +50,13 @@ bool carries_codes(const Node& node, const Values& feed_contractions) {
   return node.outputs.size() == 1 && ops::is_code(node.output()->dtype()) && feed_contractions.contains(node.output());
 }
 
-/// Whether a node reduces to a figure that is broadcast again, as the mean and maximum inside a normalisation are.
+/// Whether a node reduces to a figure that is broadcast again, as the mean and maximum inside a normalisation are,
+/// or to one that is reduced further.
 bool is_statistic(const Node& node) {
   if (!node.has(Trait::Reduction) || node.has(Trait::Contraction)) return false;
   return std::ranges::any_of(node.output()->users, [&](const Node* user) {
-    return user->has(Trait::Elementwise) && user->output()->shape() != node.output()->shape();
+    return user->is(ops::kReduce) ||
+           (user->has(Trait::Elementwise) && user->output()->shape() != node.output()->shape());
   });
 }
 

@@ -231,6 +231,12 @@ TEST_F(Planning, ALayerNormIsOneKernel) {
   EXPECT_THAT(tactics(layer_norm(input({200, 768}), {1})), ElementsAre("normalize"));
 }
 
+TEST_F(Planning, TheStatisticsOfALargeImageTakeTwoStepsEachAndNothingIsStoredBetween) {
+  EXPECT_THAT(tactics(layer_norm(input({1, 8, 128, 160}), {2, 3})),
+              ElementsAre("reduce", "reduce", "reduce", "reduce", "map"));
+  EXPECT_EQ(plan_.steps[0].outputs[0].dtype, DType::Float32);
+}
+
 TEST_F(Planning, ALayerNormJoinsTheLayerBeforeItAndLeavesTheResidual) {
   Value* x = ops::map(graph, std::plus(), dense(input({3000, 384}), 96), input({3000, 96}));
   graph.add_output("residual", x);

@@ -391,6 +391,15 @@ TEST_P(Reductions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 9));
 
+/// These take two steps.
+using LongReductions = Sweep;
+TEST_P(LongReductions, MatchTheReference) {
+  if (GetParam() == 0) return check(ops::softmax(graph, input({2, 8 * between(33000, 35000)}), 1));
+  Value* x = conv(input({any_batch(2), 3, between(130, 140), between(130, 140)}), 8, square_window(1));
+  check(layer_norm(x, {2, 3}), "reduce");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, LongReductions, testing::Range(0, 2));
+
 using Lines = Sweep;
 TEST_P(Lines, MatchTheReference) {
   const int64_t length = GetParam() < 3 ? between(1, 300) : between(5000, 9000);

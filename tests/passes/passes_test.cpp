@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "passes/split_long_reductions.h"
 #include "support/graphs.h"
 
 namespace eaves {
@@ -270,6 +271,39 @@ TEST_F(Passes, RememberSourceNodes) {
   g.output(g.multiply(sums, g.weights({4, 1, 1})));
   optimize(g);
   EXPECT_EQ(describe(*g.nodes().at(0)), "nodes 'pad' (Op), 'conv' (Op), 'scale' (Op)");
+}
+
+TEST(LongReductions, AreSplitAlongWholeAxesOrTheirFactors) {
+  using enum ops::Reduction;
+  const std::vector<std::tuple<Shape, Dims, ops::Reduction, int64_t>> cases = {{{kBatch, 2, 130, 127}, {2, 3}, Mean, 2},
+                                                                               {{3, 2, 6000}, {0, 2}, Sum, 2},
+                                                                               {{20000, 1, 1}, {0, 1}, Max, 2},
+                                                                               {{1, 262144}, {1}, Min, 2},
+                                                                               {{262147}, {0}, Sum, 1},
+                                                                               {{2, 100, 100}, {1, 2}, Mean, 1}};
+  const Bindings sizes{{"N", 2}};
+  for (const auto& [shape, axes, reduction, steps] : cases) {
+    Sketch plain;
+    plain.output(ops::reduce(plain, plain.input(shape), reduction, axes));
+    Graph split = plain.clone();
+    split_long_reductions(split, sizes);
+    const Tensors inputs = random_inputs(plain, sizes);
+    EXPECT_TRUE(are_close(ops::evaluate(split, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
+    EXPECT_EQ(std::ranges::count(split.nodes(), &ops::kReduce, &Node::primitive), steps) << to_string(split);
+  }
+}
+
+TEST(LongReductions, CutTheFormulasBetweenThemToo) {
+  Sketch plain;
+  const auto mean = [&](Value* of) { return ops::reduce(plain, of, ops::Reduction::Mean, {1, 2}); };
+  Value* x = plain.input({2, 5000, 4});
+  Value* centred = plain.multiply(ops::map(plain, std::minus(), x, mean(x)), plain.weights({5000, 1}));
+  plain.output(plain.multiply(centred, mean(plain.multiply(centred, plain.weights({4})))));
+  Graph split = plain.clone();
+  split_long_reductions(split, {});
+  const Tensors inputs = random_inputs(plain);
+  EXPECT_TRUE(are_close(ops::evaluate(split, inputs, {}), ops::evaluate(plain, inputs, {})));
+  EXPECT_EQ(std::ranges::count(split.nodes(), &ops::kReduce, &Node::primitive), 4);
 }
 
 TEST(RandomGraphs, KeepTheirMeaning) {
