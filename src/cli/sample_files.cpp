@@ -35,9 +35,13 @@ const TensorInfo& only_input(const std::string& path, const SampleForm& form) {
   return form.inputs[0];
 }
 
-NamedTensors read_arrays(const SharedBytes& file, const std::string& path, const SampleForm& form) {
-  if (is_npy(file.bytes)) return {{only_input(path, form).name, read_npy(file, path, Alignment::Any)}};
-  NamedTensors arrays = read_npz(file, path, Alignment::Any);
+/// By input, what one of the two functions makes of a file's arrays.
+template <class Array, class Arrays>
+Arrays arrays_of(const SharedBytes& file, const std::string& path, const SampleForm& form,
+                 Array (&from_npy)(const SharedBytes&, const std::string&),
+                 Arrays (&from_npz)(const SharedBytes&, const std::string&)) {
+  if (is_npy(file.bytes)) return {{only_input(path, form).name, from_npy(file, path)}};
+  Arrays arrays = from_npz(file, path);
   if (arrays.size() == 1 && form.inputs.size() == 1) return {{form.inputs[0].name, arrays.begin()->second}};
   return arrays;
 }
@@ -45,7 +49,7 @@ NamedTensors read_arrays(const SharedBytes& file, const std::string& path, const
 Sample read_sample(const std::string& path, const SampleForm& form) {
   const SharedBytes file = map_file(path);
   const std::string name = text("'{}'", path);
-  if (is_npy(file.bytes) || is_zip(file.bytes)) return {read_arrays(file, path, form), name};
+  if (is_npy(file.bytes) || is_zip(file.bytes)) return {arrays_of(file, path, form, read_npy, read_npz), name};
   require(is_picture(file.bytes), "'{}' is not a JPEG, PNG, .npy or .npz file; convert it, or move it away", path);
 
   const TensorInfo& input = only_input(path, form);
@@ -84,29 +88,15 @@ Samples folder_samples(const std::string& folder, SampleForm form) {
                  [paths = std::move(paths), form = std::move(form)](int64_t i) { return read_sample(paths[i], form); });
 }
 
-bool is_in_place(const Tensor& array, const SharedBytes& file) {
-  return !std::less()(array.data(), file.bytes.data()) && std::less()(array.data(), std::to_address(file.bytes.end()));
-}
-
-/// A copy, so that the pages of the file can go.
-Tensor item_of(const Tensor& stack, int64_t index, const SharedBytes& file) {
-  if (stack.shape().empty()) return stack;
-  const size_t size = stack.byte_size() / stack.shape()[0];
-  const std::span bytes(stack.data() + index * size, size);
-  Tensor item = Tensor::borrow(stack.dtype(), {stack.shape().begin() + 1, stack.shape().end()}, bytes.data()).clone();
-  if (is_in_place(stack, file)) release_pages({std::span(stack.data(), (index + 1) * size), file.owner});
-  return item;
-}
-
 Samples stacked_samples(const SharedBytes& file, const std::string& path, const SampleForm& form) {
-  NamedTensors stacks = read_arrays(file, path, form);
+  std::map<std::string, Stack> stacks = arrays_of(file, path, form, open_npy, open_npz);
   std::optional<std::pair<std::string, int64_t>> first;
   for (const auto& [name, stack] : stacks) {
-    if (stack.shape().empty() || find_input(form.inputs, name) == nullptr) continue;
-    if (!first) first = {name, stack.shape()[0]};
-    require(stack.shape()[0] == first->second,
+    if (stack.shape.empty() || find_input(form.inputs, name) == nullptr) continue;
+    if (!first) first = {name, stack.shape[0]};
+    require(stack.shape[0] == first->second,
             "'{}' stacks {} samples of '{}', but {} of '{}'; give all inputs the same first axis", path, first->second,
-            first->first, stack.shape()[0], name);
+            first->first, stack.shape[0], name);
   }
   require(first.has_value(), "'{}' has no array of samples for {}; save each input under its name", path,
           join(form.inputs, " or ", [](const TensorInfo& input) { return text("'{}'", input.name); }));
@@ -114,7 +104,7 @@ Samples stacked_samples(const SharedBytes& file, const std::string& path, const 
   std::erase_if(stacks, [&](const auto& it) { return find_input(form.inputs, it.first) == nullptr; });
   return counted(first->second, [=](int64_t index) {
     Sample sample{.name = text("sample {} of '{}'", index, path)};
-    for (const auto& [name, stack] : stacks) sample.inputs.emplace(name, item_of(stack, index, file));
+    for (const auto& [name, stack] : stacks) sample.inputs.emplace(name, stack.item(index));
     return sample;
   });
 }

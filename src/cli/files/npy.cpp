@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <deque>
+#include <utility>
 
 #include "base/ceilings.h"
 #include "base/elements.h"
@@ -38,6 +39,7 @@ struct Header {
   bool big_endian;
   bool column_major;
   Dims shape;
+  uint64_t start = 0;  ///< Of the elements.
 };
 
 /// The text after `key` in a Python dictionary; empty if it has no such key.
@@ -93,6 +95,58 @@ Tensor rearranged(const Header& header, const std::byte* stored) {
   return tensor;
 }
 
+/// `head` is all or the first part of a file of `size` bytes.
+Header read_header(Bytes head, uint64_t size, const std::string& path) {
+  require(is_npy(head), "'{}' is not a NumPy array; save it with numpy.save", path);
+  const auto expect = [&](bool is_there) { require(is_there, "'{}' is truncated; save or copy it again", path); };
+  Bytes rest = head.subspan(kMagic.size());
+  const auto take = [&](uint64_t count) {
+    expect(count <= rest.size());
+    return std::exchange(rest, rest.subspan(count)).first(count);
+  };
+  const bool first_version = take(2)[0] == std::byte{1};
+  Header header = parse_header(as_text(take(little_endian(take(first_version ? 2 : 4)))), path);
+  header.start = head.size() - rest.size();
+  expect(std::cmp_less_equal(byte_size(header.dtype, element_count(header.shape)), size - header.start));
+  return header;
+}
+
+Stack open_member(const ZipMember& member, const std::string& path) {
+  constexpr uint64_t kLongestHeader = 1 << 16;
+  const auto reader = std::make_shared<MemberReader>(member);
+  std::vector<std::byte> head(std::min(member.size, kLongestHeader));
+  reader->read(0, head);
+  const Header header = read_header(head, member.size, path);
+  const auto read_item = [reader, header](int64_t index, const Dims& shape) {
+    Tensor item(header.dtype, shape);
+    reader->read(header.start + index * item.byte_size(), {item.mutable_data(), item.byte_size()});
+    return header.big_endian || header.column_major
+               ? rearranged({header.dtype, header.big_endian, header.column_major, shape}, item.data())
+               : item;
+  };
+  if (header.shape.empty()) return {{}, [scalar = read_item(0, {})](int64_t /*index*/) { return scalar; }};
+
+  const Dims item_shape(header.shape.begin() + 1, header.shape.end());
+  if (!header.column_major) return {header.shape, [=](int64_t index) { return read_item(index, item_shape); }};
+  return {header.shape, [item_shape, whole = read_item(0, header.shape)](int64_t index) {
+            const int64_t bytes = byte_size(whole.dtype(), element_count(item_shape));
+            return Tensor::borrow(whole.dtype(), item_shape, whole.data() + index * bytes).clone();
+          }};
+}
+
+/// What `open` makes of each member, by the array's name.
+template <class Open>
+auto arrays_in(const SharedBytes& file, const std::string& path, const Open& open) {
+  std::map<std::string, decltype(open(ZipMember(), path))> arrays;
+  for (const ZipMember& member : list_zip(file, path)) {
+    const std::string name =
+        member.name.substr(0, member.name.size() - (member.name.ends_with(kSuffix) ? kSuffix.size() : 0));
+    require(arrays.emplace(name, open(member, text("{}/{}", path, member.name))).second,
+            "'{}' holds two arrays named '{}'; save only one", path, name);
+  }
+  return arrays;
+}
+
 std::string header_of(const Tensor& tensor) {
   constexpr int64_t kPrefixSize = 10, kAlignment = 64;
   const TypeCode* type =
@@ -115,31 +169,24 @@ std::string header_of(const Tensor& tensor) {
 
 bool is_npy(Bytes bytes) { return as_text(bytes).starts_with(kMagic); }
 
-Tensor read_npy(const SharedBytes& file, const std::string& path, Alignment alignment) {
-  require(is_npy(file.bytes), "'{}' is not a NumPy array; save it with numpy.save", path);
-  Bytes rest = file.bytes.subspan(kMagic.size());
-  const auto take = [&](uint64_t count) {
-    require(count <= rest.size(), "'{}' is truncated; save or copy it again", path);
-    const Bytes taken = rest.first(count);
-    rest = rest.subspan(count);
-    return taken;
-  };
-  const bool first_version = take(2)[0] == std::byte{1};
-  const Header header = parse_header(as_text(take(little_endian(take(first_version ? 2 : 4)))), path);
-  const Bytes elements = take(byte_size(header.dtype, element_count(header.shape)));
-  if (header.big_endian || header.column_major) return rearranged(header, elements.data());
-  const Tensor array = Tensor::borrow(header.dtype, header.shape, elements.data(), file.owner);
-  return alignment == Alignment::Any ? array : array.aligned();
+Tensor read_npy(const SharedBytes& file, const std::string& path) {
+  const Header header = read_header(file.bytes, file.bytes.size(), path);
+  const std::byte* elements = file.bytes.data() + header.start;
+  if (header.big_endian || header.column_major) return rearranged(header, elements);
+  return Tensor::borrow(header.dtype, header.shape, elements, file.owner).aligned();
 }
 
-NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignment alignment) {
-  NamedTensors arrays;
-  for (auto& [name, content] : read_zip(file, path)) {
-    const Tensor array = read_npy(content, text("{}/{}", path, name), alignment);
-    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    require(arrays.emplace(name, array).second, "'{}' holds two arrays named '{}'; save only one", path, name);
-  }
-  return arrays;
+NamedTensors read_npz(const SharedBytes& file, const std::string& path) {
+  return arrays_in(file, path,
+                   [](const ZipMember& member, const std::string& name) { return read_npy(unpack(member), name); });
+}
+
+Stack open_npy(const SharedBytes& file, const std::string& path) {
+  return open_member({.packed = file, .size = file.bytes.size()}, path);
+}
+
+std::map<std::string, Stack> open_npz(const SharedBytes& file, const std::string& path) {
+  return arrays_in(file, path, open_member);
 }
 
 void write_npy(const std::string& path, const Tensor& array) {

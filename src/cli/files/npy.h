@@ -19,12 +19,20 @@ inline Tensor as_type_meant(const Tensor& tensor, DType meant) {
 
 bool is_npy(Bytes bytes);
 
-/// Whether an array that lies unaligned in its file is copied.
-enum class Alignment { ForItsType, Any };
-
 /// Takes either byte order and either order of axes. `path` is for messages.
-Tensor read_npy(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
-NamedTensors read_npz(const SharedBytes& file, const std::string& path, Alignment alignment = Alignment::ForItsType);
+Tensor read_npy(const SharedBytes& file, const std::string& path);
+NamedTensors read_npz(const SharedBytes& file, const std::string& path);
+
+/// An array that is read an item of its first axis at a time, so that it need not fit in memory. One in Fortran's
+/// order must, since each item is spread over all of it.
+struct Stack {
+  Dims shape;
+  /// Quick in ascending order. A scalar gives itself for any index.
+  std::function<Tensor(int64_t index)> item;
+};
+
+Stack open_npy(const SharedBytes& file, const std::string& path);
+std::map<std::string, Stack> open_npz(const SharedBytes& file, const std::string& path);
 
 /// These replace the file in one step.
 void write_npy(const std::string& path, const Tensor& array);

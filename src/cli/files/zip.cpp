@@ -30,9 +30,22 @@ uint64_t checksum(Bytes bytes, uint64_t so_far = 0) {
   return bytes.empty() ? so_far : crc32_z(so_far, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-/// Of a mapped file, only a piece is in memory at a time.
+/// Of a mapped file, only so much is in memory at a time.
+constexpr uint64_t kPiece = 4 << 20;
+
+void check_archive(bool sound, const std::string& path, std::string_view fault) {
+  require(sound, "'{}' is truncated or damaged ({}); save or copy it again", path, fault);
+}
+
+void check_member(bool sound, const ZipMember& member, std::string_view fault) {
+  if (!sound) check_archive(false, member.archive, text("'{}' {}", member.name, fault));
+}
+
+void check_sum(uint64_t found, const ZipMember& member) {
+  check_member(checksums_agree(found, member.checksum.value_or(found)), member, "fails its checksum");
+}
+
 uint64_t checksum_in_pieces(const SharedBytes& content) {
-  constexpr size_t kPiece = 16 << 20;
   uint64_t sum = 0;
   for (Bytes rest = content.bytes; !rest.empty();) {
     const Bytes piece = rest.first(std::min(kPiece, rest.size()));
@@ -41,25 +54,6 @@ uint64_t checksum_in_pieces(const SharedBytes& content) {
     if (!rest.empty()) release_pages({piece, content.owner});
   }
   return sum;
-}
-
-/// Whether the stream inflates to exactly the room there is.
-bool inflate_into(Bytes packed, std::span<std::byte> room) {
-  constexpr size_t kMostAtOnce = 1 << 30;  // zlib counts in 32 bits.
-  z_stream stream{};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  Bytef unused = 0;
-  stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
-  stream.next_out = room.empty() ? &unused : reinterpret_cast<Bytef*>(room.data());
-  int status = Z_OK;
-  while (status == Z_OK) {
-    stream.avail_in = std::min(packed.size() - stream.total_in, kMostAtOnce);
-    stream.avail_out = std::min(room.size() - stream.total_out, kMostAtOnce);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  const bool whole = status == Z_STREAM_END && stream.total_out == room.size();
-  inflateEnd(&stream);
-  return whole;
 }
 
 class ZipReader {
@@ -74,7 +68,7 @@ class ZipReader {
       // Members that shared their bytes could unpack to any size.
       check(entry.packed_size <= unclaimed, "its members are longer than itself");
       unclaimed -= entry.packed_size;
-      members.push_back({entry.name, unpack(entry)});
+      members.push_back(member_of(entry));
       at = entry.next;
     }
     return members;
@@ -86,9 +80,7 @@ class ZipReader {
     uint64_t flags, method, checksum, packed_size, size, header, next;
   };
 
-  void check(bool sound, std::string_view fault) const {
-    require(sound, "'{}' is truncated or damaged ({}); save or copy it again", path_, fault);
-  }
+  void check(bool sound, std::string_view fault) const { check_archive(sound, path_, fault); }
 
   Bytes slice(uint64_t offset, uint64_t count) const {
     check(contains(archive_.bytes, offset, count), "it ends too early");
@@ -132,23 +124,22 @@ class ZipReader {
     return entry;
   }
 
-  SharedBytes unpack(const Entry& entry) const {
+  ZipMember member_of(const Entry& entry) const {
     constexpr uint64_t kBestRatio = 1032;  // Of deflate. A size beyond it is not worth allocating.
     require((entry.flags & kEncryptedFlag) == 0 && (entry.method == kStored || entry.method == kDeflated),
             "'{}' is encrypted or compressed in an unusual way; save it with numpy.savez or numpy.savez_compressed",
             path_);
     check(has(entry.header, kLocalHeader), "its directory is broken");
     const uint64_t start = entry.header + 30 + number(entry.header + 26, 2) + number(entry.header + 28, 2);
-    SharedBytes content = {slice(start, entry.packed_size), archive_.owner};
-    if (entry.method == kDeflated) {
-      check(entry.size / kBestRatio <= entry.packed_size, text("'{}' has an impossible size", entry.name));
-      const std::shared_ptr<std::byte> memory = allocate_zeroed(static_cast<int64_t>(entry.size), sizeof(uint64_t));
-      const std::span room(memory.get(), entry.size);
-      check(inflate_into(content.bytes, room), text("'{}' does not unpack", entry.name));
-      content = {room, memory};
-    }
-    check(checksums_agree(checksum_in_pieces(content), entry.checksum), text("'{}' fails its checksum", entry.name));
-    return content;
+    const bool is_deflated = entry.method == kDeflated;
+    ZipMember member{.archive = path_,
+                     .name = entry.name,
+                     .packed = {slice(start, entry.packed_size), archive_.owner},
+                     .is_deflated = is_deflated,
+                     .size = is_deflated ? entry.size : entry.packed_size,
+                     .checksum = entry.checksum};
+    check_member(member.size / kBestRatio <= entry.packed_size, member, "has an impossible size");
+    return member;
   }
 
   const SharedBytes& archive_;
@@ -185,10 +176,100 @@ std::string closing_records(uint64_t count, uint64_t directory, uint64_t size) {
 
 }  // namespace
 
+/// Unpacks a deflated member from its start to its end.
+class Inflater {
+ public:
+  explicit Inflater(const ZipMember& member) : member_(member) {
+    if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+    stream_.next_in = reinterpret_cast<const Bytef*>(member.packed.bytes.data());
+  }
+  Inflater(const Inflater&) = delete;
+  Inflater& operator=(const Inflater&) = delete;
+  ~Inflater() { inflateEnd(&stream_); }
+
+  uint64_t position() const { return stream_.total_out; }
+  void read(std::span<std::byte> to) { check_member(fill(to), member_, "does not unpack"); }
+
+  /// Passes over all up to `end`, and returns the checksum of that.
+  uint64_t skip_to(uint64_t end) {
+    std::vector<std::byte> room(std::min(kPiece, end - position()));
+    uint64_t sum = 0;
+    while (position() < end) {
+      const std::span piece = std::span(room).first(std::min(room.size(), end - position()));
+      read(piece);
+      sum = checksum(piece, sum);
+    }
+    return sum;
+  }
+
+  void expect_end() {
+    std::byte beyond{};
+    check_member(!fill({&beyond, 1}) && status_ == Z_STREAM_END, member_, "does not unpack");
+  }
+
+ private:
+  bool fill(std::span<std::byte> room) {
+    const Bytes packed = member_.packed.bytes;
+    const uint64_t end = position() + room.size();
+    stream_.next_out = reinterpret_cast<Bytef*>(room.data());
+    while (position() < end && status_ == Z_OK) {
+      stream_.avail_in = std::min(packed.size() - stream_.total_in, kPiece);
+      stream_.avail_out = std::min(end - position(), kPiece);
+      status_ = inflate(&stream_, Z_NO_FLUSH);
+      if (stream_.total_in - released_ < kPiece) continue;
+      release_pages({packed.subspan(released_, stream_.total_in - released_), member_.packed.owner});
+      released_ = stream_.total_in;
+    }
+    return position() == end;
+  }
+
+  const ZipMember& member_;
+  z_stream stream_{};
+  int status_ = Z_OK;
+  uint64_t released_ = 0;
+};
+
 bool is_zip(Bytes bytes) { return as_text(bytes).starts_with(kLocalHeader) || as_text(bytes).starts_with(kEnd); }
 
-std::vector<ZipMember> read_zip(const SharedBytes& archive, const std::string& path) {
+std::vector<ZipMember> list_zip(const SharedBytes& archive, const std::string& path) {
   return ZipReader(archive, path).members();
+}
+
+SharedBytes unpack(const ZipMember& member) {
+  SharedBytes content = member.packed;
+  if (member.is_deflated) {
+    const std::shared_ptr<std::byte> memory = allocate_zeroed(static_cast<int64_t>(member.size), sizeof(uint64_t));
+    const std::span room(memory.get(), member.size);
+    Inflater inflater(member);
+    inflater.read(room);
+    inflater.expect_end();
+    content = {room, memory};
+  }
+  check_sum(checksum_in_pieces(content), member);
+  return content;
+}
+
+MemberReader::MemberReader(ZipMember member) : member_(std::move(member)) {
+  if (member_.is_deflated) {
+    Inflater whole(member_);
+    const uint64_t sum = whole.skip_to(member_.size);
+    whole.expect_end();
+    check_sum(sum, member_);
+  } else if (member_.checksum) {
+    check_sum(checksum_in_pieces(member_.packed), member_);
+  }
+}
+
+MemberReader::~MemberReader() = default;
+
+void MemberReader::read(uint64_t offset, std::span<std::byte> to) {
+  if (!member_.is_deflated) {
+    std::ranges::copy(member_.packed.bytes.subspan(offset, to.size()), to.begin());
+    return release_pages({member_.packed.bytes.first(offset + to.size()), member_.packed.owner});
+  }
+  if (inflater_ == nullptr || inflater_->position() > offset) inflater_ = std::make_unique<Inflater>(member_);
+  inflater_->skip_to(offset);
+  inflater_->read(to);
 }
 
 void write_zip(const std::string& path, const std::vector<ZipDraft>& members) {
