@@ -146,6 +146,12 @@ typedef struct eaves_build_options {
   const char* resize; /* "stretch", "crop" or "letterbox". */
   const double* mean; /* These two have three numbers each. */
   const double* deviation;
+
+  const eaves_pair* io_types; /* Inputs and outputs that callers store as another type, such as "float16". */
+  size_t io_types_count;
+  const char* const* channels_first; /* Inputs that callers give as NCHW, although the model takes NHWC. */
+  size_t channels_first_count;
+  int64_t lean; /* Saves only the plans, which no other release or machine can use. */
 } eaves_build_options;
 
 /* Threads may share an engine. What it returns lasts as long as it does, unless a function says otherwise. */

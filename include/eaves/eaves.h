@@ -137,19 +137,10 @@ class EAVES_API Context {
   std::unique_ptr<State> state_;
 };
 
-struct CompareOptions;
-struct Agreement;
-class Engine;
-/// See eaves/tools.h.
-EAVES_API Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options);
-
 /// A built network. Copies share it, and all functions are thread-safe.
 class EAVES_API Engine {
  public:
-  struct State;
-  explicit Engine(std::shared_ptr<State> state);
-  /// Opaque outside the library.
-  const std::shared_ptr<State>& state() const { return state_; }
+  struct State;  ///< The library's own.
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
@@ -157,7 +148,9 @@ class EAVES_API Engine {
   const std::string& device() const;
   /// Such as "NVIDIA H100 80GB HBM3".
   const std::string& device_name() const;
-  /// As it was built, without the callbacks. After load(), the profiles spell out every size that is not fixed.
+  /// As it was built, without the callbacks, the samples and `max_error`, which budget_of() has. After load(), the
+  /// device, the cache and the threads are the load's, `tactics_from` is empty, and the profiles spell out every size
+  /// that is not fixed.
   const BuildOptions& options() const;
   /// The model's own, and BuildOptions::metadata.
   const std::map<std::string, std::string>& metadata() const;
@@ -187,7 +180,7 @@ class EAVES_API Engine {
   std::vector<std::byte> serialize() const;
 
  private:
-  friend Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options);
+  explicit Engine(std::shared_ptr<State> state);
 
   std::shared_ptr<State> state_;
 };

@@ -20,12 +20,11 @@ class EAVES_API Size {
   /// Nothing if it depends on the request.
   std::optional<int64_t> value() const;
 
-  struct Formula;
-  explicit Size(std::shared_ptr<const Formula> formula) : formula_(std::move(formula)) {}
-  /// Opaque outside the library.
-  const Formula& formula() const { return *formula_; }
+  struct Formula;  ///< The library's own.
 
  private:
+  explicit Size(std::shared_ptr<const Formula> formula) : formula_(std::move(formula)) {}
+
   std::shared_ptr<const Formula> formula_;
 };
 

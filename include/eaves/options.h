@@ -87,6 +87,10 @@ struct BuildOptions : CommonOptions {
   std::optional<double> max_error;
   /// These override all else, and the later ones the earlier.
   std::vector<LayerPrecision> layer_precisions;
+
+  /// Makes save() and serialize() leave out the graph and its original weights. Such a file only runs, and only in this
+  /// release and on the machines that it has plans for.
+  bool lean = false;
 };
 
 /// What loading does about plans.

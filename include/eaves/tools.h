@@ -58,8 +58,8 @@ struct Inspection {
     PlanInfo info;
   };
 
-  std::string format;  ///< "onnx", "tensorflow", "uff" or "engine".
-  std::string producer;
+  std::string format;                     ///< "onnx", "tensorflow", "uff" or "engine".
+  std::string producer;                   ///< What wrote the file, such as "eaves 0.1.0" for an engine.
   std::map<std::string, int64_t> opsets;  ///< By domain.
   std::map<std::string, std::string> metadata;
   std::vector<Signature> signatures;  ///< All of a SavedModel's. The rest describes the chosen one.
@@ -82,6 +82,7 @@ struct Inspection {
 
   std::optional<Precision> precision;  ///< An engine's.
   std::vector<Plan> plans;
+  bool lean = false;  ///< Whether it is an engine without its graph, whose operators and parameters are then unknown.
 };
 
 /// It builds nothing, and needs no device. A model that eaves cannot build is no failure.
@@ -131,7 +132,7 @@ struct Agreement {
 
 /// Runs the engine, and the model inside it node by node with no optimisation. To see tensors other than the outputs,
 /// it builds further engines of the same options.
-EAVES_API Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options);
+EAVES_API Agreement compare(const Engine& engine, const NamedTensors& inputs, const CompareOptions& options = {});
 
 struct ConvertOptions : ReadOptions {
   /// Puts the weights in DESTINATION.data. That happens anyway if the file would exceed 2 GiB.

@@ -64,7 +64,8 @@ DType dtype_named(std::string_view name) {
 }
 
 int64_t byte_size_of(const TensorView& view) {
-  return static_cast<int64_t>(Tensor::borrow(view.dtype, view.shape, view.data).byte_size());
+  // A tensor checks for overflow. It reads no element, so any address will do.
+  return static_cast<int64_t>(Tensor::borrow(view.dtype, view.shape, &view).byte_size());
 }
 
 Residence::Residence(const Engine& engine) : device_{kHost, 0} {
@@ -112,9 +113,7 @@ nb::ndarray<nb::array_api> Residence::allocate(const Engine& engine, const std::
   if (type == std::end(kTypes))
     throw Error(ErrorKind::Unsupported, dtype + " cannot pass through DLPack; use NumPy arrays");
   const std::vector<size_t> sizes(shape.begin(), shape.end());
-  size_t bytes = bit_width(type->dtype) / 8;
-  for (const size_t size : sizes) bytes *= size;
-  const DeviceBuffer buffer = engine.allocate(bytes);
+  const DeviceBuffer buffer = engine.allocate(byte_size_of({.dtype = type->dtype, .shape = shape}));
   return {buffer.data(), sizes.size(),   sizes.data(),        keeping(buffer),
           nullptr,       type->dlpack(), device_.device_type, device_.device_id};
 }

@@ -1,13 +1,7 @@
 // Explanations stay opaque here: the package reads their figures from their JSON.
-#include "explain.h"
-
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
-
 #include "eaves/explain.h"
+
+#include "plain.h"
 
 namespace eaves::python {
 namespace {
@@ -20,14 +14,12 @@ nb::class_<Report> define_report(nb::module_& module, const char* name) {
       .def("trace", [](const Report& report) { return to_trace(report); });
 }
 
-Explanation explain(const Engine& engine, const std::map<std::string, ConstHostArray>& inputs,
-                    const CommonOptions& common, const nb::bytes& source, bool source_is_engine, bool baseline,
-                    bool errors) {
+Explanation explain(const Engine& engine, const HostInputs& inputs, const CommonOptions& common,
+                    const nb::bytes& source, bool source_is_engine, bool baseline, bool errors) {
   const NamedTensors tensors = borrow_tensors(inputs);
   const ExplainOptions options{
       {source.c_str(), source.size()}, source_is_engine, baseline, common.log, common.progress, errors};
-  const nb::gil_scoped_release released;
-  return engine.explain(tensors, options);
+  return without_gil([&] { return engine.explain(tensors, options); });
 }
 
 }  // namespace

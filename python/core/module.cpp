@@ -1,18 +1,21 @@
 // eaves._core: the C++ API in plain tuples and dicts, without the GIL wherever it works or waits.
 // The package around it gives users their classes.
+#include <algorithm>
 #include <mutex>
 #include <span>
 #include <utility>
 
+#include "eaves/scales.h"
 #include "eaves/system.h"
-#include "explain.h"
 #include "plain.h"
 #include "precision.h"
 
 namespace eaves::python {
 namespace {
 
-using PlainFrames = std::tuple<std::map<std::string, std::string>, int, std::vector<double>, std::vector<double>>;
+using Names = std::map<std::string, std::string>;
+
+constexpr std::array<std::string_view, 3> kResizes = {"stretch", "crop", "letterbox"};
 
 PlainProfile plain_profile(const Profile& profile) {
   PlainProfile plain;
@@ -30,7 +33,7 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("eaves.errors").attr("BY_KIND")[static_cast<int>(error.kind())];
+    const nb::object type = nb::module_::import_("eaves.errors").attr("_BY_KIND")[static_cast<int>(error.kind())];
     PyErr_SetObject(type.ptr(), readable(error.what()).ptr());
   }
 }
@@ -41,28 +44,74 @@ CommonOptions common_options(std::string device, std::string cache, int threads,
           [report = std::move(progress)](const Progress& now) { return report(now.phase, now.done, now.total); }};
 }
 
-BuildOptions build_options(const CommonOptions& common, std::string_view precision,
-                           const std::vector<PlainProfile>& profiles, const std::vector<std::string>& outputs,
-                           int effort, const std::string& tactics_from, const std::string& target,
-                           const std::map<std::string, std::string>& metadata, const std::string& signature,
-                           const std::vector<std::string>& tags, std::optional<int64_t> workspace, bool own_kernels,
-                           const std::map<std::string, std::string>& io_types,
-                           const std::vector<std::string>& channels_first, const PlainFrames& frames) {
-  BuildOptions options{common, parse_precision(precision), each(profiles, profile_of), outputs};
-  options.signature = signature;
-  options.tags = tags;
-  options.effort = effort;
-  options.tactics_from = tactics_from;
-  options.target = target;
-  options.metadata = metadata;
-  options.workspace = workspace.value_or(kDefaultWorkspace);
-  options.own_kernels = own_kernels;
+/// The options that Python holds as C++ does, by the names that eaves.build has for them.
+template <class Options, class Visit>
+void for_each_plain_option(Options& options, const Visit& visit) {
+  visit("outputs", options.outputs);
+  visit("signature", options.signature);
+  visit("tags", options.tags);
+  visit("input_formats", options.input_formats);
+  visit("mean", options.pictures.mean);
+  visit("std", options.pictures.deviation);
+  visit("effort", options.effort);
+  visit("target", options.target);
+  visit("metadata", options.metadata);
+  visit("workspace", options.workspace);
+  visit("own_kernels", options.own_kernels);
+  visit("channels_first", options.channels_first);
+  visit("lean", options.lean);
+}
+
+/// An option that is None keeps its default.
+BuildOptions build_options(const CommonOptions& common, const nb::dict& given) {
+  const auto take = [&](const char* name, auto& option) {
+    const nb::object value = given[name];
+    if (!value.is_none() && !nb::try_cast(value, option))
+      throw Error(ErrorKind::Usage,
+                  std::string(name) + " cannot be " + nb::repr(value).c_str() + "; see help(eaves.build) for its type");
+  };
+  BuildOptions options{common};
+  for_each_plain_option(options, take);
+  take("tactics_from", options.tactics_from);
+  options.profiles = each(nb::cast<std::vector<PlainProfile>>(given["profiles"]), profile_of);
+
+  std::string precision;
+  std::string resize;
+  Names io_types;
+  take("precision", precision);
+  take("resize", resize);
+  take("io_types", io_types);
+  options.precision = parse_precision(precision);
   for (const auto& [name, dtype] : io_types) options.io_types[name] = dtype_named(dtype);
-  options.channels_first = channels_first;
-  const auto& [formats, fit, mean, deviation] = frames;
-  options.input_formats = formats;
-  options.pictures = {static_cast<Fit>(fit), mean, deviation};
+  const auto* const way = std::ranges::find(kResizes, resize);
+  if (way == kResizes.end())
+    throw Error(ErrorKind::Usage, "unknown resize '" + resize + "'; the choices are stretch, crop and letterbox");
+  options.pictures.resize = static_cast<Resize>(way - kResizes.begin());
+  if (options.input_formats.empty() && options.pictures != PictureOptions())
+    throw Error(ErrorKind::Usage,
+                "resize, mean and std apply to frames; name the inputs that take those in input_formats");
   return options;
+}
+
+nb::dict plain_options(const BuildOptions& options) {
+  nb::dict plain;
+  for_each_plain_option(options, [&]<class Option>(const char* name, const Option& option) {
+    if constexpr (std::same_as<Option, Names>)
+      plain[name] = plain_map(option);
+    else
+      plain[name] = option;
+  });
+  Names io_types;
+  for (const auto& [name, dtype] : options.io_types) io_types[name] = to_string(dtype);
+  plain["io_types"] = io_types;
+  plain["precision"] = to_string(options.precision);
+  plain["profiles"] = each(options.profiles, plain_profile);
+  plain["resize"] = kResizes.at(static_cast<size_t>(options.pictures.resize));
+  plain["calibration"] = to_string(options.calibration);
+  plain["layer_precisions"] = each(options.layer_precisions, [](const LayerPrecision& rule) {
+    return std::pair(rule.pattern, to_string(rule.precision));
+  });
+  return plain;
 }
 
 Engine build_engine(const nb::bytes& source, bool is_path, BuildOptions options, const PrecisionOptions& precision) {
@@ -87,6 +136,15 @@ auto plain_system() {
       each(system.libraries, [](const System::Library& it) { return std::tuple(it.name, it.version, it.path); }));
 }
 
+bool is_contiguous(const TensorView& view) {
+  if (view.byte_strides.empty() || byte_size_of(view) == 0) return true;
+  if (view.byte_strides.size() != view.shape.size()) return false;
+  int64_t stride = byte_size_of({.dtype = view.dtype});
+  for (size_t axis = view.shape.size(); axis-- > 0; stride *= view.shape[axis])
+    if (view.shape[axis] > 1 && view.byte_strides[axis] != stride) return false;
+  return true;
+}
+
 /// A Context on Python's arrays.
 class ArrayContext {
  public:
@@ -102,11 +160,9 @@ class ArrayContext {
     TensorView view{.shape = {0}};
     DeviceArray memory;
     if (!array.is_none()) memory = residence_.import(array, Residence::Role::Output, "arena", view);
-    const int64_t bytes = byte_size_of(view);
-    if (view.on_host || view.shape.size() != 1 ||
-        (view.shape[0] > 1 && !view.byte_strides.empty() && view.byte_strides[0] * view.shape[0] != bytes))
+    if (view.on_host || view.shape.size() != 1 || !is_contiguous(view))
       throw Error(ErrorKind::Usage, "an arena is a contiguous array with one axis, on the engine's device");
-    context_.use_arena(view.data, bytes);
+    context_.use_arena(view.data, byte_size_of(view));
     in_use_.push_back(std::exchange(arena_, std::move(memory)));
   }
 
@@ -131,9 +187,13 @@ class ArrayContext {
     TensorView view;
     const DeviceArray array = residence_.import(to, Residence::Role::Output, engine_.outputs().at(output).name, view);
     without_gil([&] {
-      const TensorView result = context_.wait().at(output);
-      if (result.dtype != view.dtype || result.shape != view.shape)
-        throw Error(ErrorKind::Usage, "the array does not fit the output");
+      const std::vector<TensorView> results = context_.wait();
+      if (results.empty()) throw Error(ErrorKind::Usage, "there is nothing to fetch; enqueue a request first");
+      const TensorView& result = results.at(output);
+      if (result.dtype != view.dtype || result.shape != view.shape || !is_contiguous(view))
+        throw Error(ErrorKind::Usage,
+                    "the array does not fit the output; give a contiguous one of its type, and of the shape that "
+                    "wait() returns");
       context_.enqueue_copy(view.data, result.data, byte_size_of(view), as_pointer(stream));
       context_.wait();
     });
@@ -182,13 +242,8 @@ void define_engine(nb::module_& module) {
       .def("outputs", [](const Engine& engine) { return each(engine.outputs(), plain_tensor); })
       .def("device", &Engine::device)
       .def("device_name", &Engine::device_name)
-      .def("metadata", &Engine::metadata)
-      .def("options",
-           [](const Engine& engine) {
-             const BuildOptions& options = engine.options();
-             return std::tuple(to_string(options.precision), each(options.profiles, plain_profile), options.outputs,
-                               options.effort, options.target, options.workspace, options.own_kernels);
-           })
+      .def("metadata", [](const Engine& engine) { return plain_map(engine.metadata()); })
+      .def("options", [](const Engine& engine) { return plain_options(engine.options()); })
       .def("plan", [](const Engine& engine, size_t profile) { return plain_plan(engine.plan(profile)); })
       .def("run",
            [](const Engine& engine, const HostInputs& inputs) {
@@ -223,7 +278,7 @@ NB_MODULE(_core, module) {
              return TensorView{reinterpret_cast<void*>(address), dtype_named(dtype), std::move(shape),
                                std::move(byte_strides), on_host};
            }),
-           nb::arg("address"), nb::arg("dtype"), nb::arg("shape"), nb::arg("byte_strides") = Dims(),
+           nb::arg("address"), nb::arg("dtype"), nb::arg("shape"), nb::kw_only(), nb::arg("byte_strides") = Dims(),
            nb::arg("on_host") = false);
   define_engine(module);
   define_explanations(module);

@@ -55,6 +55,19 @@ inline nb::object readable(std::string_view message) {
   return nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "replace");
 }
 
+template <class Value>
+nb::dict plain_map(const std::map<std::string, Value>& entries) {
+  nb::dict plain;
+  for (const auto& [key, value] : entries) {
+    if constexpr (std::is_same_v<Value, std::string>) {
+      plain[readable(key)] = readable(value);
+    } else {
+      plain[readable(key)] = value;
+    }
+  }
+  return plain;
+}
+
 inline void log_in_python(LogLevel level, std::string_view message) {
   const nb::gil_scoped_acquire gil;
   const nb::object logger = nb::module_::import_("logging").attr("getLogger")("eaves");
@@ -88,6 +101,7 @@ auto open_source(const nb::bytes& source, bool is_path, const Open& open) {
   return without_gil([&] { return is_path ? open(path) : open(std::vector(bytes.begin(), bytes.end())); });
 }
 
+void define_explanations(nb::module_& module);
 void define_operators(nb::module_& module);
 void define_serving(nb::module_& module);
 void define_tools(nb::module_& module);

@@ -20,19 +20,6 @@ auto plain_tensors(const std::vector<TensorSummary>& tensors) {
   });
 }
 
-template <class Value>
-nb::dict plain_map(const std::map<std::string, Value>& entries) {
-  nb::dict plain;
-  for (const auto& [key, value] : entries) {
-    if constexpr (std::is_same_v<Value, std::string>) {
-      plain[readable(key)] = readable(value);
-    } else {
-      plain[readable(key)] = value;
-    }
-  }
-  return plain;
-}
-
 nb::dict plain_inspection(const Inspection& report) {
   nb::dict plain;
   plain["format"] = report.format;
@@ -58,6 +45,7 @@ nb::dict plain_inspection(const Inspection& report) {
     return nb::make_tuple(readable(node.name), readable(node.op), readable(node.reason));
   });
   plain["precision"] = report.precision ? nb::cast(to_string(*report.precision)) : nb::none();
+  plain["lean"] = report.lean;
   plain["plans"] = each(report.plans, [](const Inspection::Plan& plan) {
     return nb::make_tuple(plan.device_name, plan.profile, plain_plan(plan.info));
   });
@@ -105,11 +93,7 @@ void extract_source(const nb::bytes& source, bool is_path, const nb::bytes& dest
                     bool external_data, const Words& from, const Words& to,
                     const std::map<std::string, std::string>& dtypes) {
   ExtractOptions options{{reading, external_data}, from, to};
-  for (const auto& [tensor, name] : dtypes) {
-    const std::optional<DType> dtype = parse_dtype(name);
-    if (!dtype) throw Error(ErrorKind::Usage, "unknown type '" + name + "'; give one such as float32 or int64");
-    options.dtypes[tensor] = *dtype;
-  }
+  for (const auto& [tensor, name] : dtypes) options.dtypes[tensor] = dtype_named(name);
   const std::string path = path_of(destination);
   open_source(source, is_path, [&](auto origin) { extract(std::move(origin), path, options); });
 }

@@ -15,9 +15,18 @@ from ._info import Options, PlanInfo, StepInfo, TensorInfo
 from ._operators import CudaKernel, Decomposition, Operand, OperandType, Size, register_operator, unregister_operator
 from ._precision import BudgetedLayer, ErrorBudget, Scales
 from ._refit import refit
-from ._reports import Agreement, Inspection, TensorComparison, TensorSummary
+from ._reports import (
+    Agreement,
+    Inspection,
+    NodeSummary,
+    Signature,
+    StoredPlan,
+    TensorComparison,
+    TensorSummary,
+    UnsupportedNode,
+)
 from ._sizes import Profile, SizeRange
-from ._system import System, survey
+from ._system import Library, System, survey
 from ._tools import compare, convert, extract, inspect
 from .errors import BadInputError, CancelledError, Error, InternalError, ResourceError, UnsupportedError, UsageError
 
@@ -41,6 +50,8 @@ __all__ = [
     "Explanation",
     "Inspection",
     "InternalError",
+    "Library",
+    "NodeSummary",
     "Operand",
     "OperandType",
     "Options",
@@ -48,15 +59,18 @@ __all__ = [
     "Profile",
     "ResourceError",
     "Scales",
+    "Signature",
     "Size",
     "SizeRange",
     "StepInfo",
+    "StoredPlan",
     "Stream",
     "System",
     "TensorComparison",
     "TensorInfo",
     "TensorSummary",
     "UnsupportedError",
+    "UnsupportedNode",
     "UsageError",
     "View",
     "build",

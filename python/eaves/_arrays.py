@@ -139,6 +139,11 @@ def from_host_array(array: _core.HostArray) -> npt.NDArray[Any]:
     return content.view(numpy_type(dtype)).reshape(shape)
 
 
+def dtype_name(dtype: npt.DTypeLike) -> str:
+    """A name passes as it is, since NumPy knows some only while ml_dtypes is imported."""
+    return dtype if isinstance(dtype, str) else np.dtype(dtype).name
+
+
 @functools.cache  # NumPy spends microseconds on it.
 def _type_name(dtype: np.dtype[Any]) -> str:
     return dtype.name

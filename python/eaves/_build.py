@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+import numpy.typing as npt
 
 from . import _core
+from ._arrays import dtype_name
 from ._engine import Engine
-from ._precision import Samples, Scales, precision_options
+from ._precision import Scales, precision_options
+from ._samples import Samples
 from ._sizes import Dims, Profile, Shapes, to_plain
 from .errors import UsageError
 
@@ -35,7 +38,7 @@ def _open(source: Source) -> tuple[bytes, bool]:
         return bytes(source), False
     if isinstance(source, Message):
         return source.SerializeToString(), False
-    raise UsageError(f"cannot read a {type(source).__name__}; give a path, bytes or an onnx.ModelProto")
+    raise UsageError(f"cannot read a value of type {type(source).__name__}; give a path, bytes or an onnx.ModelProto")
 
 
 def _common(device: str, cache: Path | None, threads: int, progress: Progress | None) -> _core.CommonOptions:
@@ -46,16 +49,16 @@ def _common(device: str, cache: Path | None, threads: int, progress: Progress | 
     return _core.CommonOptions(device, os.fspath(cache or ""), threads, goes_on)
 
 
-def _frames(
-    formats: Mapping[str, str], resize: str, mean: float | Sequence[float], std: float | Sequence[float]
-) -> tuple[dict[str, str], int, list[float], list[float]]:
-    fits = ["stretch", "crop", "letterbox"]
-    if resize not in fits:
-        raise UsageError(f"unknown resize {resize!r}; the choices are stretch, crop and letterbox")
-    pictures = fits.index(resize), np.ravel(mean).tolist(), np.ravel(std).tolist()
-    if not formats and pictures != (0, [0], [1]):
-        raise UsageError("resize, mean and std apply to frames; name the inputs that take those in input_formats")
-    return dict(formats), *pictures
+def _names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _type_names(dtypes: Mapping[str, npt.DTypeLike] | None) -> dict[str, str]:
+    return {tensor: dtype_name(dtype) for tensor, dtype in (dtypes or {}).items()}
+
+
+def _reading(shapes: Shapes | None, dims: Dims | None, signature: str | None, tags: Sequence[str]) -> _core.ReadOptions:
+    return _core.ReadOptions(to_plain(Profile(shapes=shapes or {}, dims=dims or {})), signature or "", _names(tags))
 
 
 def build(
@@ -82,10 +85,11 @@ def build(
     tactics_from: Path | None = None,
     workspace: int | None = None,
     own_kernels: bool = False,
-    io_types: Mapping[str, str] | None = None,
+    io_types: Mapping[str, npt.DTypeLike] | None = None,
     channels_first: Sequence[str] = (),
     target: str | None = None,
     metadata: Mapping[str, str] | None = None,
+    lean: bool = False,
     cache: Path | None = None,
     threads: int = 0,
     progress: Progress | None = None,
@@ -96,27 +100,29 @@ def build(
     Sizes that nothing sets come from the requests. `progress(phase, done, total)` may return False to cancel.
     `calibrate` is read once. Its items are dicts of inputs, tuples in their order, or arrays, with any batch or none.
     """
-    if isinstance(outputs, str):
-        raise UsageError(f"outputs is a list of names; give [{outputs!r}]")
-    first = [Profile(shapes or {}, dims or {})] if shapes or dims else []
+    first = [Profile(shapes=shapes or {}, dims=dims or {})] if shapes or dims else []
     content, is_path = _open(model)
-    options = _core.BuildOptions(
-        _common(device, cache, threads, progress),
-        precision,
-        [to_plain(profile) for profile in (*first, *profiles)],
-        outputs,
-        effort,
-        os.fspath(tactics_from or ""),
-        target or "",
-        dict(metadata or {}),
-        signature or "",
-        [tags] if isinstance(tags, str) else tags,
-        workspace,
-        own_kernels,
-        dict(io_types or {}),
-        [channels_first] if isinstance(channels_first, str) else channels_first,
-        _frames(input_formats or {}, resize, mean, std),
-    )
+    given = {
+        "precision": precision,
+        "profiles": [to_plain(profile) for profile in (*first, *profiles)],
+        "outputs": _names(outputs),
+        "signature": signature,
+        "tags": _names(tags),
+        "input_formats": dict(input_formats or {}),
+        "resize": resize,
+        "mean": np.ravel(mean).tolist(),
+        "std": np.ravel(std).tolist(),
+        "effort": effort,
+        "tactics_from": os.fspath(tactics_from or ""),
+        "workspace": workspace,
+        "own_kernels": bool(own_kernels),
+        "io_types": _type_names(io_types),
+        "channels_first": _names(channels_first),
+        "target": target,
+        "metadata": dict(metadata or {}),
+        "lean": bool(lean),
+    }
+    options = _core.BuildOptions(_common(device, cache, threads, progress), given)
     settings = precision_options(calibrate, calibration, scales, max_error, layer_precisions)
     return Engine(_core.build(content, is_path, options, settings), content if is_path else b"")
 
@@ -137,7 +143,7 @@ def calibrate(
 ) -> Scales:
     """Measures the values that a model's tensors take, as `build` does, and builds no engine."""
     common = _common(device, cache, threads, progress)
-    reading = _core.ReadOptions(to_plain(Profile(shapes or {}, dims or {})), signature or "", tags)
+    reading = _reading(shapes, dims, signature, tags)
     return Scales(_core.calibrate(*_open(model), common, reading, precision_options(samples, calibration)))
 
 

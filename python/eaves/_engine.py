@@ -14,11 +14,11 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
-from ._arrays import Stream, exported, from_host_array, library_of, numpy_type, stream_handle, to_host_array
+from ._arrays import Stream, dtype_name, exported, from_host_array, library_of, numpy_type, stream_handle, to_host_array
 from ._explain import Explanation
-from ._info import Options, PlanInfo, TensorInfo, plan_of
+from ._info import PlanInfo, TensorInfo, options_of, plan_of
 from ._precision import ErrorBudget, Scales, budget_of, scales_of
-from ._sizes import SizeRange, from_plain
+from ._sizes import SizeRange
 from .errors import BadInputError, UsageError
 
 
@@ -72,10 +72,6 @@ def _checked(shape: int | Sequence[int]) -> list[int]:
     return sizes
 
 
-def _name_of(dtype: npt.DTypeLike) -> str:
-    return dtype if isinstance(dtype, str) else np.dtype(dtype).name
-
-
 def _unpickle(content: bytes, device: str, threads: int) -> Engine:
     """Pickles name this function, so it keeps its name and its parameters."""
     common = _core.CommonOptions(device, "", threads, lambda *_: True)
@@ -97,10 +93,7 @@ class Engine:
         self.device_name = core.device_name()
         self.metadata = core.metadata()
         """The model's own, and what `build` added."""
-        precision, profiles, outputs, effort, target, workspace, own_kernels = core.options()
-        self.options = Options(
-            precision, tuple(map(from_plain, profiles)), tuple(outputs), effort, target or None, workspace, own_kernels
-        )
+        self.options = options_of(core.options())
 
     def __repr__(self) -> str:
         inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (self.inputs, self.outputs))
@@ -184,11 +177,11 @@ class Engine:
 
     def allocate(self, shape: int | Sequence[int], dtype: npt.DTypeLike = "uint8") -> Any:
         """An array on the engine's device, aligned to 256 bytes and not initialised. It speaks DLPack."""
-        return self._core.allocate(_name_of(dtype), _checked(shape))
+        return self._core.allocate(dtype_name(dtype), _checked(shape))
 
     def allocate_pinned(self, shape: int | Sequence[int], dtype: npt.DTypeLike = "uint8") -> npt.NDArray[Any]:
         """A NumPy array that the device transfers at the full speed of its link, and while it computes."""
-        sizes, name = _checked(shape), _name_of(dtype)
+        sizes, name = _checked(shape), dtype_name(dtype)
         content = _core.allocate_pinned(self._core, math.prod(sizes) * numpy_type(name).itemsize)
         return from_host_array((content, name, sizes))
 
@@ -289,10 +282,13 @@ class Context:
         """Waits for all that was enqueued, raises if it failed, and returns the shapes of the last outputs."""
         return self._by_output(self._core.wait())
 
-    def fetch(self, output: str, to: Any, stream: Any = 0) -> None:
+    def fetch(self, output: str, to: Any, stream: Any = None) -> None:
         """Copies an output that enqueue() was given None for into an array of its shape, and waits."""
-        position = [tensor.name for tensor in self.engine.outputs].index(output)
-        self._core.fetch(position, exported([to])[0], stream_handle(stream))
+        names = [tensor.name for tensor in self.engine.outputs]
+        if output not in names:
+            raise BadInputError(f"there is no output named {output!r}; the outputs are: {', '.join(map(repr, names))}")
+        handle = library_of(to).current_stream(to) if stream is None else stream_handle(stream)
+        self._core.fetch(names.index(output), exported([to])[0], handle)
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """As Engine.run."""

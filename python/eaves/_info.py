@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ._sizes import Profile, SizeRange
+from ._sizes import Profile, SizeRange, from_plain
 
 if TYPE_CHECKING:
     from ._core import PlainPlan
@@ -35,7 +35,7 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Options:
-    """Those of `build` that last with the engine."""
+    """Those of `build` that last with the engine, and under the same names."""
 
     precision: str
     profiles: tuple[Profile, ...]
@@ -44,6 +44,26 @@ class Options:
     target: str | None
     workspace: int
     own_kernels: bool
+    signature: str | None
+    tags: tuple[str, ...]
+    input_formats: dict[str, str]
+    resize: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    io_types: dict[str, str]
+    channels_first: tuple[str, ...]
+    calibration: str
+    layer_precisions: dict[str, str]
+    metadata: dict[str, str]
+    """Without the model's own."""
+    lean: bool
+
+
+def options_of(plain: dict[str, Any]) -> Options:
+    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
+    fields["profiles"] = tuple(map(from_plain, plain["profiles"]))
+    fields["layer_precisions"] = dict(plain["layer_precisions"])
+    return Options(**fields | {name: plain[name] or None for name in ("signature", "target")})
 
 
 @dataclass(frozen=True)

@@ -80,9 +80,10 @@ def output_types(
     outline = _without_weights(model)
     outline.graph.output.extend(onnx.ValueInfoProto(name=value.name) for value in declared)
     inferred = {value.name: value for value in onnx.shape_inference.infer_shapes(outline).graph.output}
-    for name, dtype, shape in inspect(outline).outputs:
-        if dtype in np.sctypeDict and shape is not None:
-            inferred[name] = declaration(name, dtype, [size if isinstance(size, int | str) else None for size in shape])
+    for tensor in inspect(outline).outputs:
+        if tensor.dtype in np.sctypeDict and tensor.shape is not None:
+            shape = [size if isinstance(size, int | str) else None for size in tensor.shape]
+            inferred[tensor.name] = declaration(tensor.name, tensor.dtype, shape)
 
     outputs = [copy.deepcopy(value) for value in declared]
     for output in outputs:

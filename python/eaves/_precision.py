@@ -1,20 +1,17 @@
-"""Samples, scales and error budgets."""
+"""Scales and error budgets."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
-
-import numpy as np
+from typing import Literal, TypeAlias
 
 from . import _core
-from ._arrays import library_of, to_host_array
-from .errors import BadInputError, UsageError
+from ._samples import Samples, requests_in
+from .errors import UsageError
 
 Format: TypeAlias = Literal["eaves", "tensorrt"]
-Samples: TypeAlias = Iterable[Any] | Mapping[str, Any]
 
 
 def _is_for_tensorrt(format: Format) -> bool:
@@ -87,33 +84,6 @@ def budget_of(engine: _core.Engine) -> ErrorBudget | None:
     return None if plain is None else ErrorBudget(tuple(BudgetedLayer(*layer) for layer in plain[0]), *plain[1:])
 
 
-def _unstacked(stacks: Mapping[str, Any]) -> list[dict[str, Any]]:
-    arrays = dict(stacks)  # An .npz would read an array anew for each item.
-    counts = {name: len(array) for name, array in arrays.items() if np.ndim(array) > 0}
-    if len(set(counts.values())) > 1:
-        raise BadInputError(f"the calibration arrays stack different numbers of samples: {counts}")
-    return [
-        {name: array[i] if name in counts else array for name, array in arrays.items()}
-        for i in range(max(counts.values(), default=0))
-    ]
-
-
-def _on_host(array: Any) -> Any:
-    if hasattr(array, "detach"):
-        return array.detach().cpu()
-    if not library_of(array).is_on_gpu(array):
-        return array
-    return array.get() if hasattr(array, "get") else np.asarray(array)
-
-
-def _plain_samples(samples: Iterable[Any]) -> Iterator[dict[str, _core.HostArray]]:
-    """Inputs that come in order go by their positions."""
-    for sample in samples:
-        in_order = sample if isinstance(sample, tuple | list) else [sample]
-        named = sample.items() if isinstance(sample, Mapping) else enumerate(in_order)
-        yield {str(name): to_host_array(str(name), _on_host(array)) for name, array in named}
-
-
 def precision_options(
     samples: Samples | None,
     calibration: str,
@@ -121,22 +91,11 @@ def precision_options(
     max_error: float | None = None,
     layer_precisions: Mapping[str, str] | None = None,
 ) -> _core.PrecisionOptions:
-    if samples is not None and (isinstance(samples, str | bytes) or not isinstance(samples, Iterable)):
-        raise UsageError(
-            f"cannot calibrate on a {type(samples).__name__}; give an iterable of inputs, or a dict of arrays that "
-            "stack them, such as numpy.load('samples.npz')"
-        )
-    if isinstance(samples, Mapping):
-        samples = _unstacked(samples)
+    requests, count = (None, 0) if samples is None else requests_in(samples)
     if isinstance(scales, str | os.PathLike):
         scales = Scales.load(scales)
-    try:
-        count = len(samples) if isinstance(samples, Sized) else 0
-    except TypeError:  # A DataLoader has the method even where its data has no length.
-        count = 0
-    plain = _plain_samples(() if samples is None else samples)
     return _core.PrecisionOptions(
-        None if samples is None else lambda: next(plain, None),
+        None if requests is None else lambda: next(requests, None),
         count,
         calibration,
         None if scales is None else scales._core,

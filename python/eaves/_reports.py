@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from ._info import PlanInfo, plan_of
 from ._sizes import SizeRange
 
 
-class TensorSummary(NamedTuple):
+@dataclass(frozen=True)
+class TensorSummary:
     """A tensor, as far as it is known."""
 
     name: str
@@ -19,27 +20,31 @@ class TensorSummary(NamedTuple):
     """A free size is its name, or None. Only an engine has ranges."""
 
 
-class Signature(NamedTuple):
+@dataclass(frozen=True)
+class Signature:
     name: str
     tags: tuple[str, ...]
     inputs: tuple[TensorSummary, ...]
     outputs: tuple[TensorSummary, ...]
 
 
-class NodeSummary(NamedTuple):
+@dataclass(frozen=True)
+class NodeSummary:
     name: str
     op: str
     inputs: tuple[str, ...]
     outputs: tuple[TensorSummary, ...]
 
 
-class UnsupportedNode(NamedTuple):
+@dataclass(frozen=True)
+class UnsupportedNode:
     name: str
     op: str
     reason: str
 
 
-class StoredPlan(NamedTuple):
+@dataclass(frozen=True)
+class StoredPlan:
     device_name: str
     profile: int
     info: PlanInfo
@@ -65,6 +70,7 @@ class Inspection:
     unsupported: tuple[UnsupportedNode, ...]
     precision: str | None
     plans: tuple[StoredPlan, ...]
+    lean: bool
 
     @property
     def supported(self) -> bool:

@@ -25,7 +25,7 @@ class SizeRange(NamedTuple):
     max: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """The requests that an engine serves."""
 
@@ -59,6 +59,6 @@ def to_plain(profile: Profile) -> PlainProfile:
 def from_plain(plain: PlainProfile) -> Profile:
     shapes, dims = plain
     return Profile(
-        {name: tuple(zip(*shape, strict=True)) for name, shape in shapes.items()},
-        {name: SizeRange(*size) for name, size in dims.items()},
+        shapes={name: tuple(zip(*shape, strict=True)) for name, shape in shapes.items()},
+        dims={name: SizeRange(*size) for name, size in dims.items()},
     )

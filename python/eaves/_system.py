@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from . import _core
 
 
-class Library(NamedTuple):
+@dataclass(frozen=True)
+class Library:
     name: str
     version: str
     path: str

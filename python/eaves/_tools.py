@@ -6,21 +6,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy.typing as npt
+
 from . import _core
 from ._arrays import to_host_array
-from ._build import Path, Progress, Source, _common, _open
+from ._build import Path, Progress, Source, _common, _names, _open, _reading, _type_names
 from ._engine import Engine
 from ._reports import Agreement, Inspection, TensorComparison, inspection_of
-from ._sizes import Dims, Profile, Shapes, to_plain
+from ._sizes import Dims, Shapes
 from .errors import UsageError
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _reading(shapes: Shapes | None, dims: Dims | None, signature: str | None, tags: Sequence[str]) -> _core.ReadOptions:
-    return _core.ReadOptions(to_plain(Profile(shapes or {}, dims or {})), signature or "", _names(tags))
 
 
 def inspect(
@@ -81,7 +75,7 @@ def extract(
     *,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
-    dtypes: Mapping[str, str] | None = None,
+    dtypes: Mapping[str, npt.DTypeLike] | None = None,
     external_data: bool = False,
     shapes: Shapes | None = None,
     dims: Dims | None = None,
@@ -100,5 +94,5 @@ def extract(
         external_data,
         _names(inputs),
         _names(outputs),
-        dict(dtypes or {}),
+        _type_names(dtypes),
     )

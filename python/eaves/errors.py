@@ -30,4 +30,4 @@ class InternalError(Error, RuntimeError):
 
 
 # In the order of eaves::ErrorKind, for the compiled module.
-BY_KIND = (BadInputError, UnsupportedError, UsageError, ResourceError, CancelledError, InternalError)
+_BY_KIND = (BadInputError, UnsupportedError, UsageError, ResourceError, CancelledError, InternalError)

@@ -19,6 +19,8 @@ from onnx.backend import base
 from ._build import build
 from .errors import BadInputError, ResourceError, UsageError
 
+__all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
 
 def _declare(name: str, array: npt.NDArray[Any]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)

@@ -5,6 +5,7 @@
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/import.h"
+#include "api/lean.h"
 #include "api/profiles.h"
 #include "api/sketch.h"
 #include "api/source.h"
@@ -38,7 +39,12 @@ Recipe recipe_of(const BuildOptions& options, const Machine& machine) {
           .workspace = options.workspace,
           .own_kernels = options.own_kernels,
           .scales = options.scales,
-          .layer_precisions = options.layer_precisions};
+          .layer_precisions = options.layer_precisions,
+          .signature = options.signature,
+          .tags = options.tags,
+          .io_types = options.io_types,
+          .channels_first = options.channels_first,
+          .lean = options.lean};
 }
 
 /// The processor calibrates for a described target.
@@ -52,6 +58,7 @@ Study study_of(std::shared_ptr<const Network> network, std::span<const Ranges> p
 std::unique_ptr<PlanStore> plan_profiles(EngineContents contents, std::span<const Ranges> profiles, Machine machine,
                                          const BuildOptions& options) {
   auto store = std::make_unique<PlanStore>(std::move(contents), std::move(machine), options);
+  if (options.lean) check_can_be_lean(*store);
   if (!options.tactics_from.empty()) store->repeat_choices_of(Source(options.tactics_from).read_engine());
   for (const Ranges& given : profiles) store->declare(given);
   return store;
@@ -74,26 +81,31 @@ Engine build_model(Source source, const BuildOptions& options, Purpose purpose, 
     auto variants = variants_of(*store, options.outputs, {});
     if (!variants && !files.empty() && options.input_formats.empty() && std::ranges::any_of(imported.profiles, is_open))
       variants = std::make_unique<Variants>(*store, files, options.outputs);
-    return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+    return Engine::State::make(std::move(store), std::move(variants), options);
   };
   return build_in_precision(study_of(imported.network, imported.profiles, machine, options, reporter),
                             recipe_of(options, machine), finish);
 }
 
+/// An option that shaped the engine's graph may be left at its default, or be given as it was.
+template <class Option>
+void keep_settled(Option& given, const Option& settled, std::string_view what) {
+  if (given != Option() && given != settled)
+    fail(ErrorKind::Usage, "an engine's {} are settled; to choose others, build from its model", what);
+  given = settled;
+}
+
 /// Options that are left at their defaults keep the engine's values, except for those that concern this build alone.
 BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
   const Recipe& recipe = engine.recipe;
-  if (!options.outputs.empty() && options.outputs != recipe.outputs)
-    fail(ErrorKind::Usage, "an engine's outputs are settled; to choose others, build from its model");
-  if (changes_storage(options))
-    fail(ErrorKind::Usage, "an engine's types and layouts are settled; to choose others, build from its model");
-  options.outputs = recipe.outputs;
   const Network& network = *engine.network;
-  if (!options.input_formats.empty() &&
-      (options.input_formats != network.input_formats || options.pictures != network.pictures))
-    fail(ErrorKind::Usage, "an engine's input formats are settled; to choose others, build from its model");
-  options.input_formats = network.input_formats;
-  if (!network.input_formats.empty()) options.pictures = network.pictures;
+  keep_settled(options.outputs, recipe.outputs, "outputs");
+  keep_settled(options.signature, recipe.signature, "signature and tags");
+  keep_settled(options.tags, recipe.tags, "signature and tags");
+  keep_settled(options.io_types, recipe.io_types, "types and layouts");
+  keep_settled(options.channels_first, recipe.channels_first, "types and layouts");
+  keep_settled(options.input_formats, network.input_formats, "input formats");
+  if (!network.input_formats.empty()) keep_settled(options.pictures, network.pictures, "input formats");
   if (options.precision == Precision::Auto && !options.max_error) options.precision = recipe.precision;
   if (options.layer_precisions.empty()) options.layer_precisions = recipe.layer_precisions;
   if (options.workspace == kDefaultWorkspace) options.workspace = recipe.workspace;
@@ -106,6 +118,7 @@ BuildOptions inherit(BuildOptions options, const EngineContents& engine) {
 
 Engine build_engine(const Source& source, const BuildOptions& given, Purpose purpose, const Reporter& reporter) {
   EngineContents contents = source.read_engine();
+  require_graph(*contents.network, "planned again");
   const BuildOptions options = inherit(given, contents);
   if (options.target.empty()) DeviceChoice::parse(options.device).check_for(contents);
   const Machine machine = machine_for(options, purpose, reporter);
@@ -133,7 +146,7 @@ Engine build_engine(const Source& source, const BuildOptions& given, Purpose pur
   const auto finish = [&](const Recipe& settled) {
     auto store = plan_profiles({contents.network, settled, contents.cache}, profiles, machine, options);
     auto variants = variants_of(*store, options.outputs, stored);
-    return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), options));
+    return Engine::State::make(std::move(store), std::move(variants), options);
   };
   return build_in_precision(study_of(contents.network, profiles, machine, options, reporter), recipe, finish);
 }

@@ -6,6 +6,7 @@
 #include "api/difference.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
+#include "api/lean.h"
 #include "api/taps.h"
 #include "base/elements.h"
 #include "base/names.h"
@@ -80,19 +81,17 @@ NamedTensors run_repeatably(PlanStore& store, const NamedTensors& inputs) {
 /// One request, on the engine and on the reference.
 class Comparer {
  public:
-  Comparer(PlanStore& store, const BuildOptions& built_with, const NamedTensors& inputs, const CompareOptions& options)
-      : store_(store),
+  Comparer(const Route& route, const BuildOptions& built_with, const CompareOptions& options)
+      : store_(*route.store),
         built_with_(built_with),
-        graph_(store.network().graph),
-        inputs_(inputs),
+        graph_(store_.network().graph),
+        inputs_(route.inputs),
         options_(options),
-        outputs_(run_repeatably(store, inputs)) {
-    const Signature signature(graph_);
-    std::vector<Dims> shapes;
-    for (const Tensor* input : signature.order(inputs)) shapes.push_back(ordered_inputs_.emplace_back(*input).shape());
-    sizes_ = signature.bind(shapes);
-    precisions_ = precisions_in(store, sizes_);
-    tolerance_ = options.tolerance.value_or(default_tolerance(store, precisions_));
+        outputs_(run_repeatably(*route.store, inputs_)),
+        precisions_(precisions_in(*route.store, route.sizes)),
+        tolerance_(options.tolerance.value_or(default_tolerance(store_, precisions_))),
+        sizes_(route.sizes) {
+    for (const Value* input : graph_.inputs()) ordered_inputs_.push_back(inputs_.at(input->name));
     sizes_.emplace(ops::kNonce, kFixedNonce);
     const ValueSet of_data = computed_from_inputs(graph_);
     for (const Node* node : graph_.nodes()) {
@@ -259,7 +258,7 @@ class Comparer {
   const CompareOptions& options_;
   const NamedTensors outputs_;  ///< The engine's.
   StepPrecisions precisions_;
-  double tolerance_ = 0;
+  double tolerance_;
   std::vector<Tensor> ordered_inputs_;
   Bindings sizes_;
   std::unordered_map<const Value*, size_t> places_;  ///< In the order of computing.
@@ -268,9 +267,8 @@ class Comparer {
 
 }  // namespace
 
-Agreement compare_on(PlanStore& store, const BuildOptions& built_with, const NamedTensors& inputs,
-                     const CompareOptions& options) {
-  return Comparer(store, built_with, inputs, options).compare();
+Agreement compare_on(const Route& route, const BuildOptions& built_with, const CompareOptions& options) {
+  return Comparer(route, built_with, options).compare();
 }
 
 }  // namespace api
@@ -281,11 +279,10 @@ Agreement compare(const Engine& engine, const NamedTensors& inputs, const Compar
       fail(ErrorKind::Usage, "the tolerance is {}; give 0 or more", *options.tolerance);
     if (options.all && !options.expected.empty())
       fail(ErrorKind::Usage, "--all compares with the reference, and saved tensors are all compared anyway; drop one");
-    const Engine::State& state = *engine.state_;
-    if (!state.store->network().is_deferred()) return api::compare_on(*state.store, state.options, inputs, options);
-    engine.run(inputs);  // It finds the graph for this request.
-    const std::shared_ptr<const api::Variant> variant = state.variants->latest();
-    return api::compare_on(*variant->store, state.options, inputs, options);
+    const Engine::State& state = Engine::State::of(engine);
+    api::require_graph(state.store->network(), "compared");
+    const api::Route route = api::route_of(*state.store, state.variants.get(), inputs, api::kFixedNonce);
+    return api::compare_on(route, state.options, options);
   });
 }
 

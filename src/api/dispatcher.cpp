@@ -128,11 +128,8 @@ NamedTensors Dispatcher::run(const NamedTensors& inputs) {
   settle_pending();
   return serve([&] { return own_.run(inputs); },
                [&] {
-                 std::vector<GivenInput> given;
-                 for (const auto& [name, tensor] : inputs) given.push_back({name, tensor.dtype(), tensor.shape()});
-                 const onnx::Request request = variants_->request_for(given);
-                 NamedTensors tensors;
-                 for (const auto& [name, type] : request.inputs) tensors.emplace(name, inputs.at(name));
+                 const onnx::Request request = variants_->request_for(inputs);
+                 const NamedTensors tensors = tensors_taken_by(request, inputs);
                  const auto ask = [&](Runner& runner) { return integers_of(runner.run(tensors).begin()->second); };
                  return follow(request, ask).run(tensors);
                });

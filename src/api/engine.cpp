@@ -4,6 +4,8 @@
 #include "api/describe.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
+#include "api/lean.h"
+#include "eaves/scales.h"
 #include "runtime/file/engine_file.h"
 
 namespace eaves {
@@ -42,6 +44,20 @@ std::shared_ptr<void> allocate_with(const Engine::State& engine, Memory (Device:
   });
 }
 
+/// Scales from a TensorRT cache, or from a later release, may name a method that this one lacks.
+Calibration calibration_behind(const Scales& scales) {
+  try {
+    return parse_calibration(scales.method);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+EngineContents contents_to_save(const Engine::State& engine) {
+  EngineContents contents = engine.snapshot();
+  return contents.recipe.lean ? api::without_lasting_part(std::move(contents), *engine.store) : contents;
+}
+
 }  // namespace
 
 Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs,
@@ -58,6 +74,7 @@ Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api:
   const Recipe recipe = store->bare_contents().recipe;
   options.precision = recipe.precision;
   options.scales = recipe.scales;
+  if (recipe.scales) options.calibration = calibration_behind(*recipe.scales);
   options.layer_precisions = recipe.layer_precisions;
   options.max_error.reset();  // It means nothing without the samples. budget_of() has it.
   metadata.insert(store->network().model_metadata.begin(), store->network().model_metadata.end());
@@ -65,6 +82,11 @@ Engine::State::State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api:
   inputs = api::describe_inputs(variants->model(), inputs);
   const std::shared_ptr<const api::Variant> example = variants->latest();
   outputs = api::describe_outputs(variants->model(), example ? &example->store->network().graph : nullptr);
+}
+
+Engine Engine::State::make(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs,
+                           BuildOptions built_with) {
+  return Engine(std::make_shared<State>(std::move(plans), std::move(graphs), std::move(built_with)));
 }
 
 EngineContents Engine::State::snapshot() const {
@@ -122,11 +144,11 @@ DeviceStream Engine::create_stream() const {
 }
 
 void Engine::save(const std::string& path) const {
-  api::guarded(options().threads, [&] { engine_file::save(state_->snapshot(), path); });
+  api::guarded(options().threads, [&] { engine_file::save(contents_to_save(*state_), path); });
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  return api::guarded(options().threads, [&] { return engine_file::serialize(state_->snapshot()); });
+  return api::guarded(options().threads, [&] { return engine_file::serialize(contents_to_save(*state_)); });
 }
 
 struct __attribute__((visibility("hidden"))) Context::State {

@@ -11,7 +11,11 @@ struct __attribute__((visibility("hidden"))) Engine::State {
   /// `plans` has all its profiles. See Dispatcher for `graphs`.
   State(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs, BuildOptions built_with);
 
-  /// All that a file holds.
+  static Engine make(std::unique_ptr<api::PlanStore> plans, std::unique_ptr<api::Variants> graphs,
+                     BuildOptions built_with);
+  static const State& of(const Engine& engine) { return *engine.state_; }
+
+  /// All that another engine needs to be the same.
   EngineContents snapshot() const;
 
   const std::unique_ptr<api::PlanStore> store;

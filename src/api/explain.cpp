@@ -5,11 +5,12 @@
 #include "api/compare.h"
 #include "api/engine_state.h"
 #include "api/guard.h"
+#include "api/lean.h"
 #include "api/limits.h"
 #include "api/measure.h"
 #include "api/profiles.h"
+#include "api/route.h"
 #include "api/sketch.h"
-#include "base/elements.h"
 #include "base/random_tensor.h"
 
 namespace eaves {
@@ -37,17 +38,12 @@ Dims shape_beside(const NamedTensors& given, const TensorInfo& input, std::span<
 class Inquiry {
  public:
   Inquiry(const Engine::State& engine, const NamedTensors& given, const ExplainOptions& options)
-      : engine_(engine), options_(options), reporter_(options.log, options.progress), tensors_(given) {
-    const bool is_deferred = engine.store->network().is_deferred();
+      : engine_(engine), options_(options), reporter_(options.log, options.progress) {
+    const Network& network = engine.store->network();
+    require_graph(network, "explained");
     // A deferred model's inputs may be optional, so none is added to those that were given.
-    if (!is_deferred || given.empty()) generate_missing();
-    try {
-      if (!is_deferred) bind_sizes();
-    } catch (const UnequalAxes&) {
-      if (engine.variants == nullptr) throw;
-      find_variant();
-    }
-    if (is_deferred) find_variant();
+    const NamedTensors inputs = network.is_deferred() && !given.empty() ? given : with_missing_generated(given);
+    route_ = route_of(*engine.store, engine.variants.get(), inputs, new_nonce());
   }
 
   Explanation run() {
@@ -67,46 +63,26 @@ class Inquiry {
 
  private:
   bool is_described() const { return engine_.store->machine().is_described(); }
-  PlanStore& store() const { return variant_ ? *variant_->store : *engine_.store; }
+  PlanStore& store() const { return *route_.store; }
 
   /// A step's result is the last tensor that its nodes compute.
   void add_errors(Explanation& explanation) const {
     const CompareOptions all{.tolerance = HUGE_VAL, .all = true, .log = options_.log, .progress = options_.progress};
-    for (const TensorComparison& tensor : compare_on(store(), engine_.options, tensors_, all).tensors)
+    for (const TensorComparison& tensor : compare_on(route_, engine_.options, all).tensors)
       for (ExplainedStep& step : explanation.steps)
         if (std::ranges::count(step.source_nodes, tensor.node) > 0) step.error = tensor.error;
   }
 
-  void generate_missing() {
-    const NamedTensors given = tensors_;
+  NamedTensors with_missing_generated(const NamedTensors& given) {
+    if (given.empty() && !engine_.store->network().is_deferred())
+      engine_.store->plans_of(0);  // Refuses sizes that nothing sets.
+    NamedTensors all = given;
     for (const TensorInfo& input : engine_.inputs) {
       if (given.contains(input.name)) continue;
-      if (given.empty() && !store().network().is_deferred()) store().plans_of(0);  // Refuses sizes that nothing sets.
-      tensors_.emplace(input.name,
-                       random_tensor(input.dtype, shape_beside(given, input, engine_.inputs), tensors_.size() + 1));
+      all.emplace(input.name, random_tensor(input.dtype, shape_beside(given, input, engine_.inputs), all.size() + 1));
       generated_.insert(input.name);
     }
-  }
-
-  void bind_sizes() {
-    const Signature signature(store().network().graph);
-    std::vector<Dims> shapes;
-    for (const Tensor* tensor : signature.order(tensors_)) shapes.push_back(tensor->shape());
-    sizes_ = signature.bind(shapes);
-    store().check(sizes_);
-  }
-
-  /// The graph that gives this request's outputs, after those that only ask which it is.
-  void find_variant() {
-    std::vector<GivenInput> given;
-    for (const auto& [name, tensor] : tensors_) given.push_back({name, tensor.dtype(), tensor.shape()});
-    onnx::Request request = engine_.variants->request_for(given);
-    NamedTensors used;
-    for (const auto& [name, type] : request.inputs) used.emplace(name, tensors_.at(name));
-    tensors_ = std::move(used);
-    for (; (variant_ = engine_.variants->variant_for(request))->is_question; ++questions_)
-      request.answers.push_back(integers_of(Runner(store()).run(tensors_).begin()->second));
-    bind_sizes();
+    return all;
   }
 
   explain::Subject subject_of(PlanStore& plans, const Limits& limits) const {
@@ -116,20 +92,20 @@ class Inquiry {
                              .source_is_engine = options_.source_is_engine,
                              .device = plans.machine().device(),
                              .limits = limits,
-                             .sizes = sizes_,
-                             .questions = questions_};
+                             .sizes = route_.sizes,
+                             .questions = route_.questions};
     for (const Value* input : plans.network().graph.inputs())
-      subject.inputs.push_back({input->name, input->dtype(), tensors_.at(input->name).shape(),
+      subject.inputs.push_back({input->name, input->dtype(), route_.inputs.at(input->name).shape(),
                                 generated_.contains(input->name) && !is_described()});
 
-    PlanStore::Handle entry = plans.first_plan_for(sizes_);
+    PlanStore::Handle entry = plans.first_plan_for(route_.sizes);
     if (is_described()) {
       const MachinePlans all = plans.plans();
       subject.stages = all.first_of(std::ranges::find(all.entries, entry->plan, &PlanEntry::plan)->profile);
       subject.is_whole = subject.stages.size() == plans.stages().size();
       return subject;
     }
-    subject.measurement = measure(plans, tensors_, reporter_);
+    subject.measurement = measure(plans, route_.inputs, reporter_);
     subject.sizes = subject.measurement->sizes;
     subject.stages = {entry->plan};
     while (subject.stages.size() < plans.stages().size()) {
@@ -151,18 +127,15 @@ class Inquiry {
                                .progress = options_.progress};
     auto unfused = std::make_unique<PlanStore>(
         std::move(contents), is_described() ? sketching_machine(engine_.options.target) : store().machine(), common);
-    unfused->declare({sizes_.begin(), sizes_.end()});
+    unfused->declare({route_.sizes.begin(), route_.sizes.end()});
     return unfused;
   }
 
   const Engine::State& engine_;
   const ExplainOptions& options_;
   Reporter reporter_;
-  NamedTensors tensors_;
   std::set<std::string> generated_;
-  std::shared_ptr<const Variant> variant_;  ///< Null where the engine's own graph serves.
-  int questions_ = 0;
-  Bindings sizes_;
+  Route route_;
 };
 
 }  // namespace

@@ -217,30 +217,34 @@ Inspection inspect_engine(const Source& source, const InspectOptions& options) {
   const Network& network = *engine.network;
   const std::vector<Ranges>& profiles = engine.recipe.profiles;
   Inspection report{.format = "engine",
+                    .producer = "eaves " + engine.release,
                     .metadata = engine.recipe.metadata,
                     .inputs = summaries_of(describe_inputs(network, profiles)),
                     .outputs = summaries_of(describe_outputs(network, profiles)),
-                    .precision = engine.recipe.precision};
+                    .precision = engine.recipe.precision,
+                    .lean = engine.recipe.lean};
   report.metadata.insert(network.model_metadata.begin(), network.model_metadata.end());
   if (network.is_deferred()) {
     Inspection inside;
     describe_model(inside, Subject(source, options), options);
     inside.format = report.format;
+    inside.producer = report.producer;
     inside.metadata = report.metadata;
     inside.precision = report.precision;
     return inside;
   }
-  Census(report).add(network.graph);
-  Bindings optimal;
-  for (const auto& [symbol, range] : profiles.front()) optimal[symbol] = range.opt;
-  report.flops = source_flops(network.graph, optimal);
-
   for (const MachinePlans& machine : engine.cache) {
     for (size_t profile = 0; profile < profiles.size(); ++profile) {
       const auto stages = machine.first_of(profile);
       if (!stages.empty()) report.plans.push_back({machine.machine().name, profile, describe_plans(stages)});
     }
   }
+  if (report.lean) return report;
+
+  Census(report).add(network.graph);
+  Bindings optimal;
+  for (const auto& [symbol, range] : profiles.front()) optimal[symbol] = range.opt;
+  report.flops = source_flops(network.graph, optimal);
   for (const Node* node : options.nodes ? network.graph.nodes() : std::vector<Node*>())
     for (const Value* value : node->outputs)
       if (!value->name.empty() && !node->sources.empty())

@@ -3,6 +3,7 @@
 #include "api/engine_state.h"
 #include "api/frames.h"
 #include "api/guard.h"
+#include "api/lean.h"
 #include "api/profiles.h"
 #include "api/source.h"
 #include "ops/custom.h"
@@ -23,6 +24,11 @@ BuildOptions options_of(const EngineContents& engine, const LoadOptions& common)
   options.metadata = engine.recipe.metadata;
   options.workspace = engine.recipe.workspace;
   options.own_kernels = engine.recipe.own_kernels;
+  options.signature = engine.recipe.signature;
+  options.tags = engine.recipe.tags;
+  options.io_types = engine.recipe.io_types;
+  options.channels_first = engine.recipe.channels_first;
+  options.lean = engine.recipe.lean;
   for (const Ranges& ranges : engine.recipe.profiles) options.profiles.push_back(profile_of(*engine.network, ranges));
   return options;
 }
@@ -43,12 +49,16 @@ std::string why_none_fits(const EngineContents& engine, const Machine& machine) 
 std::optional<MachinePlans> take_plans(EngineContents& engine, const Machine& machine, Replan replan,
                                        const Reporter& reporter) {
   if (replan == Replan::Always) {
+    require_graph(*engine.network, "planned again");
     if (machine.info().backend == "cuda") ops::check_kernel_sources(engine.network->graph);
     std::erase_if(engine.cache, [&](const MachinePlans& plans) { return machine.supersedes(plans); });
     return std::nullopt;
   }
   const MachinePlans* best = machine.best_fit(engine.cache);
   if (best == nullptr) {
+    if (engine.network->left_out)
+      fail(ErrorKind::BadInput, "{}, and it is lean: it lacks the graph to make one from; build its model again here",
+           why_none_fits(engine, machine));
     if (replan == Replan::Never)
       fail(ErrorKind::BadInput, "{}; allow one to be built with --replan auto, or add one with `eaves build`",
            why_none_fits(engine, machine));
@@ -80,7 +90,7 @@ Engine load_engine(EngineContents contents, const LoadOptions& options) {
     for (const Ranges& ranges : profiles) store->declare(ranges);
   }
   auto variants = variants_of(*store, built_with.outputs, std::move(variant_plans));
-  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), std::move(built_with)));
+  return Engine::State::make(std::move(store), std::move(variants), std::move(built_with));
 }
 
 std::vector<TensorInfo> inputs_of(Model model, const BuildOptions& options) {

@@ -52,8 +52,8 @@ void DeviceChoice::check_for(const EngineContents& engine) const {
   const auto is_for_host = [](const MachinePlans& plans) { return plans.machine().backend != "cuda"; };
   if (kind != Kind::Auto || engine.recipe.backend != "cuda" || std::ranges::any_of(engine.cache, is_for_host)) return;
   if (const std::optional<std::string> why = cuda::why_unavailable())
-    fail(ErrorKind::Resource,
-         "the engine was built for a GPU, and none can be used: {}; to run it on the CPU, ask with --device cpu", *why);
+    fail(ErrorKind::Resource, "the engine was built for a GPU, and none can be used: {}; to run it on the CPU, {}",
+         *why, engine.network->left_out ? "build its model again, since it is lean" : "ask with --device cpu");
 }
 
 Machine Machine::open(const DeviceChoice& choice, const Reporter& reporter) {

@@ -14,7 +14,17 @@ namespace {
 /// For each stage.
 constexpr int64_t kMostPlansForRequests = 32;
 
-bool mentions_nonce(const Graph& graph) { return builder::symbols_of(graph).contains(std::string(ops::kNonce)); }
+bool needs_nonce(const Network& network) {
+  if (network.left_out) return network.left_out->draws_numbers;
+  return builder::symbols_of(network.graph).contains(std::string(ops::kNonce));
+}
+
+std::vector<Stage> stages_of(const Network& network) {
+  if (!network.left_out) return split_into_stages(network.graph);
+  std::vector<Stage> only;
+  only.push_back({network.graph.clone(), network.left_out->counts, network.left_out->conditions});
+  return only;
+}
 
 /// Such as "'height' and 'width'".
 std::string name_all(const std::vector<std::string>& symbols) { return text("'{}'", join(symbols, "' and '")); }
@@ -42,16 +52,16 @@ void drop_weights(Plan& plan) {
 
 PlanStore::PlanStore(EngineContents contents, Machine machine, const CommonOptions& options)
     : contents_(std::move(contents)),
-      stages_(split_into_stages(network().graph)),
+      stages_(stages_of(network())),
       machine_(std::move(machine)),
-      draws_numbers_(mentions_nonce(network().graph)),
+      draws_numbers_(needs_nonce(network())),
       workshop_(std::make_shared<Workshop>(options)) {}
 
 PlanStore::PlanStore(std::shared_ptr<const Network> variant, const PlanStore& parent)
     : contents_{.network = std::move(variant), .recipe = parent.contents_.recipe},
-      stages_(split_into_stages(network().graph)),
+      stages_(stages_of(network())),
       machine_(parent.machine_),
-      draws_numbers_(mentions_nonce(network().graph)),
+      draws_numbers_(needs_nonce(network())),
       workshop_(parent.workshop_) {}
 
 void PlanStore::adopt(const MachinePlans& stored) {

@@ -42,23 +42,23 @@ struct Axis {
 };
 
 /// For rows and columns.
-std::array<Axis, 2> fitted(const std::array<Expr, 2>& sources, const std::array<Expr, 2>& sizes, Fit fit) {
+std::array<Axis, 2> fitted(const std::array<Expr, 2>& sources, const std::array<Expr, 2>& sizes, Resize resize) {
   std::array<Axis, 2> axes;
   for (size_t i = 0; i < 2; ++i) {
     const Expr source = max(sources[i], 1);
     const Expr other = max(sources[1 - i], 1);
     const Expr other_taps = ceil_div(2 * other, sizes[1 - i]);
     Axis& axis = axes[i] = {sources[i], sizes[i], sizes[i]};
-    if (fit == Fit::Letterbox)
+    if (resize == Resize::Letterbox)
       axis.content = clamp(floor_div(2 * source * sizes[1 - i] + other, 2 * other), 1, sizes[i]);
     axis.step = real(source) / real(axis.content);
     axis.taps = ceil_div(2 * source, axis.content);
-    if (fit == Fit::Crop) {
+    if (resize == Resize::Crop) {
       axis.step = min(axis.step, real(other) / real(sizes[1 - i]));
       axis.taps = min(axis.taps, other_taps);
     }
     // This never binds, but the ranges alone would allow for a whole frame in one pixel.
-    if (fit == Fit::Letterbox) axis.taps = min(axis.taps, 2 * max(other_taps, ceil_div(2 * source, sizes[i])));
+    if (resize == Resize::Letterbox) axis.taps = min(axis.taps, 2 * max(other_taps, ceil_div(2 * source, sizes[i])));
     axis.taps = max(axis.taps, 2);
   }
   return axes;
@@ -125,8 +125,8 @@ Value* prepare_frame(Graph& graph, Value* frame, const FrameFormat& format, cons
   const size_t rows = batch_axes + (form.channels_last ? 0 : 1);
   const size_t channels = batch_axes + (form.channels_last ? 2 : 0);
   const Shape& shape = form.type.shape;
-  const auto [down, across] =
-      fitted({frame->shape()[frame_rows], frame->shape()[frame_rows + 1]}, {shape[rows], shape[rows + 1]}, options.fit);
+  const auto [down, across] = fitted({frame->shape()[frame_rows], frame->shape()[frame_rows + 1]},
+                                     {shape[rows], shape[rows + 1]}, options.resize);
 
   // The pass over the whole frame blends rows, and so reads memory in order.
   Value* squat = resample(graph, frame->shape(), frame_rows, down, format,

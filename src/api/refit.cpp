@@ -6,6 +6,7 @@
 #include "api/engine_state.h"
 #include "api/guard.h"
 #include "api/import.h"
+#include "api/lean.h"
 #include "api/profiles.h"
 #include "api/source.h"
 #include "base/names.h"
@@ -16,7 +17,8 @@ namespace api {
 namespace {
 
 const Network& network_of(const Engine& engine) {
-  const Network& network = engine.state()->store->network();
+  const Network& network = Engine::State::of(engine).store->network();
+  require_graph(network, "refitted");
   if (network.is_deferred())
     fail(ErrorKind::Unsupported,
          "the engine's graph depends on the request, so it cannot be refitted; build the new model, which the cache "
@@ -82,7 +84,7 @@ Graph with_weights(const Graph& old, const NamedTensors& given) {
 }
 
 Engine planned_like(const Engine& engine, std::shared_ptr<const Network> network) {
-  const PlanStore& old = *engine.state()->store;
+  const PlanStore& old = *Engine::State::of(engine).store;
   EngineContents contents = old.bare_contents();
   const Reporter reporter(old.common_options().log);
   if (old.holds_other_plans())
@@ -94,20 +96,15 @@ Engine planned_like(const Engine& engine, std::shared_ptr<const Network> network
   contents.network = std::move(network);
   auto store = std::make_unique<PlanStore>(std::move(contents), old.machine(), old.common_options());
   store->inherit(old);
-  return Engine(std::make_shared<Engine::State>(std::move(store), nullptr, engine.options()));
+  return Engine::State::make(std::move(store), nullptr, engine.options());
 }
 
 /// The options under which a model gets the inputs that the engine has. A file has not kept the sizes that its build
-/// fixed, or the types that it chose, other than in its graph.
-BuildOptions options_to_repeat(const Engine& engine, const Model& model) {
-  const PlanStore& store = *engine.state()->store;
+/// fixed, other than in its graph.
+BuildOptions options_to_repeat(const Engine& engine) {
+  const PlanStore& store = *Engine::State::of(engine).store;
   const Graph& graph = store.network().graph;
   BuildOptions options = engine.options();
-  for (const auto* declared : {&model.graph.inputs, &model.graph.outputs})
-    for (const auto* ports : {&engine.inputs(), &engine.outputs()})
-      for (const TensorInfo& port : *ports)
-        if (port.format.empty() && std::ranges::count(*declared, port.name, &model::Declaration::name) > 0)
-          options.io_types[port.name] = port.dtype;
   const auto is_open = [&](const Ranges& given) { return !unset_sizes(graph, given).symbols.empty(); };
   if (std::ranges::any_of(store.declared(), is_open)) return options;
   options.profiles.clear();
@@ -139,8 +136,8 @@ Engine refit_from_model(const Engine& engine, Origin&& origin) {
     require(!source.is_engine(), "new weights come from a model, and this is an engine");
     source.detach();
     Model model = source.read_model(engine.options());
-    const BuildOptions options = options_to_repeat(engine, model);
-    const Reporter reporter(engine.state()->store->common_options().log);
+    const BuildOptions options = options_to_repeat(engine);
+    const Reporter reporter(Engine::State::of(engine).store->common_options().log);
     const ImportedModel imported = import_model(std::move(model), options, reporter);
     const Graph& graph = imported.network->graph;
     require(ports_of(graph) == ports_of(old), "the engine goes {}, but the model {}; build that model instead",

@@ -1,6 +1,7 @@
 #include "api/subject.h"
 
 #include "api/import.h"
+#include "api/lean.h"
 #include "api/variants.h"
 #include "formats/onnx/export.h"
 #include "formats/tensorflow/editing.h"
@@ -18,6 +19,7 @@ Model raise(Graph graph, std::map<std::string, std::string> metadata) {
 }
 
 Model model_inside(const EngineContents& engine) {
+  require_graph(*engine.network, "written as a model");
   if (engine.network->is_deferred()) return read_needed(engine.network->model_files, engine.recipe.outputs);
   std::map<std::string, std::string> metadata = engine.recipe.metadata;
   metadata.insert(engine.network->model_metadata.begin(), engine.network->model_metadata.end());

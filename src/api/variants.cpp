@@ -104,6 +104,12 @@ onnx::Request Variants::request_for(std::span<const GivenInput> given) const {
   return request;
 }
 
+onnx::Request Variants::request_for(const NamedTensors& inputs) const {
+  std::vector<GivenInput> given;
+  for (const auto& [name, tensor] : inputs) given.push_back({name, tensor.dtype(), tensor.shape()});
+  return request_for(given);
+}
+
 std::shared_ptr<const Variant> Variants::find(const std::string& request, const Bindings& sizes) {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(variants_, [&](const std::shared_ptr<const Variant>& variant) {
@@ -184,6 +190,12 @@ std::multimap<std::string, MachinePlans> Variants::snapshot() const {
     cache.emplace(name, std::move(plans));
   }
   return cache;
+}
+
+NamedTensors tensors_taken_by(const onnx::Request& request, const NamedTensors& given) {
+  NamedTensors taken;
+  for (const auto& [name, type] : request.inputs) taken.emplace(name, given.at(name));
+  return taken;
 }
 
 std::unique_ptr<Variants> variants_of(const PlanStore& store, const std::vector<std::string>& outputs,

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "api/plan_store.h"
+#include "eaves/eaves.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/request.h"
 
@@ -39,6 +40,7 @@ class Variants {
 
   /// Checks the tensors against the model and the profiles.
   onnx::Request request_for(std::span<const GivenInput> given) const;
+  onnx::Request request_for(const NamedTensors& inputs) const;
   std::shared_ptr<const Variant> variant_for(const onnx::Request& request);
 
   /// Builds what the profiles' least, optimal and largest shapes begin with, if the inputs are all plain tensors.
@@ -66,6 +68,9 @@ class Variants {
   mutable std::mutex mutex_;                            ///< Guards `variants_`.
   std::list<std::shared_ptr<const Variant>> variants_;  ///< The most recently used first.
 };
+
+/// Those of `given` that the request's graphs take: all but the marks of empty sequences.
+NamedTensors tensors_taken_by(const onnx::Request& request, const NamedTensors& given);
 
 /// For a deferred network, with what can be built ahead. Otherwise null.
 std::unique_ptr<Variants> variants_of(const PlanStore& store, const std::vector<std::string>& outputs,

@@ -53,7 +53,7 @@ FrameFormat FrameFormat::parse(std::string_view word) {
 }
 
 void check_normalisation(const PictureOptions& options, DType dtype, int64_t channels) {
-  if (!is_float(dtype) && options != PictureOptions{options.fit})
+  if (!is_float(dtype) && options != PictureOptions{options.resize})
     fail(ErrorKind::Usage, "an input of type {} takes pixels as they are; drop --mean and --std", to_string(dtype));
   for (const std::vector<double>* values : {&options.mean, &options.deviation}) {
     if (values->size() != 1 && std::ssize(*values) != channels)

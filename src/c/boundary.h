@@ -55,7 +55,7 @@ Options up_to_date(const Options* given) {
   const std::span bytes(reinterpret_cast<const char*>(given), size_of(*given, "options"));
   const size_t known = std::min(bytes.size(), sizeof options);
   if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; }))
-    throw Error(ErrorKind::Unsupported, "an option is set that only a later release of eaves has; upgrade, or zero it");
+    throw Error(ErrorKind::Unsupported, "an option is set that only a later release of eaves has; update, or zero it");
   std::memcpy(&options, given, known);
   return options;
 }

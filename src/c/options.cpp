@@ -90,11 +90,19 @@ BuildOptions options_of(const eaves_build_options* callers) {
         {needed(pattern, "layer_precisions"), parse_precision(needed(precision, "layer_precisions"))});
 
   options.input_formats = map_of(given.input_formats, given.input_formats_count, "input_formats");
-  options.pictures.fit = choice_of<Fit>("resize", given.resize, {"stretch", "crop", "letterbox"});
+  options.pictures.resize = choice_of<Resize>("resize", given.resize, {"stretch", "crop", "letterbox"});
   if (given.mean != nullptr) options.pictures.mean.assign(given.mean, given.mean + kChannels);
   if (given.deviation != nullptr) options.pictures.deviation.assign(given.deviation, given.deviation + kChannels);
   if (options.input_formats.empty() && options.pictures != PictureOptions())
     misused("resize, mean and deviation apply to frames; name the inputs that take those in input_formats");
+
+  for (const auto& [name, type] : map_of(given.io_types, given.io_types_count, "io_types")) {
+    const std::optional<DType> dtype = parse_dtype(type);
+    if (!dtype) misused("io_types has the unknown type '" + type + "'; give NumPy's name for one, such as float16");
+    options.io_types[name] = *dtype;
+  }
+  options.channels_first = names_of(given.channels_first, given.channels_first_count, "channels_first");
+  options.lean = given.lean != 0;
   return options;
 }
 

@@ -177,6 +177,8 @@ class Parser {
         ->group(kMachine);
     command.option_defaults()->group(kBuilding);
     add(command, "--metadata", metadata_, "KEY=VALUE", "Store this in the engine");
+    command.add_flag("--lean", arguments_.build.lean,
+                     "Store only the plans: smaller, but for this release and machine");
     declare_pictures(command);
   }
 
@@ -290,8 +292,8 @@ class Parser {
     if (!replan_.empty())
       arguments_.replan = choose<Replan>(
           "--replan", replan_, {{"auto", Replan::Auto}, {"never", Replan::Never}, {"always", Replan::Always}});
-    arguments_.build.pictures.fit = choose<Fit>(
-        "--resize", resize_, {{"stretch", Fit::Stretch}, {"crop", Fit::Crop}, {"letterbox", Fit::Letterbox}});
+    arguments_.build.pictures.resize = choose<Resize>(
+        "--resize", resize_, {{"stretch", Resize::Stretch}, {"crop", Resize::Crop}, {"letterbox", Resize::Letterbox}});
     if (!mean_.empty()) arguments_.build.pictures.mean = parse_mean(mean_);
     if (!deviation_.empty()) arguments_.build.pictures.deviation = parse_deviation(deviation_);
     if (!arguments_.labels.empty() && arguments_.top == 0) arguments_.top = 5;

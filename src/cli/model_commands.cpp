@@ -83,6 +83,10 @@ Rows overview_of(const Inspection& report) {
   for (const auto& [device, profile, info] : report.plans)
     rows.push_back({text("plan {}", profile),
                     text("{}: {}{}", device, describe(info), info.checked ? "" : " (neither timed nor checked)")});
+  if (report.lean) {
+    rows.push_back({"lean", "it lacks its graph, and runs only with these plans"});
+    return rows;
+  }
   rows.push_back({"parameters", text("{} ({})", trim(scaled(static_cast<double>(report.parameters))),
                                      describe_bytes(report.parameter_bytes))});
   rows.push_back({"operations", describe_operations(report)});

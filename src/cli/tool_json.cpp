@@ -63,6 +63,7 @@ std::string to_json(const Inspection& inspection) {
                {"refusal", inspection.refusal},
                {"unsupported", Json::array()},
                {"precision", inspection.precision ? Json(to_string(*inspection.precision)) : Json()},
+               {"lean", inspection.lean},
                {"plans", Json::array()},
                {"nodes", Json::array()}};
   for (const auto& [name, tags, inputs, outputs] : inspection.signatures)

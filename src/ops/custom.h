@@ -8,9 +8,13 @@ namespace eaves {
 
 struct __attribute__((visibility("hidden"))) Size::Formula {
   Expr expr;
+
+  static Size make(const Expr& expr) { return Size(std::make_shared<const Formula>(Formula{expr})); }
+  static const Expr& of(const Size& size) { return size.formula_->expr; }
 };
 
-inline Size size_of(const Expr& expr) { return Size(std::make_shared<const Size::Formula>(Size::Formula{expr})); }
+inline Size size_of(const Expr& expr) { return Size::Formula::make(expr); }
+inline const Expr& expr_of(const Size& size) { return Size::Formula::of(size); }
 
 }  // namespace eaves
 

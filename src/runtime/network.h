@@ -4,12 +4,20 @@
 #include "base/file.h"
 #include "eaves/options.h"
 #include "ir/outline.h"
+#include "ops/data_sizes.h"
 #include "plan/plan.h"
 
 namespace eaves {
 
 /// A range for each size symbol, by name.
 using Ranges = std::map<std::string, SizeRange>;
+
+/// What running needs to know of a graph that has been left out, besides its inputs and outputs.
+struct LeftOutGraph {
+  std::vector<ops::DataSize> counts;  ///< These two as its only Stage had them.
+  std::vector<SizeCondition> conditions;
+  bool draws_numbers = false;
+};
 
 /// The lasting part of an engine: all that any release needs to plan it for any machine.
 struct Network {
@@ -24,6 +32,8 @@ struct Network {
   /// The inputs that take video frames, and how the front of `graph` prepares those.
   std::map<std::string, std::string> input_formats;
   PictureOptions pictures;
+  /// Set for a lean engine, whose `graph` has the true inputs and outputs but cannot compute.
+  std::optional<LeftOutGraph> left_out;
 
   bool is_deferred() const { return !model_files.empty(); }
 
@@ -36,7 +46,7 @@ struct Network {
 
 struct ErrorBudget;  // In eaves/scales.h.
 
-/// The options that shape an engine's plans, and last with it.
+/// The options that shaped an engine's network and shape its plans, and last with it.
 struct Recipe {
   std::string backend;  ///< What it was last built for.
   std::string target;
@@ -50,8 +60,13 @@ struct Recipe {
   std::shared_ptr<const Scales> scales;
   std::vector<LayerPrecision> layer_precisions;
   std::shared_ptr<const ErrorBudget> budget;  ///< Null unless one chose the layers' precisions.
-  bool is_baseline = false;                   ///< As in PlanOptions. It is never stored.
-  bool outputs_are_taps = false;              ///< Likewise.
+  std::string signature;
+  std::vector<std::string> tags;
+  std::map<std::string, DType> io_types;
+  std::vector<std::string> channels_first;
+  bool lean = false;
+  bool is_baseline = false;       ///< As in PlanOptions. It is never stored.
+  bool outputs_are_taps = false;  ///< Likewise.
 };
 
 /// A plan, and the requests that it serves. A network has one stage, and another after each pause to read sizes.
@@ -91,6 +106,7 @@ struct EngineContents {
   std::vector<MachinePlans> cache;
   /// The plans for the graphs that a deferred network's model was lowered to, under names that tell those apart.
   std::multimap<std::string, MachinePlans> variant_cache;
+  std::string release;  ///< That wrote the file, if they come from one.
 };
 
 }  // namespace eaves

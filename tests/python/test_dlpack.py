@@ -91,3 +91,18 @@ def test_device_arrays_stay_on_the_device(package, monkeypatch):
     assert type(y) is type(x)
     assert y.__dlpack_device__() == x.__dlpack_device__()
     assert_layer(np.float32(y.tolist()), rows(3))
+
+
+def test_an_output_is_fetched_only_into_an_array_that_fits():
+    context = build(NONZERO, "reference").create_context()
+    where = np.full((1, 2), -1)
+    with pytest.raises(eaves.UsageError, match="enqueue a request first"):
+        context.fetch("where", where)
+    x, y = np.float32([0, 1, 2]), np.empty(3, np.float32)
+    context.enqueue([x], [y, None])
+    with pytest.raises(eaves.UsageError, match="give a contiguous one"):
+        context.fetch("where", where[:, ::-1])
+    with pytest.raises(eaves.BadInputError, match="no output named 'here'"):
+        context.fetch("here", where)
+    context.fetch("where", where)
+    assert where.tolist() == [[1, 2]]

@@ -60,7 +60,7 @@ def test_an_engine_describes_itself(engine):
     assert engine.device.startswith(DEVICE)
     assert engine.metadata == {"commit": "abc"}
     assert engine.options.precision == "fp32"
-    assert engine.options.profiles == (eaves.Profile({"x": ((0, 4), (2, 4), (8, 4))}, {"N": (0, 2, 8)}),)
+    assert engine.options.profiles == (eaves.Profile(shapes={"x": ((0, 4), (2, 4), (8, 4))}, dims={"N": (0, 2, 8)}),)
     assert sum(step.flops for step in engine.plan().steps) >= 2 * 2 * 4 * 3
 
 
@@ -203,7 +203,8 @@ def test_progress_can_cancel_and_its_exceptions_pass():
         (lambda: build(dims={"N": (1, 8)}), eaves.UsageError, "three of them"),
         (lambda: build(shapes={"x": (1.5, 4)}), eaves.UsageError, "a tuple of integers"),
         (lambda: build(shapes={"x": ((1, 2, 8), 4)}), eaves.UsageError, "a tuple of integers"),
-        (lambda: build(outputs="sums"), eaves.UsageError, "a list of names"),
+        (lambda: build(metadata={"epoch": 3}), eaves.UsageError, "metadata cannot be {'epoch': 3}"),
+        (lambda: build().allocate((2**62, 4)), eaves.BadInputError, "more elements than"),
         (lambda: eaves.load(build().serialize()[:-1]), eaves.BadInputError, "truncated"),
         (lambda: eaves.load(b"", replan="maybe"), eaves.UsageError, "auto, never and always"),
         (lambda: build(LOOKUP).run({"i": np.int64([4])}), eaves.BadInputError, "out of range"),

@@ -4,7 +4,7 @@
 #include "base/elements.h"
 #include "base/expect_error.h"
 #include "base/hash.h"
-#include "ops/elementwise.h"
+#include "ops/custom.h"
 #include "ops/movement.h"
 #include "runtime/file/upgrade.h"
 #include "runtime/networks.h"
@@ -61,21 +61,23 @@ TEST(EngineFile, WhatIsReadIsWrittenAgainByteForByte) {
 
 TEST(EngineFile, EveryKindOfAttributeKeepsItsValue) {
   const Attributes attributes = {
-      {"function", Expr::argument(0, DType::Float32) * -0.0 + INFINITY},
-      {"integer", INT64_MIN},
-      {"real", -0.0},
-      {"text", std::string("a\0b", 3)},
-      {"integers", Dims{}},
-      {"formulas", Shape{floor_div(kBatch + 1, 2), Expr::integer(DType::UInt64, -1)}},
-      {"tensor", tensor_of_reals(DType::Float16, {2}, std::array{0.5, -3.0})},
+      {"dtypes", std::string("float32")},
+      {"shape.0", Shape{kBatch}},
+      {"value.function", Expr::argument(0, DType::Float32) * -0.0 + INFINITY},
+      {"value.integer", INT64_MIN},
+      {"value.real", -0.0},
+      {"value.text", std::string("a\0b", 3)},
+      {"value.integers", Dims{}},
+      {"value.formulas", Shape{floor_div(kBatch + 1, 2), Expr::integer(DType::UInt64, -1)}},
+      {"value.tensor", tensor_of_reals(DType::Float16, {2}, std::array{0.5, -3.0})},
   };
   Graph graph;
   graph.add_output(
-      "y", graph.add_node(ops::kElementwise, {graph.add_input("x", {DType::Float32, {kBatch}})}, attributes)->output());
+      "y", graph.add_node(ops::kCustom, {graph.add_input("x", {DType::Float32, {kBatch}})}, attributes)->output());
   const EngineContents contents = read(share(serialize(contents_of(std::move(graph)))));
   const Attributes& stored = contents.network->graph.nodes().at(0)->attributes;
   EXPECT_EQ(to_string(stored), to_string(attributes));
-  EXPECT_TRUE(std::signbit(stored.get<double>("real")));
+  EXPECT_TRUE(std::signbit(stored.get<double>("value.real")));
 }
 
 TEST(EngineFile, EqualWeightsAreStoredOnceAndReadInPlace) {
@@ -126,6 +128,17 @@ TEST(EngineFile, WhatALaterReleaseAddedAsksForAnUpdate) {
   EXPECT_ERROR(read(share(resealed(file))), Unsupported, "has format 2");
   EXPECT_ERROR(read(share(with_renamed(loop_file(), "reduce", "deduce"))), Unsupported, "'deduce', which this release");
   EXPECT_ERROR(read(share(with_renamed(loop_file(), "float32", "posit32"))), Unsupported, "'posit32', which this");
+  EXPECT_ERROR(read(share(with_renamed(loop_file(), "axes", "axle"))), Unsupported, "the attribute 'axle' of the");
+  EXPECT_ERROR(read(share(with_renamed(loop_file(), "mean", "norm"))), Unsupported,
+               "'reduction=norm' of the primitive");
+}
+
+TEST(EngineFile, WhatNoReleaseCouldReadIsNotWritten) {
+  Graph graph;
+  Value* x = graph.add_input("x", {DType::Float32, {kBatch}});
+  graph.add_output("y", graph.add_node(ops::kConcat, {x, x}, {{"axis", int64_t{0}}, {"twice", int64_t{1}}})->output());
+  const EngineContents contents = contents_of(std::move(graph));
+  EXPECT_ERROR(serialize(contents), Internal, "the attribute 'twice' of the primitive 'concat'");
 }
 
 TEST(EngineFile, AnotherReleasesPlanIsDiscardedAndRebuiltFromTheLastingPart) {

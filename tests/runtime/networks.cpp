@@ -105,7 +105,7 @@ Engine build_on(const std::shared_ptr<Backend>& backend, Graph graph, const std:
   const CommonOptions quiet{.cache = "none", .log = [](LogLevel, std::string_view) {}};
   auto store = std::make_unique<api::PlanStore>(std::move(contents), api::Machine::of(backend), quiet);
   for (const SizeRange& batch : batches) store->declare({{"N", batch}});
-  return Engine(std::make_shared<Engine::State>(std::move(store), nullptr, BuildOptions()));
+  return Engine::State::make(std::move(store), nullptr, BuildOptions());
 }
 
 Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> file, const CommonOptions& options) {
@@ -113,7 +113,7 @@ Engine load_on(const std::shared_ptr<Backend>& backend, std::vector<std::byte> f
   auto store = std::make_unique<api::PlanStore>(EngineContents{contents.network, contents.recipe},
                                                 api::Machine::of(backend), options);
   store->adopt(contents.cache.at(0));
-  return Engine(std::make_shared<Engine::State>(std::move(store), nullptr, BuildOptions()));
+  return Engine::State::make(std::move(store), nullptr, BuildOptions());
 }
 
 }  // namespace eaves

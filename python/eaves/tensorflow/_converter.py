@@ -75,7 +75,7 @@ class TrtGraphConverterV2:
                 if name == self._main:
                     log.warning("the signature %r stays in TensorFlow: %s", name, why_not)
                 continue
-            inputs = sorted(outline.inputs)
+            inputs = sorted(outline.inputs, key=lambda tensor: tensor.name)
             entry = Entry({tensor.name: str(tensor.dtype) for tensor in inputs}, free_batches_of(inputs))
             self._converted[name] = entry, entry.open(self._model, name, self._tags, self._settings, self._root)
         if self._main not in self._converted:

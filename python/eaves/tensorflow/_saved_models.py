@@ -100,7 +100,7 @@ def _attach_engines(root: Any, model: Path, tags: Any) -> None:
     try:
         manifest = json.loads((folder / _MANIFEST).read_text())
         if manifest["format"] > _FORMAT:
-            raise UnsupportedError(f"{str(model)!r} was converted by a later release of eaves; upgrade")
+            raise UnsupportedError(f"{str(model)!r} was converted by a later release of eaves; update it")
         if tags is not None and set([tags] if isinstance(tags, str) else tags) != set(manifest["tags"]):
             return
         settings = Settings(**manifest["settings"])

@@ -148,7 +148,7 @@ class _Build:
                     f"input {tensor.name!r} has free sizes, {tensor.shape}; give their range with profile.set_shape "
                     "and config.add_optimization_profile"
                 )
-        return Profile(shapes)
+        return Profile(shapes=shapes)
 
     def reshaped_source(self) -> Source:
         """A script may overrule sizes that an ONNX file fixes: by setting an input's shape, or by an implicit batch."""

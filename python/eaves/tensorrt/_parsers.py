@@ -43,7 +43,7 @@ def _errors_of(model: Inspection) -> list[ParserError]:
     if model.format == "engine":
         return [ParserError("the file is an engine, not a model; give it to Runtime.deserialize_cuda_engine")]
     if model.unsupported:
-        return [ParserError(f"node {name!r} ({op}): {why}", name, op) for name, op, why in model.unsupported]
+        return [ParserError(f"node {x.name!r} ({x.op}): {x.reason}", x.name, x.op) for x in model.unsupported]
     # While sizes are free, a profile may yet make the model build.
     is_final = all(
         tensor.shape is not None and all(isinstance(size, int) for size in tensor.shape) for tensor in model.inputs

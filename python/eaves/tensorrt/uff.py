@@ -13,6 +13,8 @@ from typing import Any
 from ..errors import UnsupportedError
 from ._strict import unsupported
 
+__all__ = ["from_tensorflow", "from_tensorflow_frozen_model"]
+
 _ONLY_ABOUT_PRINTING = {"quiet", "debug_mode", "list_nodes", "text"}
 
 

@@ -61,6 +61,13 @@ double mean_distance(const Answers& answers, const Answers& truths) {
   return std::sqrt(total / std::max(count, 1.0));
 }
 
+/// That of the graph which served the last request. No other thread has the engine yet, so that stays alive.
+const PlanStore& latest_store_of(const Engine& engine) {
+  const Engine::State& state = Engine::State::of(engine);
+  const std::shared_ptr<const Variant> variant = state.variants ? state.variants->latest() : nullptr;
+  return variant ? *variant->store : *state.store;
+}
+
 /// All the contractions that come from one node of the model.
 struct Layer {
   std::string name;
@@ -90,8 +97,7 @@ class Search {
     const Engine truth = study.build(exact);
     kept_truths_ = answers_of(truth, findings.kept.inputs);
     held_out_truths_ = answers_of(truth, findings.held_out.inputs);
-    const auto variant = truth.state()->variants ? truth.state()->variants->latest() : nullptr;
-    survey(variant ? *variant->store : *truth.state()->store);
+    survey(latest_store_of(truth));
   }
 
   Engine run() {
@@ -272,8 +278,7 @@ Engine build_within_budget(const Study& study, const Findings& findings, const R
 }
 
 std::optional<bool> multiplies_eight_bits(const Engine& engine) {
-  const auto variant = engine.state()->variants ? engine.state()->variants->latest() : nullptr;
-  const MachinePlans plans = (variant ? *variant->store : *engine.state()->store).plans();
+  const MachinePlans plans = latest_store_of(engine).plans();
   if (plans.entries.empty()) return std::nullopt;
   return std::ranges::any_of(plans.entries, [](const PlanEntry& entry) { return has_eight_bit_layers(*entry.plan); });
 }

@@ -99,7 +99,7 @@ class Calibrator {
       // Only a run finds the graph for a request.
       if (!pilot_) pilot_ = study_.build(study_.rough_recipe(Precision::Auto));
       pilot_->run(request);
-      if (auto latest = pilot_->state()->variants->latest(); std::exchange(variant_, latest) != latest)
+      if (auto latest = Engine::State::of(*pilot_).variants->latest(); std::exchange(variant_, latest) != latest)
         observer_.reset();
     }
     if (observer_) return *observer_;

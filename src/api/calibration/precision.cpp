@@ -98,7 +98,7 @@ Scales scales_of(const Study& study) {
 }  // namespace api
 
 std::shared_ptr<const ErrorBudget> budget_of(const Engine& engine) {
-  return engine.state()->store->bare_contents().recipe.budget;
+  return Engine::State::of(engine).store->bare_contents().recipe.budget;
 }
 
 }  // namespace eaves

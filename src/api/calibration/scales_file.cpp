@@ -35,6 +35,18 @@ std::string section(std::string_view name, const Entries& entries, const Write& 
   return text("  \"{}\": {{{}\n  }}", name, join(entries, ",", line));
 }
 
+/// JSON has no other numbers, so nothing could read the file.
+void check_finite(const Scales& scales) {
+  const auto check = [](const std::string& name, double number) {
+    require(std::isfinite(number), "the scales of '{}' hold {}; give finite numbers, or leave it out", name, number);
+  };
+  for (const auto& [name, range] : scales.tensors)
+    for (const double number : {range.low, range.high, range.peak}) check(name, number);
+  for (const auto& [name, means] : scales.input_means)
+    for (const float mean : means) check(name, mean);
+  for (const auto& [name, size] : scales.weights) check(name, size);
+}
+
 std::string to_json(const Scales& scales) {
   const auto range = [](const Scales::Range& it) {
     return text(R"({{"low": {}, "high": {}, "peak": {}}})", it.low, it.high, it.peak);
@@ -49,7 +61,7 @@ std::string to_json(const Scales& scales) {
 Scales from_json(const Json& json) {
   require(json.is_object() && json.value("format", "") == kFormat, R"(it is JSON, but lacks "format": "{}")", kFormat);
   if (const int version = json.at("version"); version > kVersion)
-    fail(ErrorKind::Unsupported, "it has version {} of the format, and this release reads up to {}; upgrade eaves",
+    fail(ErrorKind::Unsupported, "it has version {} of the format, and this release reads up to {}; update eaves",
          version, kVersion);
   Scales scales;
   for (const auto& [name, range] : json.at("tensors").get_ref<const Json::object_t&>())
@@ -66,8 +78,12 @@ std::string to_cache(const Scales& scales) {
   std::string cache = scales.method.starts_with(kCachePrefix) ? scales.method
                       : scales.method == "minmax"             ? "TRT-8601-MinMaxCalibration"
                                                               : "TRT-8601-EntropyCalibration2";
-  for (const auto& [name, range] : scales.tensors)
+  for (const auto& [name, range] : scales.tensors) {
+    require(name.find('\n') == std::string::npos,
+            "a TensorRT cache cannot hold the name {}, which has a line break; save the scales in eaves's format",
+            dump(name));
     cache += text("\n{}: {:08x}", name, std::bit_cast<uint32_t>(static_cast<float>(range.bound() / kCacheLevels)));
+  }
   return cache + '\n';
 }
 
@@ -120,6 +136,7 @@ Scales load_scales(const std::string& path) {
 }
 
 std::string serialize(const Scales& scales, ScalesFormat format) {
+  check_finite(scales);
   return format == ScalesFormat::TensorRt ? to_cache(scales) : to_json(scales);
 }
 

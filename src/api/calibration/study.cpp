@@ -36,7 +36,7 @@ Engine Study::build(Recipe recipe) const {
                                            quiet_options());
   for (const Ranges& given : profiles) store->declare(given);
   auto variants = variants_of(*store, options.outputs, {});
-  return Engine(std::make_shared<Engine::State>(std::move(store), std::move(variants), BuildOptions{quiet_options()}));
+  return Engine::State::make(std::move(store), std::move(variants), BuildOptions{quiet_options()});
 }
 
 }  // namespace eaves::api

@@ -37,16 +37,16 @@ Tensor centred_on_black(const Tensor& picture, int64_t height, int64_t width) {
   return canvas;
 }
 
-Tensor fitted(const Tensor& picture, int64_t height, int64_t width, Fit fit) {
+Tensor fitted(const Tensor& picture, int64_t height, int64_t width, Resize resize) {
   AxisScale rows = {0, static_cast<double>(picture.shape()[0]), height};
   AxisScale columns = {0, static_cast<double>(picture.shape()[1]), width};
   const double row_zoom = static_cast<double>(height) / rows.end;
   const double column_zoom = static_cast<double>(width) / columns.end;
   for (AxisScale* axis : {&rows, &columns}) {
-    if (fit == Fit::Crop) {
+    if (resize == Resize::Crop) {
       axis->begin = (axis->end - static_cast<double>(axis->size) / std::max(row_zoom, column_zoom)) / 2;
       axis->end -= axis->begin;
-    } else if (fit == Fit::Letterbox) {
+    } else if (resize == Resize::Letterbox) {
       axis->size = std::clamp<int64_t>(std::llround(axis->end * std::min(row_zoom, column_zoom)), 1, axis->size);
     }
   }
@@ -88,7 +88,8 @@ Tensor prepare_picture(const Tensor& picture, const PictureForm& form, const Pic
   require((channels == 1 || channels == 3) && height > 0 && width > 0, "a picture cannot take the shape {}",
           to_string(form.shape));
   check_normalisation(options, form.dtype, channels);
-  const Tensor pixels = fitted(channels == 1 ? frame_of(picture, {.order = "y"}) : picture, height, width, options.fit);
+  const Tensor pixels =
+      fitted(channels == 1 ? frame_of(picture, {.order = "y"}) : picture, height, width, options.resize);
 
   Tensor input(form.dtype, form.shape);
   std::byte* to = input.mutable_data();

@@ -23,7 +23,7 @@ void replace(const std::string& name, std::shared_ptr<const CustomOperator> defi
   registry().operators[name].swap(definition);
 }
 
-Size combine(Op op, const Size& a, const Size& b) { return size_of(binary(op, a.formula().expr, b.formula().expr)); }
+Size combine(Op op, const Size& a, const Size& b) { return size_of(binary(op, expr_of(a), expr_of(b))); }
 
 Size divide(Op op, const Size& a, const Size& b) {
   require(b.value() != 0, "the size {} is divided by zero", to_string(a));
@@ -62,10 +62,10 @@ Size operator/(const Size& a, const Size& b) { return divide(Op::FloorDiv, a, b)
 Size operator%(const Size& a, const Size& b) { return divide(Op::Mod, a, b); }
 Size min(const Size& a, const Size& b) { return combine(Op::Min, a, b); }
 Size max(const Size& a, const Size& b) { return combine(Op::Max, a, b); }
-bool operator==(const Size& a, const Size& b) { return a.formula().expr == b.formula().expr; }
+bool operator==(const Size& a, const Size& b) { return expr_of(a) == expr_of(b); }
 
 std::string to_string(const Size& size) {
-  const Expr& expr = size.formula().expr;
+  const Expr& expr = expr_of(size);
   return expr.op() == Op::Symbol ? expr->name : to_string(expr);
 }
 

@@ -10,46 +10,76 @@
 #include "runtime/file/plan_codec.h"
 #include "runtime/file/precision_codec.h"
 #include "runtime/file/upgrade.h"
+#include "runtime/file/vocabulary.h"
 
 namespace eaves::engine_file {
 namespace {
 
-using Metadata = std::map<std::string, std::string>;
+using Entries = std::map<std::string, std::string>;
 
-auto write_metadata(FlatWriter& flat, const Metadata& metadata) {
-  return flat.list(metadata, [&](const auto& entry) {
+auto write_entries(FlatWriter& flat, const Entries& entries) {
+  return flat.list(entries, [&](const auto& entry) {
     const auto name = flat.string(entry.first);
     return schema::CreateEntry(flat, name, flat.string(entry.second));
   });
 }
 
-Metadata read_metadata(const List<schema::Entry>* entries) {
-  Metadata metadata;
-  for (const schema::Entry* entry : *entries) metadata[entry->name()->str()] = entry->value()->str();
-  return metadata;
+Entries read_entries(const List<schema::Entry>* stored) {
+  Entries entries;
+  for (const schema::Entry* entry : *stored) entries[entry->name()->str()] = entry->value()->str();
+  return entries;
 }
 
-constexpr std::array<std::string_view, 3> kFits = {"stretch", "crop", "letterbox"};
+constexpr std::array<std::string_view, 3> kResizes = {"stretch", "crop", "letterbox"};
 
 Offset<schema::Frames> write_frames(FlatWriter& flat, const Network& network) {
   if (network.input_formats.empty()) return {};
-  const auto formats = write_metadata(flat, network.input_formats);
-  const auto fit = flat.string(kFits.at(static_cast<size_t>(network.pictures.fit)));
+  const auto formats = write_entries(flat, network.input_formats);
+  const auto resize = flat.string(kResizes.at(static_cast<size_t>(network.pictures.resize)));
   const auto mean = flat.CreateVector(network.pictures.mean);
-  return schema::CreateFrames(flat, formats, fit, mean, flat.CreateVector(network.pictures.deviation));
+  return schema::CreateFrames(flat, formats, resize, mean, flat.CreateVector(network.pictures.deviation));
 }
 
 void read_frames(const schema::Frames& stored, Network& network) {
-  const auto* const fit = std::ranges::find(kFits, stored.fit()->string_view());
-  if (fit == kFits.end()) needs_newer_release(text("the way to resize '{}'", stored.fit()->string_view()));
-  network.input_formats = read_metadata(stored.formats());
-  network.pictures = {static_cast<Fit>(fit - kFits.begin()), read_numbers(stored.mean()),
+  const auto* const resize = std::ranges::find(kResizes, stored.resize()->string_view());
+  if (resize == kResizes.end()) needs_newer_release(text("the way to resize '{}'", stored.resize()->string_view()));
+  network.input_formats = read_entries(stored.formats());
+  network.pictures = {static_cast<Resize>(resize - kResizes.begin()), read_numbers(stored.mean()),
                       read_numbers(stored.deviation())};
 }
 
+Offset<schema::LeftOutGraph> write_left_out(FlatWriter& flat, const LeftOutGraph& left_out, GraphWriter& graphs) {
+  const auto counts = flat.list(left_out.counts, [&](const ops::DataSize& count) {
+    const uint32_t symbol = graphs.write(count.symbol);
+    const uint32_t bound = graphs.write(count.bound.value());
+    return schema::CreateCount(flat, symbol, bound, flat.string(count.origin));
+  });
+  const auto conditions = flat.list(left_out.conditions, [&](const SizeCondition& condition) {
+    const uint32_t holds = graphs.write(condition.holds);
+    return schema::CreateCondition(flat, holds, flat.string(condition.refusal));
+  });
+  return schema::CreateLeftOutGraph(flat, counts, conditions, left_out.draws_numbers);
+}
+
+LeftOutGraph read_left_out(const schema::LeftOutGraph& stored, const GraphReader& graphs) {
+  LeftOutGraph left_out{.draws_numbers = stored.draws_numbers()};
+  if (stored.counts() != nullptr)
+    left_out.counts = read_list(stored.counts(), [&](const schema::Count* count) {
+      return ops::DataSize{graphs.expression(count->symbol()), graphs.expression(count->bound()),
+                           count->origin()->str()};
+    });
+  if (stored.conditions() != nullptr)
+    left_out.conditions = read_list(stored.conditions(), [&](const schema::Condition* condition) {
+      return SizeCondition{graphs.expression(condition->holds()), condition->refusal()->str()};
+    });
+  return left_out;
+}
+
 Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, ContainerWriter& container) {
+  ensure_storable(network.graph);
   GraphWriter graphs(flat, container);
   const auto graph = graphs.write(network.graph);
+  const auto left_out = network.left_out ? write_left_out(flat, *network.left_out, graphs) : 0;
   const auto tables = graphs.write_tables();
   const auto axis_names = flat.list(network.axis_names, [&](const auto& entry) {
     const auto tensor = flat.string(entry.first);
@@ -64,8 +94,8 @@ Offset<schema::Network> write_network(FlatWriter& flat, const Network& network, 
     return schema::CreateOutlineNode(flat, name, op, flat.CreateVector(node.inputs), node.is_needed);
   });
   const auto frames = write_frames(flat, network);
-  return schema::CreateNetwork(flat, tables, graph, axis_names, write_metadata(flat, network.model_metadata), outline,
-                               files, frames);
+  return schema::CreateNetwork(flat, tables, graph, axis_names, write_entries(flat, network.model_metadata), outline,
+                               files, frames, left_out);
 }
 
 Outline read_outline(const List<schema::OutlineNode>* stored) {
@@ -79,8 +109,9 @@ Outline read_outline(const List<schema::OutlineNode>* stored) {
 }
 
 Network read_network(const schema::Network& stored, const ContainerReader& container) {
-  Network network{.graph = GraphReader(*stored.tables(), container).read(stored.graph()),
-                  .model_metadata = read_metadata(stored.metadata()),
+  const GraphReader graphs(*stored.tables(), container, Part::Lasting);
+  Network network{.graph = graphs.read(stored.graph()),
+                  .model_metadata = read_entries(stored.metadata()),
                   .outline = read_outline(stored.outline())};
   for (const schema::AxisNames* axes : *stored.axis_names())
     network.axis_names[axes->tensor()->str()] = read_strings(axes->names());
@@ -88,6 +119,7 @@ Network read_network(const schema::Network& stored, const ContainerReader& conta
     for (const schema::File* file : *stored.model_files())
       network.model_files[file->name()->str()] = container.blob(file->blob());
   if (stored.frames() != nullptr) read_frames(*stored.frames(), network);
+  if (stored.left_out() != nullptr) network.left_out = read_left_out(*stored.left_out(), graphs);
   if (network.is_deferred() && !network.model_files.contains("")) damaged("it lacks its model");
   return network;
 }
@@ -97,7 +129,7 @@ Offset<schema::Recipe> write_recipe(FlatWriter& flat, const Recipe& recipe) {
   const auto target = flat.string(recipe.target);
   const auto precision = flat.string(to_string(recipe.precision));
   const auto outputs = flat.strings(recipe.outputs);
-  const auto metadata = write_metadata(flat, recipe.metadata);
+  const auto metadata = write_entries(flat, recipe.metadata);
   const auto write_range = [&](const Ranges::value_type& entry) {
     return schema::CreateRange(flat, flat.string(entry.first), entry.second.min, entry.second.opt, entry.second.max);
   };
@@ -107,8 +139,15 @@ Offset<schema::Recipe> write_recipe(FlatWriter& flat, const Recipe& recipe) {
   const auto scales = write_scales(flat, recipe.scales.get());
   const auto layer_precisions = write_layer_precisions(flat, recipe.layer_precisions);
   const auto budget = write_budget(flat, recipe.budget.get());
+  const auto signature = flat.string(recipe.signature);
+  const auto tags = flat.strings(recipe.tags);
+  Entries type_names;
+  for (const auto& [tensor, dtype] : recipe.io_types) type_names[tensor] = to_string(dtype);
+  const auto io_types = write_entries(flat, type_names);
+  const auto channels_first = flat.strings(recipe.channels_first);
   return schema::CreateRecipe(flat, backend, target, precision, recipe.effort, outputs, metadata, profiles,
-                              recipe.workspace, recipe.own_kernels, scales, layer_precisions, budget);
+                              recipe.workspace, recipe.own_kernels, scales, layer_precisions, budget, signature, tags,
+                              io_types, channels_first);
 }
 
 Ranges read_profile(const schema::Profile* stored) {
@@ -118,19 +157,30 @@ Ranges read_profile(const schema::Profile* stored) {
   return ranges;
 }
 
+std::map<std::string, DType> read_io_types(const List<schema::Entry>* stored) {
+  std::map<std::string, DType> types;
+  if (stored != nullptr)
+    for (const schema::Entry* entry : *stored) types[entry->name()->str()] = read_dtype(entry->value());
+  return types;
+}
+
 Recipe read_recipe(const schema::Recipe& stored) {
   return {.backend = stored.backend()->str(),
           .target = stored.target()->str(),
           .precision = read_precision(stored.precision()->string_view()),
           .effort = stored.effort(),
           .outputs = read_strings(stored.outputs()),
-          .metadata = read_metadata(stored.metadata()),
+          .metadata = read_entries(stored.metadata()),
           .profiles = read_list(stored.profiles(), read_profile),
           .workspace = stored.workspace(),
           .own_kernels = stored.own_kernels(),
           .scales = read_scales(stored.scales()),
           .layer_precisions = read_layer_precisions(stored.layer_precisions()),
-          .budget = read_budget(stored.budget())};
+          .budget = read_budget(stored.budget()),
+          .signature = flatbuffers::GetString(stored.signature()),
+          .tags = read_strings(stored.tags()),
+          .io_types = read_io_types(stored.io_types()),
+          .channels_first = read_strings(stored.channels_first())};
 }
 
 /// The pieces are valid while `container` lives.
@@ -183,7 +233,9 @@ EngineContents read(const SharedBytes& file) {
 
   try {
     EngineContents contents{.network = std::make_shared<const Network>(read_network(*stored.network(), container)),
-                            .recipe = read_recipe(*stored.recipe())};
+                            .recipe = read_recipe(*stored.recipe()),
+                            .release = stored.release()->str()};
+    contents.recipe.lean = contents.network->left_out.has_value();
     for (const schema::CachedPlans* cached : *stored.cache()) {
       if (cached->release()->string_view() != release() || cached->plan_format() != kPlanFormat) continue;
       if (cached->variant() == nullptr)

@@ -71,7 +71,9 @@ std::vector<T> read_numbers(const flatbuffers::Vector<T>* numbers) {
   return {numbers->begin(), numbers->end()};
 }
 
+/// A list that is absent is empty.
 inline std::vector<std::string> read_strings(const List<flatbuffers::String>* strings) {
+  if (strings == nullptr) return {};
   return read_list(strings, [](const flatbuffers::String* string) { return string->str(); });
 }
 

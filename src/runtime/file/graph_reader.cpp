@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "ir/scalar.h"
 #include "runtime/file/upgrade.h"
+#include "runtime/file/vocabulary.h"
 
 namespace eaves::engine_file {
 namespace {
@@ -63,7 +64,8 @@ DType read_dtype(const flatbuffers::String* name) {
   return *dtype;
 }
 
-GraphReader::GraphReader(const schema::Tables& tables, const ContainerReader& container) : container_(container) {
+GraphReader::GraphReader(const schema::Tables& tables, const ContainerReader& container, Part part)
+    : container_(container), part_(part) {
   for (const schema::Expression* stored : *tables.expressions()) expressions_.push_back(read(*stored));
   for (const schema::SourceNode* stored : *tables.sources())
     sources_.push_back(std::make_shared<const SourceNode>(
@@ -117,12 +119,15 @@ Attribute GraphReader::read(const schema::Attribute& stored) const {
 
 std::vector<Value*> GraphReader::add_node(Graph& graph, const schema::Node& stored, std::vector<Value*> inputs) const {
   graph.set_origin(read_list(stored.sources(), [&](uint32_t place) { return referenced(sources_, place); }));
-  const Node* node = add_stored_node(
-      graph, {.primitive = stored.primitive()->str(),
-              .version = stored.version(),
-              .inputs = std::move(inputs),
-              .attributes = read(stored.attributes()),
-              .regions = read_list(stored.regions(), [&](const schema::Graph* region) { return read(region); })});
+  StoredNode given{.primitive = stored.primitive()->str(),
+                   .version = stored.version(),
+                   .inputs = std::move(inputs),
+                   .attributes = read(stored.attributes()),
+                   .regions = read_list(stored.regions(), [&](const schema::Graph* region) { return read(region); })};
+  if (part_ == Part::Lasting)
+    if (const std::optional<std::string> unknown = unknown_in(given.primitive, given.version, given.attributes))
+      needs_newer_release(*unknown);
+  const Node* node = add_stored_node(graph, std::move(given));
   if (node->outputs.size() != stored.outputs()->size()) damaged("a node has the wrong number of results");
   return node->outputs;
 }

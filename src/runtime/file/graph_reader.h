@@ -6,11 +6,14 @@
 
 namespace eaves::engine_file {
 
+/// Where in the file a graph is. Passes give those of plans attributes that the lasting part lacks.
+enum class Part { Lasting, Plans };
+
 /// Reads what a GraphWriter of any release wrote. Expressions are simplified and types inferred anew, so that they
 /// take this release's canonical forms. Tensors borrow their elements from the file.
 class GraphReader {
  public:
-  GraphReader(const schema::Tables& tables, const ContainerReader& container);
+  GraphReader(const schema::Tables& tables, const ContainerReader& container, Part part);
 
   const Expr& expression(uint32_t place) const { return referenced(expressions_, place); }
   Shape read(const flatbuffers::Vector<uint32_t>* shape) const;
@@ -24,6 +27,7 @@ class GraphReader {
   std::vector<Value*> add_node(Graph& graph, const schema::Node& stored, std::vector<Value*> inputs) const;
 
   const ContainerReader& container_;
+  Part part_;
   std::vector<Expr> expressions_;
   Sources sources_;
 };

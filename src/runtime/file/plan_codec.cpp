@@ -106,7 +106,8 @@ Kind read_kind(uint8_t stored, Kind last) {
 
 class PlanReader {
  public:
-  PlanReader(const schema::Tables& tables, const ContainerReader& container) : graphs_(tables, container) {}
+  PlanReader(const schema::Tables& tables, const ContainerReader& container)
+      : graphs_(tables, container, Part::Plans) {}
 
   PlanEntry read(const schema::PlanEntry* stored) const;
 

@@ -21,7 +21,7 @@ struct UpgradeRule {
   void (*rewrite)(Graph& graph, StoredNode& node);
 };
 
-/// One for each version of a primitive that has been released and is no longer current.
+/// One for each version of a primitive that the vocabulary has, and that is no longer current.
 std::span<const UpgradeRule> upgrade_rules();
 
 /// Applies rules until none matches, and appends the node.

@@ -106,7 +106,7 @@ TensorType type_of(const OperandType& promised) {
   TensorType type{promised.dtype};
   for (const Size& size : promised.shape) {
     require(size.value().value_or(0) >= 0, "`infer` gives an output the size {}", to_string(size));
-    type.shape.push_back(size.formula().expr);
+    type.shape.push_back(expr_of(size));
   }
   return type;
 }
@@ -122,11 +122,10 @@ ops::CustomKernel kernel_of(const CudaKernel& given) {
   require(std::ranges::min(given.block) >= 1 && std::ranges::max(given.block) <= kMostThreads &&
               given.block[0] * given.block[1] * given.block[2] <= kMostThreads,
           "its CUDA kernel has blocks of {}, but a block has 1 to {} threads", to_string(kernel.block), kMostThreads);
-  for (const Size& size : given.grid) kernel.grid.push_back(size.formula().expr);
+  for (const Size& size : given.grid) kernel.grid.push_back(expr_of(size));
   for (const auto& scalar : given.scalars) {
     const Size* size = std::get_if<Size>(&scalar);
-    kernel.scalars.push_back(size != nullptr ? size->formula().expr
-                                             : Expr::real(DType::Float32, std::get<float>(scalar)));
+    kernel.scalars.push_back(size != nullptr ? expr_of(*size) : Expr::real(DType::Float32, std::get<float>(scalar)));
   }
   return kernel;
 }
