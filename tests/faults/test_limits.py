@@ -16,7 +16,7 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from conftest import BINARY
-from graph_defs import Graph, Raw, field, shape_of, uff_file
+from graph_defs import Graph, Raw, field, shape_of, uff_file, uff_node
 
 TOO_MANY_NODES = "more than 1000000 nodes"
 FLOAT = TensorProto.FLOAT
@@ -79,11 +79,45 @@ def nested_loops(depth, trips):
     return model_of([loop(0, "x", "y")], trips=np.int64(trips))
 
 
+def growing_loops(trips, start, condition):
+    """Two nested loops, whose tensor grows in each of their 1,000 iterations, so that neither can stay a loop."""
+
+    def loop(n, given, nodes):
+        body = f"(int64 i{n}, bool c{n}, float[A{n}] v{n}) => (bool d{n}, float[B{n}] w{n})"
+        return f"Loop({trips}, {start}, {given}) <body = b {body} {{ d{n} = {condition.format(n)} {nodes} }}>"
+
+    sines = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(20))
+    outer = loop(0, "x", "w0 = " + loop(1, "v0", f"t0 = Pad(v1, pads) {sines} w1 = Neg(t20)"))
+    constants = "int64 trips = {1000}, bool yes = {1}, int64[2] pads = {0, 1}"
+    graph = f"g (float[2] x) => (float[N] y) <{constants}> {{ y = {outer} }}"
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}').SerializeToString()
+
+
+def tensorflow_loops(depth):
+    graph = Graph()
+    cond = graph.define("cond", "inv", lambda g, i, n, v: [g.Less(i, n)])
+    body = graph.define("body", "inv", lambda g, i, n, v: [g.AddV2(i, 1), n, g.Sin(v)])
+    for level in range(depth - 1):
+        body = graph.define(
+            f"body{level}",
+            "inv",
+            lambda g, i, n, v, f=body: [g.AddV2(i, 1), n, g.While(0, n, v, cond=cond, body=f) + ":2"],
+        )
+    given = graph.placeholder("n", [], np.int32), graph.placeholder("x", [2])
+    graph.Identity(graph.While(0, *given, cond=cond, body=body) + ":2")
+    return bytes(graph)
+
+
 def repeated_constants(count, size):
     graph = Graph()
     ones = Raw(field(8, field(1, 1) + field(2, shape_of([size])) + field(5, 1.0)))
     graph.AddN(graph.placeholder("x", [size]), *(graph.Const(value=ones) for _ in range(count)))
     return bytes(graph)
+
+
+def prior_boxes(layers, side):
+    grid = {"numLayers": layers, "featureMapShapes": [side] * 6, "aspectRatios": [1.0] * 100, "variance": [0.1] * 4}
+    return uff_file([uff_node("priors", "_GridAnchor_TRT", **grid), uff_node("out", "MarkOutput", "priors")])
 
 
 def with_rank(rank):
@@ -98,11 +132,20 @@ MODELS_PAST_LIMITS = {
     "calls in a GraphDef": (lambda: tensorflow_functions(80), TOO_MANY_NODES),
     "depth of calls": (lambda: onnx_functions(20_000, calls=1), "nest more than 100 deep"),
     "depth of loops": (lambda: nested_loops(9, trips=8), "nest more than 8 deep"),
+    "depth of loops in a GraphDef": (lambda: tensorflow_loops(30), "nest more than 8 deep"),
+    "loops with counts": (lambda: growing_loops("trips", '""', "Not(c{})"), TOO_MANY_NODES),
+    "loops that hand on their condition": (lambda: growing_loops("trips", "yes", "Identity(c{})"), TOO_MANY_NODES),
+    "loops that find their condition": (
+        lambda: growing_loops('""', "yes", "Less(i{}, trips)"),
+        "more than 50000 nodes",
+    ),
     "depth of text": (lambda: b"node { " + b"a { " * 100_000, "less nesting"),
     "rank of an input": (lambda: with_rank(100_000), "100000 axes, and the most is 64"),
     "rank of a result": (lambda: model_of([node("Reshape", ["x", "s"])], s=[2] + [1] * 64), "65 axes"),
     "size of an axis": (lambda: model_of([node("Neg", ["x"])], shape=[1 << 31]), "the largest is 2147483647"),
     "size of a tensor": (lambda: model_of([node("Neg", ["x"])], shape=[1 << 30] * 3), "64 bits"),
+    "prior boxes": (lambda: prior_boxes(6, side=1024), "more than 1048576 prior boxes"),
+    "maps of prior boxes": (lambda: prior_boxes(-(1 << 63), side=1), "a size for each of several maps"),
     "one repeated constant": (lambda: repeated_constants(1, 1 << 30), "too large to be given by one number"),
     "many repeated constants": (
         lambda: repeated_constants(1000, 1 << 26),
@@ -139,6 +182,7 @@ MODELS_WITHIN_LIMITS = {
     "a constant that keeps doubling": lambda: doubling(36),
     "weights too large to fold": wide_weights,
     "a constant too dear to fold": dear_constant,
+    "loops in a GraphDef": lambda: tensorflow_loops(8),
     "loops too many to unroll": lambda: nested_loops(8, trips=8),
 }
 

@@ -14,6 +14,8 @@ constexpr int kMaxDepth = 100;
 /// A loop's body may be lowered several times, so the work grows exponentially with this.
 constexpr int kMaxLoops = 8;
 constexpr int64_t kMostItems = 1 << 16;
+/// Only lowering such nodes tells that they are too many, and so many take about half a second.
+constexpr int64_t kMostNodesUnforeseen = 50'000;
 
 }  // namespace
 
@@ -29,6 +31,7 @@ Scope Scope::nested(Graph& graph) {
   inner.origin_ = origin_;
   inner.depth_ = depth_ + 1;
   inner.loops_ = loops_;
+  inner.in_place_ = in_place_;
   inner.trip_ = &graph == graph_ ? trip_ : nullptr;
   inner.shared_ = shared_;
   graph.set_origin(origin_);
@@ -39,6 +42,15 @@ Scope Scope::loop_body(Graph& graph) {
   if (loops_ == kMaxLoops) fail(ErrorKind::Unsupported, "loops nest more than {} deep", kMaxLoops);
   Scope inner = nested(graph);
   ++inner.loops_;
+  return inner;
+}
+
+Scope Scope::iteration_in_place(std::optional<int64_t> trips) {
+  Scope inner = loop_body(*graph_);
+  inner.in_place_ = {.loops = in_place_.loops + 1,
+                     .copies = in_place_.copies * trips.value_or(1),
+                     .is_counted = in_place_.is_counted && trips};
+  check_node_count(inner.copies());
   return inner;
 }
 
@@ -100,6 +112,11 @@ Results Scope::lower(const model::Graph& source) {
     if (arguments_ == nullptr) origin_ = {std::make_shared<SourceNode>(SourceNode{display_name(*node), node->op})};
     graph_->set_origin(origin_);
     check_node_count(++shared_->nodes_lowered, kMostNodesLowered);
+    if (in_place_.loops > 1 && !in_place_.is_counted)
+      require(++shared_->nodes_unforeseen <= kMostNodesUnforeseen,
+              "nested loops that end by a condition unroll to more than {} nodes; give them trip counts, or keep each "
+              "tensor's shape from one iteration to the next",
+              kMostNodesUnforeseen);
     lower_or_refuse(*node);
   }
   origin_ = caller;

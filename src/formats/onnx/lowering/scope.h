@@ -34,6 +34,11 @@ class Scope {
   /// The same for the body of a loop.
   Scope loop_body(Graph& graph);
 
+  /// The same for one iteration of a loop that cannot be a region. `trips` is nothing if a condition may end it.
+  Scope iteration_in_place(std::optional<int64_t> trips);
+  /// How often this scope's nodes are bound to be lowered, for the loops around it that cannot be regions.
+  int64_t copies() const { return in_place_.copies; }
+
   Graph& graph() const { return *graph_; }
   bool is_in_loop() const { return loops_ > 0; }
 
@@ -88,7 +93,15 @@ class Scope {
     std::unordered_map<const Value*, Collection> collections;
     int64_t tickets = 0;
     int64_t nodes_lowered = 0;
+    int64_t nodes_unforeseen = 0;  ///< Those of them in nested loops whose trips cannot be counted.
     bool is_checking_form = false;
+  };
+
+  /// Of the loops around a scope that cannot be regions.
+  struct InPlace {
+    int loops = 0;
+    int64_t copies = 1;
+    bool is_counted = true;
   };
 
   std::string locate(std::string_view topic) const;
@@ -109,6 +122,7 @@ class Scope {
   Sources origin_;  ///< Of the node being lowered.
   int depth_ = 0;
   int loops_ = 0;
+  InPlace in_place_;
   Value* trip_ = nullptr;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   formats::ElementReader reader_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/ceilings.h"
+#include "base/fail.h"
 #include "formats/common/size_arithmetic.h"
 #include "ops/compose.h"
 #include "ops/movement.h"
@@ -47,12 +47,11 @@ Value* stack_of(Graph& graph, Results rows, const model::Declaration& row) {
   return zeros(graph, *dtype, shape);
 }
 
-void check_iterations_in_place(int64_t count, const NeedsInlining& cause, int64_t nodes_each) {
+void check_iterations_in_place(int64_t count, const NeedsInlining& cause) {
   constexpr int64_t kMost = 4096;
   if (count > kMost)
     fail(ErrorKind::Unsupported, "it runs more than {} times, and each needs a graph of its own because {} varies",
          kMost, cause.topic);
-  check_node_count(count * nodes_each);
 }
 
 }  // namespace eaves::onnx

@@ -21,7 +21,7 @@ bool has_collection(const Call& call, const Results& values);
 /// decides its type.
 Value* stack_of(Graph& graph, Results rows, const model::Declaration& row);
 
-/// Refuses to lower more iterations in place than is reasonable, or more nodes.
-void check_iterations_in_place(int64_t count, const NeedsInlining& cause, int64_t nodes_each = 1);
+/// Refuses to lower more iterations in place than is reasonable.
+void check_iterations_in_place(int64_t count, const NeedsInlining& cause);
 
 }  // namespace eaves::onnx

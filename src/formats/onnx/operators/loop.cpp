@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "base/ceilings.h"
 #include "formats/onnx/lowering/captures.h"
@@ -41,21 +43,39 @@ Outcome lower_iteration(const Call& call, Scope& scope, Value* number, const Res
   return outcome;
 }
 
+/// Whether nothing but its trip count ends a loop: it has no condition, or its body only hands on one that is true.
+bool runs_all_trips(const Call& call) {
+  if (!call.has("cond")) return true;
+  const model::Graph& body = call.subgraph("body");
+  std::string condition = body.outputs[0].name;
+  const std::vector<const model::Node*> nodes = model::needed_nodes(body);
+  for (const model::Node* node : std::views::reverse(nodes)) {
+    if (std::ranges::count(node->outputs, condition) == 0) continue;
+    if (node->op != "Identity" || !node->domain.empty() || node->inputs.size() != 1) return false;
+    condition = node->inputs[0];
+  }
+  if (std::ranges::count(body.inputs, condition, &model::Declaration::name) != 0)
+    return condition == body.inputs[1].name;
+  return condition == call.node().inputs[1] &&
+         std::ranges::count(body.initializers, condition, &model::Initializer::name) == 0;
+}
+
 /// Lowers each iteration in place, where sequences may grow and shapes change. With a `cause` it asks the request
 /// whether the loop goes on. Without one it gives up instead.
 std::optional<Results> unroll(const Call& call, int64_t trips, Results carried, const NeedsInlining* cause) {
   Graph& graph = call.graph();
   std::vector<Results> rows(call.node().outputs.size() - carried.size());
+  const std::optional<int64_t> count = runs_all_trips(call) ? std::optional(trips) : std::nullopt;
   for (int64_t number = 0; number < trips; ++number) {
-    if (cause != nullptr) check_iterations_in_place(number + 1, *cause);
-    Scope scope = call.scope().loop_body(graph);
+    if (cause != nullptr) check_iterations_in_place(count.value_or(number + 1), *cause);
+    Scope scope = cause != nullptr ? call.scope().iteration_in_place(count) : call.scope().loop_body(graph);
     const int64_t before = scope.nodes_lowered();
     const Outcome outcome = lower_iteration(call, scope, scalar_of(graph, number), carried);
     const int64_t nodes_each = scope.nodes_lowered() - before;
     if (cause == nullptr && number + 1 < trips &&
         !may_unroll_to(static_cast<double>(nodes_each * (trips - number)), before))
       return std::nullopt;
-    if (cause != nullptr && outcome.goes_on == nullptr) check_iterations_in_place(trips, *cause, nodes_each);
+    if (cause != nullptr) check_node_count(scope.copies() * nodes_each);
     carried = outcome.carried;
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(outcome.stacked[i]);
     if (outcome.goes_on == nullptr || number + 1 == trips) continue;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/ceilings.h"
 #include "formats/onnx/lowering/captures.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "formats/onnx/lowering/repeat.h"
@@ -28,11 +29,11 @@ Results repeat_in_place(const Call& call, Iteration now, const Body& step, const
   check_iterations_in_place(trips, cause);
   std::vector<Results> rows(call.node().outputs.size() - now.carried.size());
   for (int64_t number = 0; number < trips; ++number) {
-    Scope scope = call.scope().loop_body(graph);
+    Scope scope = call.scope().iteration_in_place(trips);
     now.number = scalar_of(graph, number);
     const int64_t before = scope.nodes_lowered();
     const Outcome outcome = step(scope, now);
-    check_iterations_in_place(trips, cause, scope.nodes_lowered() - before);
+    check_node_count(scope.copies() * (scope.nodes_lowered() - before));
     now.carried = outcome.carried;
     for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(outcome.stacked[i]);
   }

@@ -10,6 +10,8 @@ namespace eaves::tensorflow {
 namespace {
 
 constexpr int kMaxDepth = 300;
+/// A loop's body is lowered several times, so the work grows exponentially with this.
+constexpr int kMaxLoops = 8;
 
 bool is_call(const model::Node& node) {
   return is_one_of(node.op, {"PartitionedCall", "StatefulPartitionedCall", "TRTEngineOp"});
@@ -191,6 +193,7 @@ Value* Scope::from_outside(std::string_view name) {
 Scope Scope::nested(Site& site) {
   Scope inner(*library_, *body_, site);
   inner.outer_ = this;
+  inner.loop_depth_ = loop_depth_;
   return inner;
 }
 
@@ -222,7 +225,7 @@ Results Scope::lower(const model::Node& node) {
          "TF-TRT has converted this graph, and left only a TensorRT plan of this part; give the "
          "model as it was before");
   require(!callees.empty(), "it names no function");
-  const Invocation& invocation = invocations_[&node] = invoke(callees[0], *site_, operands(node));
+  const Invocation& invocation = invocations_[&node] = invoke(callees[0], *site_, operands(node), loop_depth_);
   return Results(invocation.function->body.outputs.size());
 }
 
@@ -269,6 +272,7 @@ Results Scope::lower_exit(const model::Node& exit) {
     const auto step = [this, frame](std::vector<std::string_view> wanted) -> Step {
       return [this, frame, wanted = std::move(wanted)](Site& site, const Results& state) {
         Scope inner = nested(site);
+        inner.loop_depth_ = depth_in_loop();
         for (size_t i = 0; i < state.size(); ++i) inner.bind(*frame->variables[i].merge, {state[i]});
         Results results;
         for (const std::string_view name : wanted) results.push_back(inner.tensor(name));
@@ -291,7 +295,8 @@ Results Scope::lower_functional(const model::Node& node) {
           "it lacks an input or a function");
   if (node.op.ends_with("While")) {
     const auto step = [&](std::string_view function) -> Step {
-      return [this, function](Site& site, const Results& state) { return call(function, site, state); };
+      return
+          [this, function](Site& site, const Results& state) { return call(function, site, state, depth_in_loop()); };
     };
     return lower_while(*site_, origin, inputs, step(callees[0]), step(callees[1]), [this] { return may_unroll(); });
   }
@@ -308,7 +313,7 @@ Results Scope::lower_functional(const model::Node& node) {
     };
     const auto taken = [&](Site& site) {
       const Results inside = passed(site);
-      return call(callees[first], site, {inside.begin() + 1, inside.end()});
+      return call(callees[first], site, {inside.begin() + 1, inside.end()}, loop_depth_);
     };
     if (first + 1 == callees.size()) return taken(around);
     around.graph().set_origin(origin);
@@ -321,25 +326,31 @@ Results Scope::lower_functional(const model::Node& node) {
   return choose(*site_, 0, inputs);
 }
 
-Scope::Invocation Scope::invoke(std::string_view function, Site& site, const Results& arguments) {
+Scope::Invocation Scope::invoke(std::string_view function, Site& site, const Results& arguments, int loop_depth) {
   const model::Function* callee = library_->find(function);
   require(callee != nullptr, "it calls the function '{}', which the file lacks", function);
   const model::Graph& graph = callee->body;
   require(arguments.size() == graph.inputs.size(), "it gives {} values to the function '{}', which takes {}",
           arguments.size(), function, graph.inputs.size());
   auto scope = std::make_unique<Scope>(*library_, library_->body_of(graph), site);
+  scope->loop_depth_ = loop_depth;
   for (size_t i = 0; i < arguments.size(); ++i) scope->parameters_[graph.inputs[i].name] = arguments[i];
   for (const model::Node& node : graph.nodes)
     if (changes_variable(node)) scope->note_change(node);
   return {callee, std::move(scope)};
 }
 
-Results Scope::call(std::string_view function, Site& site, const Results& arguments) {
-  const Invocation invocation = invoke(function, site, arguments);
+Results Scope::call(std::string_view function, Site& site, const Results& arguments, int loop_depth) {
+  const Invocation invocation = invoke(function, site, arguments, loop_depth);
   Results results;
   for (const model::Declaration& output : invocation.function->body.outputs)
     results.push_back(invocation.scope->tensor(output.name));
   return results;
+}
+
+int Scope::depth_in_loop() const {
+  require(loop_depth_ < kMaxLoops, "loops nest more than {} deep", kMaxLoops);
+  return loop_depth_ + 1;
 }
 
 bool Scope::may_unroll() const { return library_->nodes_lowered < kMostNodesUnrolled; }

@@ -67,8 +67,9 @@ class Scope {
   Results lower_exit(const model::Node& exit);
   Results lower_functional(const model::Node& node);
 
-  Invocation invoke(std::string_view function, Site& site, const Results& arguments);
-  Results call(std::string_view function, Site& site, const Results& arguments);
+  Invocation invoke(std::string_view function, Site& site, const Results& arguments, int loop_depth);
+  Results call(std::string_view function, Site& site, const Results& arguments, int loop_depth);
+  int depth_in_loop() const;
   bool may_unroll() const;
 
   Library* library_;
@@ -76,6 +77,7 @@ class Scope {
   Site* site_;
   Scope* outer_ = nullptr;      ///< Around a branch or an iteration of TF1's.
   std::string_view predicate_;  ///< Of such a branch.
+  int loop_depth_ = 0;          ///< How many loops are around it.
   std::unordered_map<std::string_view, Value*> parameters_;
   std::unordered_map<const model::Node*, Results> lowered_;
   std::unordered_set<const model::Node*> under_way_;

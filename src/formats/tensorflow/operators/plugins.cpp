@@ -1,4 +1,5 @@
 // TensorRT's plugins for SSD, which UFF files carry.
+#include <algorithm>
 #include <cmath>
 
 #include "base/elements.h"
@@ -11,12 +12,13 @@ namespace {
 /// SSD's prior boxes (xmin, ymin, xmax, ymax) for all feature maps, and then their variances: [1, 2, 4 * boxes, 1].
 Results lower_grid_anchor(const Call& call) {
   constexpr int64_t kLargestMap = 1024;
+  constexpr size_t kMostPriors = 1 << 20;
   constexpr double kSmallestScale = 0.1;
   const Dims maps = call.integers("featureMapShapes");
   const std::vector<double> ratios = call.reals("aspectRatios");
   const std::vector<double> variances = call.reals("variance");
   const int64_t layers = call.integer("numLayers", 6);
-  const bool are_pairs = std::ssize(maps) == 2 * std::min(layers, kLargestMap);  // Of height and width.
+  const bool are_pairs = std::ssize(maps) == 2 * std::clamp<int64_t>(layers, 0, kLargestMap);  // Of height and width.
   require(layers > 1 && (are_pairs || std::ssize(maps) == layers) && std::ranges::min(maps) >= 0 &&
               std::ranges::max(maps) <= kLargestMap && !ratios.empty() && variances.size() == 4,
           "it needs a size for each of several maps, aspect ratios, and 4 variances");
@@ -24,6 +26,7 @@ Results lower_grid_anchor(const Call& call) {
     const double fraction = static_cast<double>(layer) / static_cast<double>(layers - 1);
     return layer == layers ? 1 : std::lerp(call.real("minSize", 0.2), call.real("maxSize", 0.95), fraction);
   };
+  require(ratios.size() * layers <= kMostPriors, "it has {} aspect ratios for each of {} maps", ratios.size(), layers);
   std::vector<double> priors;
   for (int64_t layer = 0; layer < layers; ++layer) {
     std::vector<std::pair<double, double>> kinds;  // Scales and ratios.
@@ -36,6 +39,8 @@ Results lower_grid_anchor(const Call& call) {
     }
     const int64_t height = maps[are_pairs ? 2 * layer : layer];
     const int64_t width = maps[are_pairs ? 2 * layer + 1 : layer];
+    require(priors.size() / 4 + height * width * kinds.size() <= kMostPriors,
+            "its maps have more than {} prior boxes; check its 'featureMapShapes'", kMostPriors);
     const auto centre = [](int64_t i, int64_t n) { return (static_cast<double>(i) + 0.5) / static_cast<double>(n); };
     for (int64_t cell = 0; cell < height * width; ++cell) {
       for (const auto& [scale, ratio] : kinds) {
