@@ -35,7 +35,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 if(EAVES_FUZZ)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG")
+  # What compiles soonest, for a short pass.
+  set(CMAKE_CXX_FLAGS_DEBUG "-DNDEBUG -fsanitize-address-outline-instrumentation")
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 endif()
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 
 #include "base/temporary_folder.h"
 #include "cli/files/npy.h"
@@ -21,12 +22,18 @@ void read_tensorflow(const SharedBytes& file) {
   if (tensorflow::looks_like_model(file.bytes)) tensorflow::lower(tensorflow::read(file, "", {}), {});
 }
 
+/// Without waiting for the disk, which would take most of the time.
+void write_quickly(const std::filesystem::path& path, std::span<const std::byte> bytes) {
+  std::filesystem::remove(path);
+  std::ofstream(path, std::ios::binary) << cli::as_text(bytes);
+}
+
 /// The input is the index. The names are those of the seeds.
 void read_checkpoint(const SharedBytes& index) {
   static const TemporaryFolder kFolder;
   const std::array<std::byte, 256> zeros{};
-  write_file_atomically(kFolder / "variables.index", std::array{index.bytes});
-  write_file_atomically(kFolder / "variables.data-00000-of-00001", std::array{std::span<const std::byte>(zeros)});
+  write_quickly(kFolder / "variables.index", index.bytes);
+  write_quickly(kFolder / "variables.data-00000-of-00001", zeros);
   tensorflow::Checkpoint checkpoint(kFolder / "variables");
   for (const char* name : {"layer/bias", "layer/weights"}) checkpoint.tensor(name);
 }
