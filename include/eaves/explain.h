@@ -141,6 +141,9 @@ struct ExplainOptions {
   ProgressCallback progress;
   /// Whether to find each step's error, which takes another build and a run of the reference.
   bool errors = false;
+  /// The words that gave the build its samples or scales, such as {"--scales", "model.scales"}, for the commands in
+  /// advice. Without them, those for an 8-bit engine calibrate on generated inputs.
+  std::vector<std::string> sample_flags;
 };
 
 /// Explains a model or an engine on the GPU that `build.target` describes. Nothing is compiled or run.

@@ -9,7 +9,7 @@
 #include "base/fail.h"
 #include "base/hash.h"
 #include "base/parallel.h"
-#include "builder/disk_cache.h"
+#include "builder/trials/disk_cache.h"
 
 namespace eaves::api {
 namespace {

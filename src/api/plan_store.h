@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "api/machine.h"
-#include "builder/stages.h"
+#include "builder/stages/stages.h"
 #include "runtime/network.h"
 
 namespace eaves::api {

@@ -113,6 +113,9 @@ class Backend {
 
   /// Whether some tactic matches this node alone, however its operands are stored.
   virtual bool accepts(const Node& node) const = 0;
+  /// Whether it hands a node that it accepts to the primitive's own loop, for want of a kernel.
+  virtual bool interprets(const Node& /*node*/) const { return false; }
+
   /// Whether its kernels take any View, narrowed and strided ones included. If not, all its values are dense and of
   /// the graph's types, and it multiplies exactly.
   virtual bool takes_any_view() const = 0;

@@ -9,8 +9,6 @@ namespace {
 /// Bounds the registers and the compile time of a kernel, and the number of matches.
 constexpr size_t kMostNodes = 32;
 
-bool holds(const Nodes& nodes, const Node* node) { return std::ranges::find(nodes, node) != nodes.end(); }
-
 /// Whether a value's producer can move into `nodes`, so that the value is never stored.
 bool can_inline(const Value& value, const Nodes& nodes, const Site& site) {
   const Node* producer = value.producer;

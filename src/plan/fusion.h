@@ -2,12 +2,16 @@
 // it, which run on its results while they are in registers. Every match here has a single output.
 #pragma once
 
+#include <algorithm>
+
 #include "plan/backend.h"
 
 namespace eaves {
 
 using Nodes = std::vector<const Node*>;
 using Admits = std::function<bool(const Node&)>;
+
+inline bool holds(const Nodes& nodes, const Node* node) { return std::ranges::find(nodes, node) != nodes.end(); }
 
 /// Ever larger groups that end in `last`: itself, and then with one more of the cheap nodes that nothing else reads.
 std::vector<Nodes> prologues_of(const Node& last, const Site& site);

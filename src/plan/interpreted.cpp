@@ -74,7 +74,7 @@ bool has_only_a_loop(const Node& node) {
 }
 
 bool runs_own_loop(const Backend& backend, const Node& node) {
-  return node.is(ops::kCustom) || (backend.device() && backend.device()->is_host() && has_only_a_loop(node));
+  return node.is(ops::kCustom) || backend.interprets(node);
 }
 
 std::unique_ptr<Tactic> interpreting_tactic(std::string_view name, bool (*takes)(const Node&)) {

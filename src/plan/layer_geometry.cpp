@@ -4,7 +4,6 @@
 
 #include "ops/matmul.h"
 #include "ops/window.h"
-#include "plan/pricing.h"
 
 namespace eaves {
 namespace {

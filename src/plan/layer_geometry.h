@@ -45,6 +45,9 @@ struct LayerGeometry {
   Index output_index(const Expr& row, const Expr& channel) const;
 };
 
+/// That of a contraction as it will be once its weights are constant.
+std::optional<LayerGeometry> geometry_to_price(const Node& node);
+
 /// Whether a layer is a pool that takes the maximum.
 bool takes_maximum(const LayerGeometry& layer);
 

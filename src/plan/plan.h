@@ -8,7 +8,7 @@ namespace eaves {
 
 /// The machine that a plan's steps were made for.
 struct DeviceInfo {
-  std::string backend;       ///< "cuda" or "reference".
+  std::string backend;       ///< "cuda", "cpu" or "reference".
   std::string architecture;  ///< What its code runs on, such as "sm_90"; empty if on anything.
   std::string name;          ///< What it was tuned on, such as "NVIDIA H100 80GB HBM3".
 

@@ -22,9 +22,6 @@ class Pricing {
   virtual double conversion_us(int64_t elements) const = 0;
 };
 
-/// That of a contraction as it will be once its weights are constant.
-std::optional<LayerGeometry> geometry_to_price(const Node& node);
-
 /// On a back end that cannot tell, every layer gains and no conversion costs.
 const Pricing& pricing_of(const Backend& backend);
 

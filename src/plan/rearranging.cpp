@@ -9,8 +9,6 @@ namespace {
 constexpr size_t kMostNodes = 24;
 constexpr size_t kMostPaths = 4;
 
-bool holds(const Nodes& nodes, const Node* node) { return std::ranges::find(nodes, node) != nodes.end(); }
-
 bool is_view(const Node* node, const Site& site) {
   return node != nullptr && node->has(Trait::View) && !site.is_open(node) && !node->inputs[0]->constant &&
          site.view(node->inputs[0]).buffer == site.view(node->output()).buffer;

@@ -3,8 +3,8 @@
 #include "base/elements.h"
 #include "base/fail.h"
 #include "base/memory.h"
-#include "builder/oracle.h"
 #include "builder/subgraph.h"
+#include "builder/trials/oracle.h"
 #include "ops/window.h"
 #include "plan/footprint.h"
 

@@ -1,4 +1,4 @@
-#include "builder/turn.h"
+#include "builder/trials/turn.h"
 
 #include <gtest/gtest.h>
 

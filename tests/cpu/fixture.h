@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "builder/builder.h"
 #include "ops/evaluator.h"
-#include "runtime/execution.h"
-#include "support/graphs.h"
+#include "support/plans.h"
 
 namespace eaves {
 
@@ -20,22 +19,11 @@ class CpuTest : public testing::Test {
     return build_plan(graph, backends, options, Reporter());
   }
 
-  /// The outputs are poisoned first.
   static Tensors run(const Plan& plan, const Tensors& inputs, const Bindings& sizes = {}, int threads = 0) {
     const Devices devices{cpu::open_device(cpu::instruction_set_named(plan.devices[0].architecture)),
                           reference_device()};
-    Tensors outputs;
-    std::vector<std::byte*> from, to;
-    for (const Tensor& input : inputs) from.push_back(const_cast<std::byte*>(input.data()));
-    for (const Plan::Port& port : plan.outputs) {
-      Tensor& output = outputs.emplace_back(port.view.dtype, evaluate(port.view.shape, sizes));
-      std::fill_n(to.emplace_back(output.mutable_data()), output.byte_size(), std::byte{0xff});
-    }
     const ThreadLimit limit(threads);
-    Execution execution(std::make_shared<LoadedPlan>(std::make_shared<Plan>(plan), devices));
-    execution.enqueue(from, to, sizes, nullptr);
-    if (const std::exception_ptr fault = execution.take_fault()) std::rethrow_exception(fault);
-    return outputs;
+    return run_plan(plan, devices, inputs, sizes);
   }
 
   /// Extensions for narrow numbers change nothing for floats.

@@ -5,7 +5,7 @@
 #include "api/engine_state.h"
 #include "base/fail.h"
 #include "base/names.h"
-#include "builder/precision_rules.h"
+#include "builder/draft/precision_rules.h"
 #include "ops/quantization.h"
 
 namespace eaves {

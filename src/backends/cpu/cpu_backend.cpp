@@ -39,6 +39,7 @@ class CpuBackend final : public Backend, public CpuPricing {
     if (node.has(Trait::Contraction)) return layer_of(node) || is_float_product(node);
     return node.primitive->element != nullptr;
   }
+  bool interprets(const Node& node) const override { return has_only_a_loop(node); }
   bool takes_any_view() const override { return true; }
 
   /// A layer's vectors run along its channels.

@@ -1,7 +1,7 @@
 // Which layers are to multiply 8 bits.
 #pragma once
 
-#include "builder/precision_rules.h"
+#include "builder/draft/precision_rules.h"
 #include "plan/pricing.h"
 
 namespace eaves::builder {

@@ -28,8 +28,8 @@ std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
   std::optional<int64_t> axis;
   const auto can_join = [&](const Value& value) {
     const Node* node = value.producer;
-    const auto holds = [&](const Node* other) { return std::ranges::find(nodes, other) != nodes.end(); };
-    if (!site.is_open(node) || holds(node) || site.graph->is_output(&value) || !std::ranges::all_of(value.users, holds))
+    const auto is_in = [&](const Node* other) { return holds(nodes, other); };
+    if (!site.is_open(node) || is_in(node) || site.graph->is_output(&value) || !std::ranges::all_of(value.users, is_in))
       return false;
     if (node->has(Trait::Elementwise)) return value.rank() == last.output()->rank();
     const std::optional<int64_t> own = row_axis_of(*node);
