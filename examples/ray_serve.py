@@ -74,24 +74,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", type=Path)
     parser.add_argument("--replicas", type=int, default=2, help="each takes one GPU or one core (default: 2)")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--device", choices=["cuda", "cpu"], help="default: cuda if the cluster has a GPU now")
     parser.add_argument("--wait-ms", type=float, default=2, help="how long a batch may gather (default: 2)")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()
 
     ray.init()
+    # A replica that asks for a GPU where there is none would wait for ever.
+    device = arguments.device or ("cuda" if ray.cluster_resources().get("GPU") else "cpu")
     serve.start(http_options={"host": arguments.host, "port": arguments.port})
     deployment = serve.deployment(
         Replica,
         num_replicas=arguments.replicas,
         max_ongoing_requests=256,
-        ray_actor_options={"num_gpus": 1 if arguments.device == "cuda" else 0},
+        ray_actor_options={"num_gpus": 1 if device == "cuda" else 0},
     )
     # The file's bytes travel, so this machine needs no GPU, and the others no shared disk.
     engine = ray.put(arguments.engine.read_bytes())
-    serve.run(deployment.bind(engine, arguments.device, arguments.wait_ms / 1000))
-    print(f"Serving at http://{arguments.host}:{arguments.port}/ until Ctrl-C", flush=True)
+    serve.run(deployment.bind(engine, device, arguments.wait_ms / 1000))
+    print(f"Serving at http://{arguments.host}:{arguments.port}/ on {device}, until Ctrl-C", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
         threading.Event().wait()
     serve.delete("default")

@@ -120,7 +120,7 @@ def npz(**arrays):
 def url(ray, engine_file):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = ["--device", "cpu", "--port", str(port), "--wait-ms", "200"]
+    options = ["--port", str(port), "--wait-ms", "200"]
     command = [sys.executable, EXAMPLES / "ray_serve.py", engine_file, *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
