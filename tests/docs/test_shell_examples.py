@@ -25,6 +25,7 @@ ELSEWHERE = {
     r"examples/ray_": "it needs Ray: tests/python/test_ray.py runs it where that is installed",
     r"(\S+=\S+ )?\S*python bench/": "it is a benchmark: tests/networks/test_bench_scripts.py runs its small form",
     r"scripts/(compile_kernels.py|standalone|test-arm) ": "it needs other compilers and many minutes: no test runs it",
+    r"\S*python tests/explain/readme_picture.py ": "tests/explain/test_page.py runs it where Chromium is installed",
 }
 WRITES = ("-o", "--html")
 

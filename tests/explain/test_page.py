@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
+import readme_picture
 from browser import CHROMIUM, Browser
 from conftest import ROOT
 from explained_models import CLASSIFIER, HOSTILE_NAME, LOOP, explain, with_hostile_names
@@ -40,6 +42,14 @@ def test_it_shows_the_verdict_and_every_step(show, browser):
     assert browser.texts(".verdict li") == report["verdict"]
     assert len(browser.texts("#timeline .mark")) == len(browser.texts(".steps tbody tr")) == len(report["steps"])
     assert len(browser.texts("#roofline .mark")) == sum(step["flops"] > 0 for step in report["steps"])
+
+
+def test_the_readmes_picture_can_be_taken(eaves):
+    explain(eaves, CLASSIFIER, "--html", "page.html")
+    readme_picture.take(eaves.folder / "page.html", eaves.folder / "picture.png")
+    with Image.open(eaves.folder / "picture.png") as taken, Image.open(readme_picture.PICTURE) as shown:
+        assert taken.width == shown.width > taken.height
+        assert len(taken.getcolors()) > 100
 
 
 def test_the_table_sorts_and_filters(show, browser):
