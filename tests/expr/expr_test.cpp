@@ -27,6 +27,16 @@ TEST(Expr, EqualSizesHaveOneForm) {
   EXPECT_EQ(select(equal(n, 0), 0, n), n);
 }
 
+TEST(Expr, ASizeThatSharesItsPartsIsEvaluatedOncePerPart) {
+  Expr size = Expr::symbol("N");
+  int64_t expected = 1000;
+  for (int layer = 0; layer < 100; ++layer) {
+    size = max(floor_mod(size, 7) * 150, floor_div(size, 2));
+    expected = std::max(expected % 7 * 150, expected / 2);
+  }
+  EXPECT_EQ(evaluate(size, {{"N", 1000}}), expected);
+}
+
 TEST(Expr, FlatteningUndoesUnflattening) {
   const Shape shape = to_shape({5, 3, 7, 4});
   const Expr position = Expr::index("%p", product(shape));
