@@ -1,6 +1,6 @@
 """Whole models from elsewhere. One engine serves two requests of different shapes, and must agree with ONNX Runtime.
 
-$EAVES_MODELS names a folder that export.py or hollow.py wrote. `pytest -rP` shows each model's figures.
+$EAVES_MODELS names a folder that export.py, export_tiny.py or hollow.py wrote. `pytest -rP` shows each model's figures.
 """
 
 import os
@@ -13,22 +13,32 @@ import onnx
 import pytest
 
 import hollow
+import model_inputs
 from conftest import DEVICE, ROOT, load_arrays, run_onnxruntime
 from exact import run_in_float64
 from harness import ERROR_BOUNDS, relative_error
-from model_inputs import REQUESTS
 
 FOLDER = os.environ.get("EAVES_MODELS")
 TRAINED = ROOT.parent / "shared/onnx/trained"
 PRECISIONS = ["fp32", "fp16"] if DEVICE.startswith("cuda") else ["fp32"]
 
-# These rank boxes or round durations. A small error can change such a choice, and the whole answer with it.
-MAKE_CHOICES = {"mask_rcnn", "piper"}
+# These rank boxes, experts or points, or round durations. A small error can change such a choice, and the whole answer.
+MAKE_CHOICES = {"mask_rcnn", "piper", "point_cloud", "qwen3_moe", "retinanet", "rt_detr", "yolo_suppressed"}
 # ONNX Runtime's own rounding takes up most of the bound on these, or more. Its Sigmoid is off by 3e-8 where YuNet's is
 # 2e-4, and Piper's vocoder magnifies any error forty times. A float64 run stands in for it.
 NEED_EXACT_ORACLE = {"piper", "yunet_n_dynamic"}
 
 pytestmark = pytest.mark.skipif(not FOLDER, reason="$EAVES_MODELS is not set; see docs/development.md")
+
+
+def saved_requests():
+    """Those that export_tiny.py wrote beside its models."""
+    firsts = sorted(Path(FOLDER).glob("*.0.npz")) if FOLDER else []
+    names = [path.name.removesuffix(".0.npz") for path in firsts]
+    return {name: [load_arrays(Path(FOLDER, f"{name}.{i}.npz")) for i in (0, 1)] for name in names}
+
+
+REQUESTS = model_inputs.REQUESTS | saved_requests()
 
 
 def find_model(name, scratch):
@@ -82,5 +92,5 @@ def test_model(eaves, name, precision):
         f"model {name} {precision}: errors {', '.join(f'{error:.1e}' for error in errors)}; {len(devices)} steps,",
         f"{len(devices) - devices.count('cuda')} on the host; built in {built - start:.1f} s",
     )
-    if precision == "fp32" or name not in MAKE_CHOICES:
+    if precision == "fp32" or name.removesuffix("_dynamo") not in MAKE_CHOICES:
         assert max(errors) <= ERROR_BOUNDS[precision]
