@@ -120,7 +120,7 @@ Model Source::read_model(const BuildOptions& options, std::map<std::string, Shar
       return tensorflow::read(content_, folder, {options.signature, options.tags});
     if (!options.signature.empty() || !options.tags.empty())
       fail(ErrorKind::Usage, "only a SavedModel has signatures and tags; choose this model's outputs with --output");
-    return onnx::read(content_, folder, files);
+    return onnx::read(content_, path_, files);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ops/control_flow.h"
 
 namespace eaves::passes {
 
@@ -15,6 +16,8 @@ Shape prepended(const Expr& first, Shape rest);
 
 /// Whether batched() may succeed.
 bool can_batch(const Node& node);
+
+inline size_t carried_count(const Node& loop) { return loop.outputs.size() - ops::stack_count(loop.attributes); }
 
 /// Whether a Loop does nothing but stack the results of independent iterations, whose nodes can be batched.
 bool can_vectorise(const Graph& graph, const Node& loop);

@@ -58,8 +58,6 @@ std::optional<int64_t> trip_count(const Node& loop) {
   return continues ? trips : std::nullopt;
 }
 
-size_t carried_count(const Node& loop) { return loop.outputs.size() - ops::stack_count(loop.attributes); }
-
 /// Whether a Loop's stacks can be put together from the rows of this many trips.
 bool fills_stacks(const Node& loop, int64_t trips) {
   return carried_count(loop) == loop.outputs.size() || (trips > 0 && loop.outputs.back()->shape()[0] == trips);

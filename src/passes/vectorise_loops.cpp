@@ -26,8 +26,6 @@ int64_t most_elements(const Values& values) {
   return most;
 }
 
-size_t carried_count(const Node& loop) { return loop.outputs.size() - ops::stack_count(loop.attributes); }
-
 /// Computes what it can of a Loop's body for all iterations at once.
 class Vectoriser {
  public:

@@ -103,3 +103,43 @@ def test_shape_arithmetic(eaves):
     doubled = step("Floor", step("Mul", step("Cast", shape, to=TensorProto.FLOAT), floats(1, 1, 2, 2)))
     bundle.add("Resize", x, "", "", step("Cast", doubled, to=TensorProto.INT64))
     bundle.check_symbolically(eaves)
+
+
+def test_sizes_that_pytorch_computes_in_floats(eaves):
+    """Each step pads as TensorFlow's SAME does, and halves the length."""
+    bundle = Bundle(17)
+    x = bundle.input(1, 1, Free("length", 21))
+    one, two = np.float32(1), np.float32(2)
+    for _ in range(12):
+        length = bundle.step("Cast", bundle.step("Shape", x, start=2), to=1)
+        covered = bundle.step("Add", bundle.step("Mul", bundle.step("Ceil", bundle.step("Div", length, two)), two), one)
+        missing = bundle.step("Clip", bundle.step("Sub", covered, length), np.float32(0))
+        before = bundle.step("Cast", bundle.step("Div", missing, two), to=7)
+        after = bundle.step("Cast", bundle.step("Sub", missing, bundle.step("Cast", before, to=1)), to=7)
+        pads = bundle.step("Concat", [0, 0], before, [0, 0], after, axis=0)
+        x = bundle.add("Conv", bundle.step("Pad", x, pads), bundle.weights(1, 1, 3, low=0.5), strides=[2])
+    negative = bundle.step("Div", bundle.step("Neg", bundle.step("Cast", bundle.step("Size", "input0"), to=1)), two)
+    for rounded in (negative, bundle.step("Floor", negative), bundle.step("Ceil", negative)):
+        bundle.add("Range", bundle.step("Cast", rounded, to=7), 0, 1)
+    bundle.check_symbolically(eaves)
+
+
+def test_operators_that_left_the_standard(eaves):
+    bundle = Bundle(8)
+    image = bundle.input(2, 3, 6, 7)
+    for op in ("Affine", "ParametricSoftplus", "ScaledTanh"):
+        bundle.add(op, image, alpha=0.5, beta=1.5)
+    bundle.add("ThresholdedRelu", image, alpha=0.5)
+    bundle.add("ImageScaler", image, scale=0.25, bias=[1.0, 2.0, 3.0])
+    bundle.add("Crop", image, border=[1, 2, 3, 0])
+    bundle.add("Crop", image, border=[1, 2, 0, 0], scale=[3, 4])
+    bundle.add("DynamicSlice", image, [1, -3], [5, 99], [2, 3])
+    bundle.check(eaves)
+
+
+def test_a_free_size_must_split_evenly(eaves):
+    bundle = Bundle(13)
+    bundle.add("Split", bundle.input(Free("n", 5)), outputs=2)
+    engine = eaves.build(bundle.model(), "--dim", "n=2,4,8", "--effort", "0")
+    assert "(Split)" in eaves.refusal(engine, bundle.inputs)
+    assert [part.tolist() for part in eaves.run(engine, {"input0": floats(1, 2)}).values()] == [[1], [2]]

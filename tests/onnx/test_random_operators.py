@@ -64,3 +64,14 @@ def test_only_a_seed_makes_runs_repeat(eaves):
     first, second = (eaves.run(engine, bundle.inputs) for _ in range(2))
     assert (first[fresh] != second[fresh]).all()
     assert (first[seeded] == second[seeded]).all()
+
+
+def test_a_size_may_be_drawn(eaves):
+    model = parse("""g (float[64] x) => (float[n] y, int64[1] end) <int64[1] start = {0}> {
+        drawn = RandomUniform<shape = [1], low = 1.0, high = 64.0>()
+        end = Cast<to = 7>(drawn)
+        y = Slice(x, start, end)
+    }""")
+    x = np.arange(64, dtype=np.float32)
+    drawn = eaves.run(model, {"x": x}, *FP32)
+    assert np.array_equal(drawn["y"], x[: drawn["end"][0]])

@@ -104,6 +104,13 @@ def test_external_data_lies_beside_the_model(eaves):
     assert_agree(eaves.run(path, INPUTS, *FP32), {"y": W + 1})
 
 
+def test_a_model_and_its_data_may_be_links_into_one_store(eaves):
+    """As in Hugging Face's cache."""
+    path = with_external_weights(eaves, location="link.bin")
+    path.symlink_to(path.rename(eaves.folder / "stored"))
+    assert_agree(eaves.run(path, INPUTS, *FP32), {"y": W + 1})
+
+
 @pytest.mark.parametrize(
     ("reference", "words"),
     [

@@ -1,6 +1,7 @@
 """If, Loop and the model's own functions."""
 
 import numpy as np
+import pytest
 
 from bundle import FP32, assert_agree, floats, parse
 from conftest import run_onnxruntime
@@ -170,3 +171,15 @@ def test_a_loop_of_any_length_may_append(eaves):
         }>
     }""")
     check(eaves, model, *({"x": X, "trips": np.array(trips)} for trips in [1, 11]))
+
+
+@pytest.mark.parametrize("trips", ["n", "six"])
+def test_a_body_can_end_a_loop_that_is_given_no_condition(eaves, trips):
+    """ONNX Script writes `break` in a `for` this way."""
+    model = parse(f"""g (int64 n, float x) => (float y) <int64 six = {{6}}, float most = {{5}}> {{
+        y = Loop({trips}, "", x) <body = b (int64 i, bool c, float v) => (bool goes_on, float w) {{
+            w = Add(v, v)
+            goes_on = Less(w, most)
+        }}>
+    }}""")
+    assert eaves.run(model, {"n": np.array(6), "x": np.array(1, np.float32)}, *FP32)["y"] == 8

@@ -1,4 +1,4 @@
-// Each primitive's expression, its host loop and hand-checked values, against each other.
+// Each primitive's expression, its host loop and known values, against each other.
 #include "base/elements.h"
 #include "base/expect_error.h"
 #include "ops/compose.h"

@@ -203,6 +203,8 @@ FUNCTIONS = {
     ),
     "quantize": (lambda x: tf.quantization.quantize_and_dequantize_v2(x, -2, 2, range_given=True), MATRIX),
     "spectrogram": (lambda x: tf.abs(tf.signal.stft(x, 16, 8)), floats(2, 64)),
+    "inverse spectrogram": (lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 16, 8), 16, 8), floats(2, 64)),
+    "cepstrum": (tf.signal.mfccs_from_log_mel_spectrograms, floats(2, 3, 16)),
 }
 
 
@@ -249,6 +251,7 @@ LAYERS = {
         lambda k, x: k.Normalization(mean=1, variance=4)(k.CenterCrop(6, 6)(k.Resizing(9, 9)(k.Dropout(0.5)(x)))),
         IMAGE,
     ),
+    "lookup": (lambda k, x: k.IntegerLookup(vocabulary=[4, 1, 2], output_mode="count")(x), IDS[None]),
     "buckets": (lambda k, x: k.CategoryEncoding(4, "count")(k.Discretization([-1, 0, 1])(x)), MATRIX),
     "distributed": (lambda k, x: k.GlobalMaxPool1D()(k.TimeDistributed(k.Dense(3, "mish"))(x)), SEQUENCE),
 }

@@ -35,6 +35,12 @@ inline Expr asinh(const Expr& x) {
   return with_sign_of(x, select(less(a, kSquareSwampsOne), moderate, unary(Op::Log, a) + std::numbers::ln2));
 }
 
+inline Expr softsign(const Expr& x) { return x / (1 + unary(Op::Abs, x)); }
+/// log(1 + exp(x)), in a form that cannot overflow.
+inline Expr softplus(const Expr& x) { return max(x, 0) + unary(Op::Log1p, unary(Op::Exp, -unary(Op::Abs, x))); }
+inline Expr elu(const Expr& x, double alpha) { return select(less(x, 0), unary(Op::Expm1, x) * alpha, x); }
+inline Expr leaky_relu(const Expr& x, double slope) { return select(less(x, 0), x * slope, x); }
+
 inline Expr word(uint64_t bits) { return Expr::integer(DType::UInt64, static_cast<int64_t>(bits)); }
 inline Expr shifted_right(const Expr& word64, int bits) { return word64 / word(uint64_t{1} << bits); }
 
@@ -49,6 +55,11 @@ inline Expr random_word(const Expr& seed, const Expr& position) {
 inline Expr uniform(const Expr& seed, const Expr& position) {
   return cast(DType::Float32, shifted_right(random_word(seed, position), 40)) * 0x1p-24;
 }
-inline Expr uniform(uint64_t seed, const Expr& position) { return uniform(word(seed), position); }
+
+/// A random float32 of the standard normal distribution, by Box and Muller's transform.
+inline Expr normal(const Expr& seed, const Expr& position) {
+  const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - uniform(seed, 2 * position)) * -2);
+  return radius * unary(Op::Cos, uniform(seed, 2 * position + 1) * (2 * std::numbers::pi));
+}
 
 }  // namespace eaves::formats::formulas

@@ -5,9 +5,12 @@
 
 #include "base/elements.h"
 #include "base/fail.h"
+#include "ops/checks.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/ordering.h"
+#include "ops/reduce.h"
 
 namespace eaves::formats {
 
@@ -99,6 +102,22 @@ Value* reversed_sequences(Graph& graph, Value* input, Value* lengths, int64_t ti
   });
 }
 
+// A sample's class is the number of cumulative probabilities that its draw reaches.
+Value* drawn_classes(Graph& graph, Value* logits, Value* draws, DType dtype) {
+  Value* cumulative = ops::cumulate(graph, ops::softmax(graph, logits, 1), Op::Add, 1);
+  const Expr last = logits->shape()[1] - 1;
+  return ops::indexed_reduce(graph, draws->shape(), Op::Add, {last}, [&](Reader& at, const Index& i, const Index& k) {
+    return cast(dtype, less_equal(at(cumulative, {i[0], k[0]}), at(draws, i) * at(cumulative, {i[0], last})));
+  });
+}
+
+Expr coordinate_at(const Expr& position, const Shape& shape, const Expr& axis) {
+  const Index index = unflatten(position, shape);
+  Expr entry = 0;
+  for (size_t which = 0; which < index.size(); ++which) entry = select(equal(axis, which), index[which], entry);
+  return entry;
+}
+
 Expr is_among(const Shape& axes, int64_t axis) {
   Expr found = Expr::boolean(false);
   for (const Expr& candidate : axes) found = found | equal(candidate, axis);
@@ -133,7 +152,7 @@ Shape around(const Shape& shape, const Expr& axis) {
   return three;
 }
 
-DType working_type(DType dtype) { return is_float(dtype) && bit_width(dtype) < 32 ? DType::Float32 : dtype; }
+DType working_type(DType dtype) { return ops::accumulator_of(dtype); }
 
 Value* widened(Graph& graph, Value* input) { return converted(graph, input, working_type(input->dtype())); }
 

@@ -39,6 +39,11 @@ Value* matrix_product(Graph& graph, Value* a, Value* b, Value* bias = nullptr, b
 /// Reverses the first `lengths[b]` elements along `time_axis`, for each b along `batch_axis`.
 Value* reversed_sequences(Graph& graph, Value* input, Value* lengths, int64_t time_axis, int64_t batch_axis);
 
+/// The classes that uniform `draws` [batch, samples] pick, given float32 `logits` [batch, classes].
+Value* drawn_classes(Graph& graph, Value* logits, Value* draws, DType dtype);
+/// Along one axis, the index of the element at a row-major position.
+Expr coordinate_at(const Expr& position, const Shape& shape, const Expr& axis);
+
 // These take axes that may be symbols.
 
 /// Whether `axis` is one of `axes`, as a Bool.

@@ -8,39 +8,64 @@
 #include "ops/data_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/nonce.h"
 
 namespace eaves::formats {
 namespace {
 
-/// Keeps the search short in a deep expression that shares its parts.
-constexpr int kMaxDepth = 8;
-
-std::optional<Expr> whole_number(const Expr& real, int depth) {
-  if (depth > kMaxDepth) return std::nullopt;
-  const auto operand = [&](size_t position) { return whole_number(real.operand(position), depth + 1); };
-  switch (real.op()) {
-    case Op::Constant:
-      if (std::abs(real->real) > kMaxSize || real->real != std::floor(real->real)) return std::nullopt;
-      return cast(DType::Int64, real);
-    case Op::Cast: return is_float(real.operand(0).dtype()) ? operand(0) : cast(DType::Int64, real.operand(0));
-    case Op::Floor:
-    case Op::Ceil: return operand(0);
-    case Op::Add:
-    case Op::Sub:
-    case Op::Mul: {
-      const std::optional<Expr> a = operand(0);
-      const std::optional<Expr> b = operand(1);
-      return a && b ? std::optional(binary(real.op(), *a, *b)) : std::nullopt;
-    }
-    default: return std::nullopt;
+/// Finds the integers that floating-point expressions of sizes equal.
+class WholeNumbers {
+ public:
+  std::optional<Expr> of(const Expr& real) {
+    if (const auto known = found_.find(real); known != found_.end()) return known->second;
+    const std::optional<Expr> whole = find(real);
+    return found_[real] = whole;
   }
-}
+
+  /// What a conversion to an integer type gives.
+  std::optional<Expr> truncated(const Expr& real) {
+    return rounded(real, [](const Expr& a, const Expr& b) { return a / b; });
+  }
+
+ private:
+  std::optional<Expr> find(const Expr& real) {
+    switch (real.op()) {
+      case Op::Constant:
+        if (std::abs(real->real) > kMaxSize || real->real != std::floor(real->real)) return std::nullopt;
+        return cast(DType::Int64, real);
+      case Op::Cast:
+        return is_float(real.operand(0).dtype()) ? of(real.operand(0)) : cast(DType::Int64, real.operand(0));
+      case Op::Floor: return rounded(real.operand(0), floor_div);
+      case Op::Ceil: return rounded(real.operand(0), ceil_div);
+      case Op::Add:
+      case Op::Sub:
+      case Op::Mul:
+      case Op::Min:
+      case Op::Max: {
+        const std::optional<Expr> a = of(real.operand(0));
+        const std::optional<Expr> b = of(real.operand(1));
+        return a && b ? std::optional(binary(real.op(), *a, *b)) : std::nullopt;
+      }
+      default: return std::nullopt;
+    }
+  }
+
+  /// A float32 quotient of whole numbers below 2^24 never rounds to a whole number that it is not.
+  std::optional<Expr> rounded(const Expr& real, Expr (*divide)(const Expr&, const Expr&)) {
+    if (real.op() != Op::Div || bit_width(real.dtype()) < 32) return of(real);
+    const std::optional<Expr> a = of(real.operand(0));
+    const std::optional<Expr> b = of(real.operand(1));
+    return a && b && b->constant() > 0 ? std::optional(divide(*a, *b)) : std::nullopt;
+  }
+
+  std::unordered_map<Expr, std::optional<Expr>, ExprHash> found_;
+};
 
 /// tf2onnx compares sizes as floats.
 Expr as_test_of_sizes(const Expr& test) {
   if (test->operands.size() != 2 || !is_float(test.operand(0).dtype())) return test;
-  const std::optional<Expr> a = whole_number(test.operand(0), 0);
-  const std::optional<Expr> b = whole_number(test.operand(1), 0);
+  const std::optional<Expr> a = whole_number(test.operand(0));
+  const std::optional<Expr> b = whole_number(test.operand(1));
   return a && b ? binary(test.op(), *a, *b) : test;
 }
 
@@ -85,7 +110,7 @@ std::optional<Expr> known_element(const Value& value, const Index& index, const 
   };
   const Expr element = transform(ops::compose(value, index, boundary),
                                  [](const Expr& part) { return part.op() == Op::Require ? part.operand(1) : part; });
-  return element->reads_data ? std::nullopt : std::optional(element);
+  return element->reads_data || mentions(element, ops::kNonce) ? std::nullopt : std::optional(element);
 }
 
 std::optional<Expr> uniform_element(const Value& value) {
@@ -96,17 +121,17 @@ std::optional<Expr> uniform_element(const Value& value) {
   return known_element(value, anywhere);
 }
 
-std::optional<Expr> whole_number(const Expr& real) { return whole_number(real, 0); }
+std::optional<Expr> whole_number(const Expr& real) { return WholeNumbers().of(real); }
 
 Expr as_size(const Expr& expr) {
-  return cast(
-      DType::Int64, transform(expr, [](const Expr& part) {
-        if (part.dtype() == DType::Bool) return as_test_of_sizes(part);
-        if (part.dtype() != DType::Int32 && part.dtype() != DType::Int64) return part;
-        if (part.op() != Op::Cast) return cast(DType::Int64, part);
-        const Expr& source = part.operand(0);
-        return (is_float(source.dtype()) ? whole_number(source) : std::nullopt).value_or(cast(DType::Int64, source));
-      }));
+  return cast(DType::Int64, transform(expr, [](const Expr& part) {
+                if (part.dtype() == DType::Bool) return as_test_of_sizes(part);
+                if (part.dtype() != DType::Int32 && part.dtype() != DType::Int64) return part;
+                if (part.op() != Op::Cast) return cast(DType::Int64, part);
+                const Expr& source = part.operand(0);
+                return (is_float(source.dtype()) ? WholeNumbers().truncated(source) : std::nullopt)
+                    .value_or(cast(DType::Int64, source));
+              }));
 }
 
 namespace {

@@ -13,9 +13,9 @@ bool looks_like_model(std::span<const std::byte> bytes);
 /// A model's file under the name "", and those of its external data under their locations.
 using Files = std::map<std::string, SharedBytes>;
 
-/// Weights are borrowed in place. External data must lie within `folder`, which is empty for a model from memory.
+/// Weights are borrowed in place. External data must lie beside `path`, which is empty for a model from memory.
 /// Empty, truncated and foreign files are each refused with a message of their own, which does not name the file.
-Model read(const SharedBytes& file, const std::string& folder, Files* used = nullptr);
+Model read(const SharedBytes& file, const std::string& path, Files* used = nullptr);
 Model read(const Files& files);
 
 /// `outputs` names the tensors to compute, and inputs that they do not need are dropped. Empty means the model's own

@@ -34,6 +34,7 @@ inline constexpr std::pair<int64_t, DType> kTypeCodes[] = {
     {19, DType::Float16}, {22, DType::UInt32}, {23, DType::UInt64},
 };
 inline constexpr int64_t kStringCode = 7;
+inline constexpr int64_t kComplex64Code = 8;
 
 inline std::optional<DType> dtype_of(int64_t code) {
   constexpr int64_t kByReference = 100;
@@ -45,12 +46,12 @@ inline std::optional<DType> dtype_of(int64_t code) {
 /// What a type is that dtype_of() does not know, as in "a string tensor".
 inline std::string describe_type(int64_t code) {
   if (code == kStringCode) return "string tensor";
-  if (code == 8 || code == 18) return "complex tensor";
+  if (code == kComplex64Code || code == 18) return "complex tensor";
   return "tensor of TensorFlow's type " + std::to_string(code);
 }
 
 /// Null if the node lacks the attribute, or it is of another kind. Flags and types are integers, shapes are lists of
-/// them, and functions are their names.
+/// them, functions are their names, and a complex scalar is the list of its two parts.
 template <class T>
 const T* attribute_of(const model::Node& node, std::string_view name) {
   const auto found = node.attributes.find(name);

@@ -171,6 +171,17 @@ std::vector<std::string> Call::strings(std::string_view name) const {
   return has(name) ? attribute<std::vector<std::string>>(name, "a list of strings") : std::vector<std::string>();
 }
 
+std::vector<double> Call::reals(std::string_view name) const {
+  std::vector<double> values;
+  for (const Expr& value : known(name)) values.push_back(cast(DType::Float64, value)->real);
+  return values;
+}
+
+void Call::refuse_any(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names)
+    if (input(name) != nullptr || flag(name)) fail(ErrorKind::Unsupported, "it uses '{}'", name);
+}
+
 const Tensor& Call::tensor(std::string_view name) const { return attribute<Tensor>(name, "a tensor"); }
 
 const model::Graph& Call::subgraph(std::string_view name) const { return *attribute<model::Subgraph>(name, "a graph"); }

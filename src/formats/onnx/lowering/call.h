@@ -46,10 +46,13 @@ class Call {
   /// An attribute that holds the code of an element type. One that is absent or 0 means `fallback`.
   DType dtype(std::string_view name, std::optional<DType> fallback = std::nullopt) const;
   const std::string& string(std::string_view name) const;
-  /// Empty if it is absent.
+  /// These two are empty if it is absent.
   std::vector<std::string> strings(std::string_view name) const;
+  std::vector<double> reals(std::string_view name) const;
   const Tensor& tensor(std::string_view name) const;
   const model::Graph& subgraph(std::string_view name) const;
+  /// Refuses a node that has one of these inputs, or sets one of these flags.
+  void refuse_any(std::initializer_list<std::string_view> names) const;
   /// A string attribute that must be one of `choices`. Versions that lack the attribute get the first.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 

@@ -15,8 +15,8 @@ std::span<const Operator> all_operators() {
           ngram_operators,       normalization_operators, ordering_operators,     packing_operators,
           plugin_operators,      pooling_operators,       quantization_operators, quantized_layer_operators,
           random_operators,      recurrent_operators,     reduction_operators,    reshaping_operators,
-          resize_operators,      sampling_operators,      scan_operators,         sequence_operators,
-          signal_operators})
+          resize_operators,      retired_operators,       rotary_operators,       sampling_operators,
+          scan_operators,        sequence_operators,      signal_operators})
       std::ranges::move(family(), std::back_inserter(all));
     std::ranges::sort(all, {}, [](const Operator& entry) { return std::pair(entry.name, entry.since); });
     return all;

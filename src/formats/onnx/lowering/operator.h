@@ -62,6 +62,8 @@ std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> reshaping_operators();
 std::vector<Operator> resize_operators();
+std::vector<Operator> retired_operators();
+std::vector<Operator> rotary_operators();
 std::vector<Operator> sampling_operators();
 std::vector<Operator> scan_operators();
 std::vector<Operator> sequence_operators();

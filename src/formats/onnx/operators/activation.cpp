@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "formats/common/formulas.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/elementwise.h"
@@ -9,19 +10,19 @@
 namespace eaves::onnx {
 namespace {
 
+using formulas::softplus;
+using formulas::softsign;
+
 Expr relu(const Expr& x) { return max(x, 0); }
 Expr sigmoid(const Expr& x) { return unary(Op::Sigmoid, x); }
-Expr softsign(const Expr& x) { return x / (1 + unary(Op::Abs, x)); }
-/// log(1 + exp(x)), in a form that cannot overflow.
-Expr softplus(const Expr& x) { return max(x, 0) + unary(Op::Log1p, unary(Op::Exp, -unary(Op::Abs, x))); }
 Expr mish(const Expr& x) { return x * unary(Op::Tanh, softplus(x)); }
 Expr hard_swish(const Expr& x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 
 Expr swish(const Expr& x, const Call& call) { return x * sigmoid(x * call.real("alpha")); }
 Expr hard_sigmoid(const Expr& x, const Call& call) { return clamp(x * call.real("alpha") + call.real("beta"), 0, 1); }
-Expr leaky_relu(const Expr& x, const Call& call) { return select(less(x, 0), x * call.real("alpha"), x); }
+Expr leaky_relu(const Expr& x, const Call& call) { return formulas::leaky_relu(x, call.real("alpha")); }
 Expr thresholded_relu(const Expr& x, const Call& call) { return select(less(call.real("alpha"), x), x, 0); }
-Expr elu(const Expr& x, const Call& call) { return select(less(x, 0), unary(Op::Expm1, x) * call.real("alpha"), x); }
+Expr elu(const Expr& x, const Call& call) { return formulas::elu(x, call.real("alpha")); }
 Expr selu(const Expr& x, const Call& call) { return elu(x, call) * call.real("gamma"); }
 
 Expr celu(const Expr& x, const Call& call) {
@@ -157,7 +158,7 @@ std::vector<Operator> activation_operators() {
       {"Softsign", 1, "input", "", each_real(softsign)},
       {"SwiGLU", 28, "A B", "alpha=1", lower_gated<swish>},
       {"Swish", 24, "X", "alpha=1", each_real(swish)},
-      {"ThresholdedRelu", 10, "X", "alpha=1", each_real(thresholded_relu)},
+      {"ThresholdedRelu", 1, "X", "alpha=1", each_real(thresholded_relu)},
       {"com.microsoft.BiasGelu", 1, "X bias", "", lower_biased<exact_gelu>},
       {"com.microsoft.FastGelu", 1, "X bias?", "", lower_biased<tanh_gelu>},
       {"com.microsoft.Gelu", 1, "X", "", each_real(exact_gelu)},

@@ -1,4 +1,4 @@
-// Softmax attention in its several spellings, and rotary embeddings.
+// Softmax attention in its several spellings.
 #include "formats/onnx/operators/attention.h"
 
 #include <cmath>
@@ -13,22 +13,6 @@
 
 namespace eaves::onnx {
 namespace {
-
-/// [batch, length, heads * width] as [batch, heads, length, width]. A tensor with four axes is that already.
-Value* split_heads(const Call& call, Value* packed, std::string_view heads_name) {
-  if (packed->rank() == 4) return packed;
-  require(packed->rank() == 3, "its inputs must have 3 or 4 axes, but one is {}", to_string(packed->type));
-  const Shape& shape = packed->shape();
-  const int64_t heads = call.integer(heads_name);
-  Value* split =
-      reshaped(call.graph(), packed, {shape[0], shape[1], heads, exact_quotient(shape[2], heads, "hidden size")});
-  return with_axis_moved(call.graph(), split, 2, 1);
-}
-
-Value* merge_heads(Graph& graph, Value* split) {
-  const Shape& shape = split->shape();
-  return reshaped(graph, with_axis_moved(graph, split, 2, 1), {shape[0], shape[2], shape[1] * shape[3]});
-}
 
 /// A product of each head of `a` with the head of `b` that its group shares.
 Value* grouped_product(Graph& graph, Value* a, Value* b, bool transpose_b) {
@@ -170,11 +154,6 @@ Value* attend_as_fused(const Call& call, Value* queries, Value* keys, Value* val
   return merge_heads(graph, grouped_product(graph, ops::softmax(graph, scores, 3), values, false));
 }
 
-void refuse_flags(const Call& call, std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names)
-    if (call.input(name) != nullptr || call.flag(name)) fail(ErrorKind::Unsupported, "it uses '{}'", name);
-}
-
 Results lower_packed_attention(const Call& call) {
   return attend_to_projections(call, ops::matmul(call.graph(), call.floats_of_rank("input", 3),
                                                  call.floats_of_rank("weights", 2), call.input("bias")));
@@ -182,7 +161,7 @@ Results lower_packed_attention(const Call& call) {
 
 Results lower_multi_head_attention(const Call& call) {
   Graph& graph = call.graph();
-  refuse_flags(call, {"past_sequence_length", "cache_indirection"});
+  call.refuse_any({"past_sequence_length", "cache_indirection"});
   if (!call.has("key") || !call.has("value") || call.input("query")->rank() != 3)
     fail(ErrorKind::Unsupported, "it packs its queries, keys or values into one input");
   Expr start = 0;
@@ -199,78 +178,6 @@ Results lower_multi_head_attention(const Call& call) {
   Value* keys = after_past(graph, call.input("past_key"), heads_of("key"));
   Value* values = after_past(graph, call.input("past_value"), heads_of("value"));
   return {attend_as_fused(call, queries, keys, values), keys, values};
-}
-
-// Rotary embeddings
-
-/// Turns pairs of features by angles that depend on the position. The pairs are neighbours, or half the width apart.
-Results lower_rotary_embedding(const Call& call) {
-  Graph& graph = call.graph();
-  Value* input = split_heads(call, call.floats("X"), "num_heads");
-  const Shape& shape = input->shape();
-  const Expr width = call.flag("rotary_embedding_dim") ? call.integer("rotary_embedding_dim") : shape[3];
-  const Expr half = exact_quotient(width, 2, "rotated width");
-  Value* positions = call.shaped("position_ids", {shape[0], shape[2]});
-  const auto cache = [&](std::string_view name) {
-    return call.shaped(
-        name, positions != nullptr ? Shape{call.floats(name, 1)->shape()[0], half} : Shape{shape[0], shape[2], half});
-  };
-  Value* cosines = cache("cos_cache");
-  Value* sines = cache("sin_cache");
-  const bool interleaved = call.flag("interleaved");
-
-  Value* output = ops::indexed(graph, shape, [&](Reader& at, const Index& i) {
-    const Expr turns = width == shape[3] ? Expr::boolean(true) : less(i[3], width);
-    const Expr pair = interleaved ? floor_div(i[3], 2) : floor_mod(i[3], half);
-    const Expr is_first = interleaved ? equal(floor_mod(i[3], 2), 0) : less(i[3], half);
-    const Expr distance = interleaved ? 1 : half;
-    const Index angle =
-        positions != nullptr ? Index{cast(DType::Int64, at(positions, {i[0], i[2]})), pair} : Index{i[0], i[2], pair};
-    const Expr partner = widened(at(input, with_axis(i, 3, select(is_first, i[3] + distance, i[3] - distance)), turns));
-    const Expr turned = widened(at(input, i)) * widened(at(cosines, angle, turns)) +
-                        select(is_first, -partner, partner) * widened(at(sines, angle, turns));
-    return select(turns, cast(input->dtype(), turned), at(input, i));
-  });
-  return {call.input("X")->rank() == 3 ? merge_heads(graph, output) : output};
-}
-
-/// With ONNX Runtime's caches, whose width decides how many features turn. `heads` is split, and `positions` is
-/// [batch, length].
-Value* rotated(const Call& call, Value* heads, Value* positions, bool interleaved) {
-  Value* cosines = call.floats_of_rank("cos_cache", 2);
-  const int64_t width = call.flag("rotary_embedding_dim")
-                            ? call.integer("rotary_embedding_dim")
-                            : 2 * call.scope().settle(cosines->shape()[1], "the rotated width");
-  const auto cache = [&](Value* whole) { return section(call.graph(), whole, 1, 0, width / 2); };
-  return call.apply("RotaryEmbedding", {heads, cache(cosines), cache(call.floats_of_rank("sin_cache", 2)), positions},
-                    {{"interleaved", int64_t{interleaved}}, {"rotary_embedding_dim", width}})[0];
-}
-
-/// "position_ids" has each token's position, or only the first's.
-Value* positions_of(const Call& call, const Shape& heads) {
-  Value* given = call.indices("position_ids");
-  if (given->rank() == 2 && (product(given->shape()) != 1 || heads[2] == 1))
-    return ops::broadcast(call.graph(), given, {heads[0], heads[2]});
-  Value* first = call.scalar("position_ids");
-  return ops::indexed(call.graph(), {heads[0], heads[2]},
-                      [&](Reader& at, const Index& i) { return cast(DType::Int64, at(first, {})) + i[1]; });
-}
-
-Results lower_fused_rotary_embedding(const Call& call) {
-  Graph& graph = call.graph();
-  refuse_flags(call, {"is_packed_batching"});
-  Value* input = call.floats("input", 3);
-  const Shape& shape = input->shape();
-  Value* heads = input;
-  if (input->rank() == 3) {
-    const Expr width = call.flag("num_heads") ? exact_quotient(shape[2], call.integer("num_heads"), "hidden size")
-                                              : 2 * call.floats_of_rank("cos_cache", 2)->shape()[1];
-    heads = with_axis_moved(
-        graph, reshaped(graph, input, {shape[0], shape[1], exact_quotient(shape[2], width, "hidden size"), width}), 2,
-        1);
-  }
-  Value* output = rotated(call, heads, positions_of(call, heads->shape()), call.flag("interleaved"));
-  return {input->rank() == 3 ? merge_heads(graph, output) : output};
 }
 
 // ONNX Runtime's GroupQueryAttention, whose caches hold a different number of tokens for each sequence
@@ -303,8 +210,8 @@ Value* updated_cache(Graph& graph, Value* past, Value* fresh, Value* earlier, co
 
 Results lower_group_query_attention(const Call& call) {
   Graph& graph = call.graph();
-  refuse_flags(
-      call, {"head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "qk_output", "kv_cache_bit_width"});
+  call.refuse_any(
+      {"head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "qk_output", "kv_cache_bit_width"});
   if (call.has("smooth_softmax") && call.integer("smooth_softmax") > 0)
     fail(ErrorKind::Unsupported, "it uses 'smooth_softmax'");
   Results parts = grouped_inputs(call);
@@ -340,10 +247,25 @@ Results lower_group_query_attention(const Call& call) {
 
 }  // namespace
 
+Value* split_heads(const Call& call, Value* packed, std::string_view heads_name) {
+  if (packed->rank() == 4) return packed;
+  require(packed->rank() == 3, "its inputs must have 3 or 4 axes, but one is {}", to_string(packed->type));
+  const Shape& shape = packed->shape();
+  const int64_t heads = call.integer(heads_name);
+  Value* split =
+      reshaped(call.graph(), packed, {shape[0], shape[1], heads, exact_quotient(shape[2], heads, "hidden size")});
+  return with_axis_moved(call.graph(), split, 2, 1);
+}
+
+Value* merge_heads(Graph& graph, Value* split) {
+  const Shape& shape = split->shape();
+  return reshaped(graph, with_axis_moved(graph, split, 2, 1), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
 /// "past" and the second output hold keys, then values.
 Results attend_to_projections(const Call& call, Value* all) {
   Graph& graph = call.graph();
-  refuse_flags(call, {"do_rotary", "past_present_share_buffer", "past_sequence_length"});
+  call.refuse_any({"do_rotary", "past_present_share_buffer", "past_sequence_length"});
   require(all->rank() == 3, "its input must have 3 axes");
   Shape widths = call.sizes("qkv_hidden_sizes");
   if (widths.empty()) widths.assign(3, exact_quotient(all->shape()[2], 3, "weights' width"));
@@ -373,8 +295,6 @@ std::vector<Operator> attention_operators() {
        "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0 right_window_size scale softcap=0 "
        "softmax_precision",
        lower_attention},
-      {"RotaryEmbedding", 23, "X cos_cache sin_cache position_ids?", "interleaved num_heads rotary_embedding_dim",
-       lower_rotary_embedding},
       {"com.microsoft.Attention", 1, "input weights bias? mask? past? attention_bias? past_sequence_length?",
        "do_rotary mask_filter_value=-10000 num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim "
        "scale unidirectional",
@@ -386,8 +306,6 @@ std::vector<Operator> attention_operators() {
        "qk_output rotary_interleaved scale "
        "smooth_softmax softcap=0 v_quant_type",
        lower_group_query_attention, "Without sinks, norms or a quantised cache."},
-      {"com.microsoft.RotaryEmbedding", 1, "input position_ids cos_cache sin_cache",
-       "interleaved is_packed_batching num_heads rotary_embedding_dim scale", lower_fused_rotary_embedding},
       {"com.microsoft.MultiHeadAttention", 1,
        "query key? value? bias? mask? attention_bias? past_key? past_value? past_sequence_length? cache_indirection?",
        "mask_filter_value=-10000 num_heads scale unidirectional", lower_multi_head_attention,

@@ -22,8 +22,7 @@ Value* constant_of(const Call& call) {
     return graph.add_constant(tensor_of_integers(DType::Int64, {std::ssize(values)}, values));
   }
   if (call.has("value_floats")) {
-    std::vector<double> values;
-    for (const Expr& value : call.known("value_floats")) values.push_back(cast(DType::Float64, value)->real);
+    const std::vector<double> values = call.reals("value_floats");
     return graph.add_constant(tensor_of_reals(DType::Float32, {std::ssize(values)}, values));
   }
   if (call.has("value_string") || call.has("value_strings")) fail(ErrorKind::Unsupported, "it holds strings");

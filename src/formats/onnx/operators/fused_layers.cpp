@@ -24,10 +24,7 @@ Value* activated(const Call& call, Value* input, const std::vector<double>& para
 Results lower_fused_conv(const Call& call) {
   Value* sums = call.apply("Conv", {call.input("X"), call.input("W"), call.input("B")},
                            call.attributes_but({"activation", "activation_params"}))[0];
-  std::vector<double> parameters;
-  for (const Expr& parameter : call.known("activation_params"))
-    parameters.push_back(cast(DType::Float64, parameter)->real);
-  return {activated(call, sum(call.graph(), sums, call.input("Z")), parameters)};
+  return {activated(call, sum(call.graph(), sums, call.input("Z")), call.reals("activation_params"))};
 }
 
 Results lower_fused_gemm(const Call& call) {

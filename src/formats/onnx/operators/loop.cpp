@@ -38,8 +38,9 @@ Outcome lower_iteration(const Call& call, Scope& scope, Value* number, const Res
   const auto stacked = results.begin() + 1 + std::ssize(carried);
   Outcome outcome{{results.begin() + 1, stacked}, {stacked, results.end()}};
   require(!has_collection(call, outcome.stacked), "it can stack only tensors");
-  // A loop that is given no condition ignores its body's.
-  if (call.has("cond")) outcome.goes_on = single(call, graph, results[0], DType::Bool, "body's condition");
+  // The standard's text ignores this if the loop is given no condition, but exporters and runtimes do not.
+  Value* goes_on = single(call, graph, results[0], DType::Bool, "body's condition");
+  if (call.has("cond") || known_constant(*goes_on) != 1) outcome.goes_on = goes_on;
   return outcome;
 }
 

@@ -90,9 +90,13 @@ Shape split_sizes(const Call& call, const Expr& size) {
 Results lower_split(const Call& call) {
   Value* input = call.input("input");
   const int64_t axis = call.axis("axis", input->rank());
+  const Shape sizes = split_sizes(call, input->shape()[axis]);
+  // This has the run refuse a free size that leaves a remainder.
+  if (!call.has("split") && !call.has("num_outputs"))
+    input = reshaped(call.graph(), input, with_axis(input->shape(), axis, sizes.front() * sizes.size()));
   Expr start = 0;
   Results parts;
-  for (const Expr& size : split_sizes(call, input->shape()[axis])) {
+  for (const Expr& size : sizes) {
     parts.push_back(section(call.graph(), input, axis, start, size));
     start = start + size;
   }

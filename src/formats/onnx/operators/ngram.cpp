@@ -71,8 +71,7 @@ Results lower_tf_idf_vectorizer(const Call& call) {
   const std::string_view mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") result = ops::map(graph, [](const Expr& count) { return min(count, 1); }, result);
   if (mode != "TF" && call.has("weights")) {
-    std::vector<double> weights;
-    for (const Expr& weight : call.known("weights")) weights.push_back(cast(DType::Float64, weight)->real);
+    const std::vector<double> weights = call.reals("weights");
     result = ops::map(graph, std::multiplies(), result,
                       graph.add_constant(tensor_of_reals(DType::Float32, {std::ssize(weights)}, weights)));
   }

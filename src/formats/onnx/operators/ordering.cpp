@@ -88,10 +88,7 @@ Results lower_non_zero(const Call& call) {
   Value* positions = true_positions(call.graph(), input);
   if (input->rank() == 1) return {reshaped(call.graph(), positions, {1, positions->shape()[0]})};
   return {ops::indexed(call.graph(), {input->rank(), positions->shape()[0]}, [&](Reader& at, const Index& i) {
-    const Index index = unflatten(at(positions, {i[1]}), input->shape());
-    Expr entry = 0;
-    for (int axis = 0; axis < input->rank(); ++axis) entry = select(equal(i[0], axis), index[axis], entry);
-    return entry;
+    return coordinate_at(at(positions, {i[1]}), input->shape(), i[0]);
   })};
 }
 
@@ -164,7 +161,7 @@ std::vector<Operator> ordering_operators() {
       {"CumSum", 11, "x axis", "exclusive=0 reverse=0", lower_cumulation<Op::Add>},
       {"LogCumSumExp", 29, "X", "axis=0", lower_log_cum_sum_exp, "Takes time quadratic in the axis's size."},
       {"NonMaxSuppression", 10, "boxes scores max_output_boxes_per_class? iou_threshold? score_threshold?",
-       "center_point_box=0", lower_non_max_suppression, kOnHost},
+       "center_point_box=0", lower_non_max_suppression},
       {"NonZero", 9, "X", "", lower_non_zero},
       {"TopK", 1, "X", "axis=-1 k", lower_top_k},
       {"TopK", 10, "X k", "axis=-1", lower_top_k},

@@ -1,6 +1,5 @@
 // Operators that draw random numbers. Each number is a hash of its position, so it is the same on every device.
 #include <bit>
-#include <numbers>
 
 #include "base/hash.h"
 #include "formats/common/formulas.h"
@@ -10,8 +9,6 @@
 #include "ops/compose.h"
 #include "ops/elementwise.h"
 #include "ops/nonce.h"
-#include "ops/ordering.h"
-#include "ops/reduce.h"
 
 namespace eaves::onnx {
 namespace {
@@ -30,17 +27,12 @@ class Stream {
     }
   }
 
-  Expr uniform(Reader& at, const Expr& position) const {
-    return formulas::uniform(trip_ != nullptr ? formulas::random_word(seed_, at(trip_, {})) : seed_, position);
-  }
-
-  /// Box and Muller's transform.
-  Expr normal(Reader& at, const Expr& position) const {
-    const Expr radius = unary(Op::Sqrt, unary(Op::Log, 1 - uniform(at, 2 * position)) * -2);
-    return radius * unary(Op::Cos, uniform(at, 2 * position + 1) * (2 * std::numbers::pi));
-  }
+  Expr uniform(Reader& at, const Expr& position) const { return formulas::uniform(seed(at), position); }
+  Expr normal(Reader& at, const Expr& position) const { return formulas::normal(seed(at), position); }
 
  private:
+  Expr seed(Reader& at) const { return trip_ != nullptr ? formulas::random_word(seed_, at(trip_, {})) : seed_; }
+
   static double seed_of(const Call& call) {
     return call.node().op == "Dropout" ? static_cast<double>(call.integer("seed")) : call.real("seed");
   }
@@ -77,17 +69,10 @@ Results lower_bernoulli(const Call& call) {
   return {ops::map(call.graph(), draw, uniform_tensor(call, input->shape()), input)};
 }
 
-/// A sample's class is the number of cumulative probabilities that its draw reaches.
 Results lower_multinomial(const Call& call) {
-  Graph& graph = call.graph();
-  Value* logits = converted(graph, call.floats_of_rank("input", 2), DType::Float32);
-  Value* cumulative = ops::cumulate(graph, ops::softmax(graph, logits, 1), Op::Add, 1);
-  const Expr last = logits->shape()[1] - 1;
+  Value* logits = converted(call.graph(), call.floats_of_rank("input", 2), DType::Float32);
   Value* draws = uniform_tensor(call, {logits->shape()[0], call.integer("sample_size")});
-  return {ops::indexed_reduce(graph, draws->shape(), Op::Add, {last}, [&](Reader& at, const Index& i, const Index& k) {
-    return cast(call.dtype("dtype"),
-                less_equal(at(cumulative, {i[0], k[0]}), at(draws, i) * at(cumulative, {i[0], last})));
-  })};
+  return {drawn_classes(call.graph(), logits, draws, call.dtype("dtype"))};
 }
 
 Results keep_all(const Call& call, DType mask_type) {

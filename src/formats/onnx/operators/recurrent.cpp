@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "formats/common/formulas.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/elementwise.h"
@@ -25,15 +26,14 @@ constexpr std::nullopt_t kNone = std::nullopt;
 
 constexpr ActivationKind kActivations[] = {
     {"affine", 1, 0, [](const Expr& x, double a, double b) { return x * a + b; }},
-    {"elu", 1, kNone, [](const Expr& x, double a, double) { return select(less(x, 0), unary(Op::Expm1, x) * a, x); }},
+    {"elu", 1, kNone, [](const Expr& x, double a, double) { return formulas::elu(x, a); }},
     {"hardsigmoid", 0.2, 0.5, [](const Expr& x, double a, double b) { return clamp(x * a + b, 0, 1); }},
-    {"leakyrelu", 0.01, kNone, [](const Expr& x, double a, double) { return select(less(x, 0), x * a, x); }},
+    {"leakyrelu", 0.01, kNone, [](const Expr& x, double a, double) { return formulas::leaky_relu(x, a); }},
     {"relu", kNone, kNone, [](const Expr& x, double, double) { return max(x, 0); }},
     {"scaledtanh", 1, 1, [](const Expr& x, double a, double b) { return unary(Op::Tanh, x * b) * a; }},
     {"sigmoid", kNone, kNone, [](const Expr& x, double, double) { return unary(Op::Sigmoid, x); }},
-    {"softplus", kNone, kNone,
-     [](const Expr& x, double, double) { return max(x, 0) + unary(Op::Log1p, unary(Op::Exp, -unary(Op::Abs, x))); }},
-    {"softsign", kNone, kNone, [](const Expr& x, double, double) { return x / (1 + unary(Op::Abs, x)); }},
+    {"softplus", kNone, kNone, [](const Expr& x, double, double) { return formulas::softplus(x); }},
+    {"softsign", kNone, kNone, [](const Expr& x, double, double) { return formulas::softsign(x); }},
     {"tanh", kNone, kNone, [](const Expr& x, double, double) { return unary(Op::Tanh, x); }},
     {"thresholdedrelu", 1, kNone, [](const Expr& x, double a, double) { return select(less(a, x), x, 0); }},
 };
@@ -46,8 +46,8 @@ std::vector<Activation> activations_of(const Call& call, const std::vector<std::
   require(names.size() >= defaults.size() * directions, "it has {} activations, but needs {}", names.size(),
           defaults.size() * directions);
   const auto parameters = [&](std::string_view name) {
-    return [list = call.known(name), next = size_t{0}](std::optional<double> fallback) mutable {
-      return fallback && next < list.size() ? cast(DType::Float64, list[next++])->real : fallback.value_or(0);
+    return [list = call.reals(name), next = size_t{0}](std::optional<double> fallback) mutable {
+      return fallback && next < list.size() ? list[next++] : fallback.value_or(0);
     };
   };
   auto next_alpha = parameters("activation_alpha");

@@ -54,10 +54,9 @@ std::string_view named_function(const Expr& function) {
   static const std::unordered_map<Expr, std::string_view, ExprHash> kNames = [] {
     const Expr x = Expr::argument(0, DType::Float32);
     return std::unordered_map<Expr, std::string_view, ExprHash>{
-        {acos(x), "Acos"},   {acosh(x), "Acosh"},   {asin(x), "Asin"},
-        {asinh(x), "Asinh"}, {atanh(x), "Atanh"},   {cosh(x), "Cosh"},
-        {sinh(x), "Sinh"},   {tan(x), "Tan"},       {is_nan(x), "IsNaN"},
-        {sign(x), "Sign"},   {1 / x, "Reciprocal"}, {select(less(x, 0), unary(Op::Expm1, x), x), "Elu"}};
+        {acos(x), "Acos"},    {acosh(x), "Acosh"}, {asin(x), "Asin"},     {asinh(x), "Asinh"},
+        {atanh(x), "Atanh"},  {cosh(x), "Cosh"},   {sinh(x), "Sinh"},     {tan(x), "Tan"},
+        {is_nan(x), "IsNaN"}, {sign(x), "Sign"},   {1 / x, "Reciprocal"}, {elu(x, 1), "Elu"}};
   }();
   const auto found = kNames.find(function);
   return found != kNames.end() ? found->second : "";

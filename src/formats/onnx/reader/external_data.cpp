@@ -27,6 +27,13 @@ bool leaves_folder(const fs::path& relative) {
 
 }  // namespace
 
+ExternalData::ExternalData(const std::string& model_path) {
+  if (model_path.empty()) return;
+  std::error_code ignored;
+  folder_ = fs::absolute(model_path, ignored).parent_path();
+  homes_ = {fs::canonical(folder_, ignored), fs::canonical(model_path, ignored).parent_path()};
+}
+
 SharedBytes ExternalData::find(const Reference& reference, uint64_t size) {
   const auto location = reference.find("location");
   require(location != reference.end() && !location->second.empty(), "its external data has no location");
@@ -60,7 +67,8 @@ const SharedBytes& ExternalData::file(const std::string& location) {
   const fs::path real = fs::canonical(path, error);
   require(!error, "its data is in '{}', which cannot be opened ({}); keep that file beside the model", path.string(),
           error.message());
-  require(!leaves_folder(real.lexically_relative(fs::canonical(folder_, error))),
+  const auto holds_it = [&](const std::string& home) { return !leaves_folder(real.lexically_relative(home)); };
+  require(std::ranges::any_of(homes_, holds_it),
           "its data is in '{}', a link that leads outside the model's folder; put the file itself there", location);
   require(fs::is_regular_file(real, error), "its data is in '{}', which is no ordinary file; put the data itself there",
           location);

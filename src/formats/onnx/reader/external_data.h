@@ -14,8 +14,8 @@ class ExternalData {
   /// A tensor's `external_data`: "location", and perhaps "offset" and "length".
   using Reference = std::map<std::string, std::string>;
 
-  /// An empty folder stands for a model from memory, which can have no such data.
-  explicit ExternalData(std::string folder) : folder_(std::move(folder)) {}
+  /// An empty path stands for a model from memory, which can have no such data.
+  explicit ExternalData(const std::string& model_path);
   /// For files that are in memory already, by location.
   explicit ExternalData(std::map<std::string, SharedBytes> files) : files_(std::move(files)) {}
 
@@ -32,6 +32,9 @@ class ExternalData {
   const SharedBytes& file(const std::string& location);
 
   std::string folder_;
+  /// Where links may lead: that folder, and the one in which the model really lies if it is a link too. Hugging Face's
+  /// cache is laid out that way.
+  std::vector<std::string> homes_;
   std::map<std::string, SharedBytes> files_;
 };
 

@@ -110,8 +110,8 @@ Model read_with(const SharedBytes& file, ExternalData& external) {
 
 }  // namespace
 
-Model read(const SharedBytes& file, const std::string& folder, Files* used) {
-  ExternalData external(folder);
+Model read(const SharedBytes& file, const std::string& path, Files* used) {
+  ExternalData external(path);
   Model model = read_with(file, external);
   if (used != nullptr) (*used = external.files())[""] = file;
   return model;

@@ -155,9 +155,10 @@ size_t Operator::position_of(std::string_view result) const {
 const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Operator> all;
-    for (const auto family : {arithmetic_operators, colour_operators, diagonal_operators, image_operators,
-                              indexing_operators, layer_operators, list_operators, plugin_operators,
-                              quantization_operators, shape_operators, spectrum_operators, suppression_operators})
+    for (const auto family :
+         {arithmetic_operators, cell_operators, colour_operators, constant_operators, diagonal_operators,
+          image_operators, indexing_operators, layer_operators, list_operators, movement_operators, plugin_operators,
+          quantization_operators, random_operators, spectrum_operators, suppression_operators, table_operators})
       for (const Operator& entry : family())
         for (const std::string_view word : words_of(entry.names)) all.emplace(word, entry);
     return all;

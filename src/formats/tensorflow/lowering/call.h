@@ -82,17 +82,24 @@ struct Operator {
 
 // One family to a file in operators/.
 std::vector<Operator> arithmetic_operators();
+std::vector<Operator> cell_operators();
 std::vector<Operator> colour_operators();
+std::vector<Operator> constant_operators();
 std::vector<Operator> diagonal_operators();
 std::vector<Operator> image_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> list_operators();
+std::vector<Operator> movement_operators();
 std::vector<Operator> plugin_operators();
 std::vector<Operator> quantization_operators();
-std::vector<Operator> shape_operators();
+std::vector<Operator> random_operators();
 std::vector<Operator> spectrum_operators();
 std::vector<Operator> suppression_operators();
+std::vector<Operator> table_operators();
+
+/// Lowers a node that reads or makes complex numbers, although `entry` is for real ones. Nothing for any other node.
+std::optional<Results> lower_as_complex(const Call& call, const Operator& entry);
 
 /// Null if eaves lacks it.
 const Operator* find_operator(std::string_view name);

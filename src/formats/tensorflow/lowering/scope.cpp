@@ -240,7 +240,9 @@ Results Scope::lower_operator(const model::Node& node) {
   const Results inputs = operands(node);
   if (!inputs.empty() && (node.op == "ReadVariableOp" || node.op.starts_with("ResourceGather")))
     library_->note_read(inputs[0]);
-  Results results = entry->lower(Call(*site_, node, inputs));
+  const Call call(*site_, node, inputs);
+  if (std::optional<Results> numbers = lower_as_complex(call, *entry)) return *std::move(numbers);
+  Results results = entry->lower(call);
   const bool is_known =
       std::ranges::all_of(inputs, [&](const Value* input) { return is_settled(input) || site_->list_of(input); });
   for (size_t port = 0; port < results.size(); ++port) {

@@ -85,6 +85,7 @@ Value* Site::tensor(Value* value) const {
   const Other* other = other_of(value);
   if (other == nullptr) return value;
   if (const List* list = list_of(value); list != nullptr && list->filling) throw ListIsRead(*list->filling);
+  if (std::holds_alternative<Table>(*other)) fail(ErrorKind::Unsupported, "it needs a tensor, and is given a table");
   const auto* what = std::get_if<std::string>(other);
   fail(ErrorKind::Unsupported, "it needs a {}, which eaves does not support",
        what != nullptr             ? *what

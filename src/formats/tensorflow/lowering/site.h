@@ -47,8 +47,14 @@ struct Complex {
   Value* imaginary;
 };
 
+/// A lookup table that never changes: two vectors of one length.
+struct Table {
+  Tensor keys;
+  Tensor values;
+};
+
 /// What is passed around like a tensor but is none: one of these, or the reason why using it is Unsupported.
-using Other = std::variant<List, Complex, std::string>;
+using Other = std::variant<List, Complex, Table, std::string>;
 
 /// Where nodes go: the model's graph, or a region inside another site.
 class Site {

@@ -1,7 +1,6 @@
 // Elementwise functions, reductions and matrix products.
 #include <cmath>
 
-#include "base/hash.h"
 #include "formats/common/einsum.h"
 #include "formats/common/formulas.h"
 #include "formats/tensorflow/lowering/call.h"
@@ -44,8 +43,6 @@ Expr pairwise(X a, X b) {
 Expr magnitude(X x) { return unary(Op::Abs, x); }
 Expr exp(X x) { return unary(Op::Exp, x); }
 Expr sqrt(X x) { return unary(Op::Sqrt, x); }
-Expr elu(X x) { return select(less(x, 0), unary(Op::Expm1, x), x); }
-
 template <Op kOp>
 Expr rounded(X x) {
   return is_float(x.dtype()) ? unary(kOp, x) : x;
@@ -95,8 +92,7 @@ Expr shifted_right(X x, X amount) {
 }
 
 Results lower_leaky_relu(const Call& call) {
-  return {
-      ops::map(call.graph(), [&](X x) { return select(less(x, 0), x * call.real("alpha", 0.2F), x); }, call.input(0))};
+  return {ops::map(call.graph(), [&](X x) { return leaky_relu(x, call.real("alpha", 0.2F)); }, call.input(0))};
 }
 
 Results lower_add_n(const Call& call) {
@@ -202,19 +198,13 @@ Results lower_einsum(const Call& call) {
 }
 
 Results lower_matmul(const Call& call) {
-  Value* a = call.input(0, 2);
+  const auto operand = [&](size_t position) {
+    return converted(call.graph(), call.input(position, 2), call.dtype("Tout", call.input(position)->dtype()));
+  };
+  Value* a = operand(0);
   if (call.flag("transpose_a") || call.flag("adj_x"))
     a = with_axis_moved(call.graph(), a, a->rank() - 1, a->rank() - 2);
-  return {ops::matmul(call.graph(), a, call.input(1, 2), nullptr, call.flag("transpose_b") || call.flag("adj_y"))};
-}
-
-/// Dropout that a placeholder turns off leaves this in a frozen graph. Every run draws the same numbers.
-Results lower_random_uniform(const Call& call) {
-  if (call.dtype("dtype") != DType::Float32) fail(ErrorKind::Unsupported, "it can only draw float32");
-  const Shape shape = call.sizes(0);
-  const uint64_t seed = hash_combine(call.integer("seed2", 0), call.graph().node_count());
-  return {ops::indexed(call.graph(), shape,
-                       [&](Reader& /*at*/, const Index& i) { return uniform(seed, flatten(i, shape)); })};
+  return {ops::matmul(call.graph(), a, operand(1), nullptr, call.flag("transpose_b") || call.flag("adj_y"))};
 }
 
 Results lower_bit_cast(const Call& call) {
@@ -253,7 +243,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Div RealDiv", each(pairwise<Op::Div>)},
       {"DivNoNan", each([](X a, X b) { return select(equal(b, 0), 0, a / b); })},
       {"Einsum", lower_einsum},
-      {"Elu", each(elu)},
+      {"Elu", each([](X x) { return elu(x, 1); })},
       {"Equal", each(pairwise<Op::Equal>)},
       {"Erf", each(plain<Op::Erf>)},
       {"Erfc", each([](X x) { return 1 - unary(Op::Erf, x); })},
@@ -289,7 +279,6 @@ std::vector<Operator> arithmetic_operators() {
       {"NotEqual", each([](X a, X b) { return !equal(a, b); })},
       {"Pow", each(power)},
       {"Prod", reducing(Reduction::Product)},
-      {"RandomUniform", lower_random_uniform},
       {"Relu", each([](X x) { return max(x, 0); })},
       {"Relu6",
        [](const Call& call) {
@@ -306,8 +295,8 @@ std::vector<Operator> arithmetic_operators() {
       {"Sinh", each(formulas::sinh)},
       {"Softmax LogSoftmax", lower_softmax},
       {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", lower_cross_entropy, "loss backprop"},
-      {"Softplus", each([](X x) { return max(x, 0) + unary(Op::Log1p, exp(-magnitude(x))); })},
-      {"Softsign", each([](X x) { return x / (1 + magnitude(x)); })},
+      {"Softplus", each(softplus)},
+      {"Softsign", each(softsign)},
       {"Sqrt", each(sqrt)},
       {"Square", each([](X x) { return x * x; })},
       {"SquaredDifference", each([](X a, X b) { return (a - b) * (a - b); })},

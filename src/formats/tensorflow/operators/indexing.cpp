@@ -102,13 +102,17 @@ Expr finite_identity(Op combiner, DType dtype) {
   return Expr::real(dtype, combiner == Op::Min ? largest : -largest);
 }
 
+/// The sparse ones first gather their rows.
 Lowering by_segments(Op combiner) {
   return [combiner](const Call& call) -> Results {
     Graph& graph = call.graph();
-    Value* ids = call.input(1);
+    const std::string& op = call.node().op;
+    const bool is_sparse = op.starts_with("Sparse");
+    Value* ids = is_sparse ? call.input(2, 1, 1) : call.input(1);
     Value* data = call.input(0, ids->rank());
+    if (is_sparse) data = ops::gather(graph, data, call.input(1, 1, 1), 0);
     const DType dtype = data->dtype();
-    const bool is_sorted = call.count() == 2;
+    const bool is_sorted = !op.starts_with("Unsorted");
     const Expr count = is_sorted ? extent_of(call, ids) : call.size(2);
     // What has a negative id goes to a spare row in front.
     Value* rows = ops::map(graph, [](const Expr& id) { return max(as_index(id), -1) + 1; }, ids);
@@ -118,11 +122,12 @@ Lowering by_segments(Op combiner) {
       return section(graph, scatter_rows(graph, start, rows, values, how), 0, 1, count);
     };
     Value* result = combined(data, combiner);
-    if (!is_sorted || is_one_of(call.node().op, {"SegmentSum", "SegmentProd"})) return {result};
+    if (!is_sorted || op.ends_with("Sum") || op.ends_with("Prod")) return {result};
     Value* members =
         along(graph, combined(ops::generate(graph, ids->shape(), Expr::integer(dtype, 1)), Op::Add), 0, result->rank());
     const auto finish = [&](const Expr& x, const Expr& n) {
-      return select(equal(n, 0), 0, combiner == Op::Add ? x / n : x);
+      const Expr divisor = op.ends_with("SqrtN") ? unary(Op::Sqrt, n) : n;
+      return select(equal(n, 0), 0, combiner == Op::Add ? x / divisor : x);
     };
     return {ops::map(graph, finish, result, members)};
   };
@@ -143,10 +148,7 @@ Results lower_where(const Call& call) {
   const Shape shape{positions->shape()[0], flags->rank()};
   if (flags->rank() == 1) return {reshaped(graph, positions, shape)};
   return {ops::indexed(graph, shape, [&](Reader& at, const Index& i) {
-    const Index index = unflatten(at(positions, {i[0]}), flags->shape());
-    Expr entry = 0;
-    for (size_t axis = 0; axis < index.size(); ++axis) entry = select(equal(i[1], axis), index[axis], entry);
-    return entry;
+    return coordinate_at(at(positions, {i[0]}), flags->shape(), i[1]);
   })};
 }
 
@@ -319,6 +321,7 @@ std::vector<Operator> indexing_operators() {
       {"SegmentMin UnsortedSegmentMin", by_segments(Op::Min)},
       {"SegmentProd UnsortedSegmentProd", by_segments(Op::Mul)},
       {"SegmentSum SegmentMean UnsortedSegmentSum", by_segments(Op::Add)},
+      {"SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN", by_segments(Op::Add)},
       {"TensorScatterMax", scattering(Op::Max)},
       {"TensorScatterMin", scattering(Op::Min)},
       {"TensorScatterUpdate", scattering(std::nullopt)},

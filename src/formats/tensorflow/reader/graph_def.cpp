@@ -71,8 +71,10 @@ Tensor listed_elements(const Fields& tensor, DType dtype) {
 }
 
 model::Attribute read_tensor(const Fields& tensor, Reading& reading) {
-  enum : uint8_t { kType = 1, kShape = 2, kContent = 4, kStrings = 8 };
+  enum : uint8_t { kType = 1, kShape = 2, kContent = 4, kStrings = 8, kComplex = 9 };
   if (tensor.integer(kType) == kStringCode) return strings_of(tensor.all(kStrings));
+  if (tensor.floats(kComplex).size() == 2 && read_shape(tensor.message(kShape)) == Dims())
+    return tensor.floats(kComplex);
   const std::optional<DType> dtype = dtype_of(tensor.integer(kType));
   if (!dtype) return model::Opaque{describe_type(tensor.integer(kType))};
   const Dims shape = read_shape(tensor.message(kShape)).value_or(Dims{-1});
@@ -173,6 +175,7 @@ Model read_graph_def(const Fields& graph, const Owner& owner) {
   for (const std::string_view function : graph.message(kLibrary).all(1))
     model.functions.push_back(read_function(Fields(function), reading));
   std::ranges::for_each(reading.repetitions, &Repetition::fill);
+  fill_tables(model);
 
   // Freezing resets the version to 0, which therefore says nothing.
   const int64_t version = graph.message(kVersions).integer(1);
@@ -181,6 +184,12 @@ Model read_graph_def(const Fields& graph, const Owner& owner) {
       if (const auto* shape = attribute_of<Dims>(node, "shape"); node.op == "Placeholder" && shape && shape->empty())
         node.attributes.erase("shape");
   return model;
+}
+
+Nodes nodes_by_name(model::Graph& graph) {
+  Nodes nodes;
+  for (model::Node& node : graph.nodes) nodes.emplace(node.name, &node);
+  return nodes;
 }
 
 void declare_input(model::Graph& graph, model::Node& node, const std::string& name, int64_t type,

@@ -35,7 +35,8 @@ Kind kind_of_binary(std::string_view bytes) {
 /// Whether a node that nothing reads is a result of the network, and not a leftover of training, saving or checking.
 bool is_result(const model::Node& node, const FlatSet<std::string_view>& switches) {
   if (is_one_of(node.op, {"NoOp", "Assert", "Const", "Placeholder", "PlaceholderV2", "Switch", "Exit", "VariableV2",
-                          "VarHandleOp", "VarIsInitializedOp", "MergeV2Checkpoints"}) ||
+                          "VarHandleOp", "VarIsInitializedOp", "MergeV2Checkpoints", "InitializeTableV2",
+                          "LookupTableImportV2"}) ||
       node.op.starts_with("Assign") || node.op.starts_with("Save") || node.op.ends_with("Summary"))
     return false;
   if (const auto* type = attribute_of<int64_t>(node, "T"); type != nullptr && *type == kStringCode) return false;

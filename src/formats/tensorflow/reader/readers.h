@@ -1,6 +1,7 @@
 // The parts of the reader. Tensors borrow their elements from the file, and hold `owner` to keep them.
 #pragma once
 
+#include <unordered_map>
 #include "formats/tensorflow/names.h"
 #include "formats/tensorflow/reader/fields.h"
 #include "formats/tensorflow/tensorflow.h"
@@ -21,6 +22,12 @@ model::Attribute tensor_in_place(DType dtype, const Dims& shape, std::string_vie
 
 /// The nodes and functions of a GraphDef, without inputs and outputs.
 Model read_graph_def(const Fields& graph, const Owner& owner);
+
+using Nodes = std::unordered_map<std::string_view, model::Node*>;
+Nodes nodes_by_name(model::Graph& graph);
+
+/// Gives the attributes "keys" and "values" to each HashTableV2 that the graph fills from constants.
+void fill_tables(Model& model);
 
 /// Makes a node stand for the input `name`.
 void declare_input(model::Graph& graph, model::Node& node, const std::string& name, int64_t type,

@@ -1,7 +1,6 @@
 // SavedModel: choosing a graph and a signature, and giving the variables their values.
 #include <filesystem>
 #include <set>
-#include <unordered_map>
 
 #include "base/fail.h"
 #include "formats/tensorflow/reader/readers.h"
@@ -10,18 +9,11 @@ namespace eaves::tensorflow {
 namespace {
 
 using Tags = std::set<std::string_view>;
-using Nodes = std::unordered_map<std::string_view, model::Node*>;
 
 enum : uint8_t { kInfo = 1, kGraphDef = 2, kSignatures = 5 };  // Of a MetaGraphDef.
 enum : uint8_t { kMetaGraph = 2, kTags = 4 };                  // Of a SavedModel, and of a MetaGraphDef's info.
 enum : uint8_t { kInputs = 1, kOutputs = 2 };                  // Of a SignatureDef.
 enum : uint8_t { kTensor = 1, kType = 2, kShape = 3 };         // Of a TensorInfo.
-
-Nodes nodes_by_name(model::Graph& graph) {
-  Nodes nodes;
-  for (model::Node& node : graph.nodes) nodes.emplace(node.name, &node);
-  return nodes;
-}
 
 Fields choose_graph(const Fields& saved, const std::vector<std::string>& given) {
   const std::vector<std::string_view> graphs = saved.all(kMetaGraph);

@@ -45,7 +45,8 @@ constexpr Field kSchema[] = {
     {"Axis", "size", 1, "integer"},
     {"Tensor", "dtype", 1, "integer"}, {"Tensor", "tensor_shape", 2, "Shape"}, {"Tensor", "tensor_content", 4, "string"},
     {"Tensor", "float_val", 5, "float"}, {"Tensor", "double_val", 6, "double"}, {"Tensor", "int_val", 7, "integer"},
-    {"Tensor", "string_val", 8, "string"}, {"Tensor", "int64_val", 10, "integer"}, {"Tensor", "bool_val", 11, "integer"},
+    {"Tensor", "string_val", 8, "string"}, {"Tensor", "scomplex_val", 9, "float"},
+    {"Tensor", "int64_val", 10, "integer"}, {"Tensor", "bool_val", 11, "integer"},
     {"Tensor", "half_val", 13, "integer"}, {"Tensor", "uint32_val", 16, "integer"},
     {"Tensor", "uint64_val", 17, "integer"},
 };
