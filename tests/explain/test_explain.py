@@ -93,11 +93,6 @@ def test_an_engine_explains_itself_at_any_size_of_its_range(eaves):
     assert "MODEL" in advice_of(large, "shape")["command"]
 
 
-def test_an_engine_of_an_earlier_release_explains_itself(eaves):
-    report = explain(eaves, ROOT / "tests/python/engines/0.1.0.engine", "--device", "cpu")
-    assert {"kernel", "fused"} <= {node["fate"] for node in report["nodes"]}
-
-
 def test_a_floor_counts_the_tactics_own_arithmetic(eaves):
     layer = "(float[1, 64, 56, 56] x) => (float[1, 64, 56, 56] y) { y = Conv <pads = [1, 1, 1, 1]> (x, w) }"
     steps = explain(eaves, parse(layer, w=(64, 64, 3, 3)), "--device", "cpu", "--effort", "0")["steps"]

@@ -13,6 +13,17 @@ static float x[] = {1, 2, 3, 4};
 static const int64_t shape[] = {2, 2};
 static const eaves_tensor input = {.data = x, .dtype = EAVES_FLOAT32, .rank = 2, .shape = shape};
 
+static eaves_engine* build_and_reload(const char* path, const eaves_build_options* options) {
+  eaves_engine *built = NULL, *loaded = NULL;
+  eaves_resource* bytes = NULL;
+  OK(eaves_build(path, options, &built));
+  OK(eaves_engine_serialize(built, &bytes));
+  eaves_engine_destroy(built);
+  OK(eaves_load_from_memory(eaves_resource_get(bytes), eaves_resource_size(bytes), NULL, &loaded));
+  eaves_resource_destroy(bytes);
+  return loaded;
+}
+
 static eaves_engine* build(const char* path) {
   const eaves_size_range batch = {1, 2, 4};
   const eaves_sizes sizes = {.name = "N", .rank = EAVES_DIMENSION, .ranges = &batch};
@@ -24,14 +35,7 @@ static eaves_engine* build(const char* path) {
                                        .sizes_count = 1,
                                        .metadata = &note,
                                        .metadata_count = 1};
-  eaves_engine *built = NULL, *loaded = NULL;
-  eaves_resource* bytes = NULL;
-  OK(eaves_build(path, &options, &built));
-  OK(eaves_engine_serialize(built, &bytes));
-  eaves_engine_destroy(built);
-  OK(eaves_load_from_memory(eaves_resource_get(bytes), eaves_resource_size(bytes), NULL, &loaded));
-  eaves_resource_destroy(bytes);
-  return loaded;
+  return build_and_reload(path, &options);
 }
 
 static void describe(const eaves_engine* engine) {
@@ -86,6 +90,18 @@ static float enqueue(const eaves_engine* engine) {
   return last;
 }
 
+static void build_lean_for_halves(const char* path) {
+  const eaves_pair half = {"y", "float16"};
+  const eaves_build_options options = {
+      .struct_size = sizeof options, .io_types = &half, .io_types_count = 1, .lean = 1};
+  eaves_engine *loaded = build_and_reload(path, &options), *refitted = NULL;
+  eaves_tensor_info info = {.struct_size = sizeof info};
+  OK(eaves_engine_output(loaded, 0, &info));
+  EXPECT(info.dtype == EAVES_FLOAT16);
+  FAILS(eaves_refit(loaded, path, &refitted), EAVES_BAD_INPUT, "lean");
+  eaves_engine_destroy(loaded);
+}
+
 static int32_t cancel(void* calls, const char* phase, int64_t done, int64_t total) {
   (void)phase, (void)done, (void)total;
   return ++*(int*)calls;
@@ -127,6 +143,7 @@ int main(int argc, char** argv) {
   describe(engine);
   OK(eaves_refit(engine, argv[2], &refitted));
   EXPECT(run(refitted) == 12 && enqueue(engine) == 8);
+  build_lean_for_halves(argv[1]);
   use_other_releases(argv[1]);
   make_mistakes(argv[1]);
   printf("%g\n", run(engine));
