@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 
 namespace eaves {
@@ -123,6 +124,85 @@ TEST_P(Products, MatchTheReference) {
                             : g.relu(g.add(product, g.input(product->shape()))));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Products, testing::Range(0, 12));
+
+TEST_F(CpuTest, ABiasThatIsNotConstantMayHaveAnyStrideAndType) {
+  const auto biased = [&](DType dtype, int64_t step) {
+    Value* bias = ops::slice(g, g.input({20 * step}, dtype), {0}, {step}, {20});
+    return ops::matmul(g, g.input({3, 8}, dtype), g.input({8, 20}, dtype), bias);
+  };
+  g.output(biased(DType::Float32, 2));
+  check(biased(DType::Float16, 1), 3e-3);
+}
+
+using AnyConvolutions = Sweep;
+
+TEST_P(AnyConvolutions, MatchTheReference) {
+  const bool is_transposed = GetParam() % 3 == 2;
+  const bool is_depthwise = GetParam() % 4 == 3;
+  const int64_t rank = GetParam() < 6 ? 3 : between(1, 3);
+  const int64_t groups = is_depthwise ? between(16, 80) : one_of({1, 1, 2, 3});
+  const int64_t channels = is_depthwise ? 1 : one_of({1, 3, between(4, 20)});
+  const int64_t columns = is_depthwise ? 1 : between(1, 90 / groups);
+
+  Shape image{GetParam() % 5 == 1 ? free_size({"N", 1, 2, 2}) : 1, groups * channels};
+  Dims filters = is_transposed ? Dims{groups * channels, columns} : Dims{groups * columns, channels};
+  ops::Window window;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    filters.push_back(window.size.emplace_back(between(1, 3)));
+    window.strides.push_back(one_of({1, 1, 2, 3}));
+    window.dilations.push_back(is_transposed && axis == 0 ? 2 : one_of({1, 1, 2}));
+    for (Shape* pads : {&window.pads_before, &window.pads_after}) pads->push_back(between(is_transposed ? -1 : 0, 2));
+    image.push_back(GetParam() % 5 == 2 && axis == 0 ? free_size({"D", 5, 6, 7})
+                                                     : between(5, is_transposed ? 5 : 24 / rank));
+  }
+  Value* weights = GetParam() < 6 ? g.weights(filters) : g.input(to_shape(filters));
+  if (GetParam() >= 12) {
+    std::swap(filters[0], filters[1]);
+    Dims order = Layout::row_major(rank + 2).order;
+    std::swap(order[0], order[1]);
+    weights = ops::transpose(g, g.input(to_shape(filters)), order);
+  }
+  Value* bias = GetParam() % 2 == 0 ? g.weights({groups * columns}) : g.input({groups * columns});
+  Value* y = (is_transposed ? ops::conv_transpose : ops::conv)(g, g.input(image), weights, bias, window, groups);
+  if (GetParam() % 3 == 1) y = ops::transpose(g, relu6(y), Layout::channels_last(rank + 2).order);
+  EXPECT_THAT(check(y), testing::HasSubstr("patches"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeded, AnyConvolutions, testing::Range(0, 18));
+
+using Recurrences = Sweep;
+
+/// An LSTM with a peephole. The widest are shared out by units, and the others by rows.
+TEST_P(Recurrences, MatchTheReference) {
+  const DType dtype = GetParam() == 7 ? DType::Float16 : DType::Float32;
+  const int64_t units = Dims{1, between(2, 15), between(16, 70), between(140, 160)}[GetParam() % 4];
+  const Expr steps = GetParam() % 3 == 0 ? free_size({"T", 0, 3, 6}) : between(1, 6);
+  const Expr batch = GetParam() % 3 == 1 ? free_size({"N", 1, 2, 3}) : one_of({1, 5, 14});
+  const Dims matrices{4, units, units};
+  Value* weights = GetParam() < 4 ? g.weights(matrices, 1 / std::sqrt(units)) : g.input(to_shape(matrices), dtype);
+  Value* shares = g.input({steps, batch, 4 * units}, dtype);
+  std::vector<Value*> inputs;
+  for (int64_t gate = 0; gate < 4; ++gate)
+    inputs.push_back(ops::slice(g, shares, {0, 0, gate * units}, {1, 1, 1}, {steps, batch, units}));
+  inputs.push_back(g.input({1, 1, units}, dtype));
+  inputs.push_back(g.input({steps, batch, 1}, DType::Bool));
+
+  const auto cell = [&](const ops::Unit& unit) {
+    const auto wide = [](const Expr& x) { return cast(DType::Float32, x); };
+    const auto gate = [&](size_t i) { return wide(unit.inputs[i]) + wide(unit.sums[i]) * 0.3; };
+    const Expr kept = unary(Op::Sigmoid, gate(2)) * wide(unit.states[1]);
+    const Expr memory = kept + unary(Op::Sigmoid, gate(0)) * unary(Op::Tanh, gate(3));
+    const Expr output = unary(Op::Sigmoid, gate(1) + wide(unit.inputs[4]) * memory) * unary(Op::Tanh, memory);
+    const Expr runs = GetParam() % 2 == 0 ? Expr::boolean(true) : unit.inputs[5];
+    return std::vector{select(runs, cast(dtype, output), unit.states[0]),
+                       select(runs, cast(dtype, memory), unit.states[1])};
+  };
+  Value* history = ops::recurrence(g, steps, g.input({2, batch, units}, dtype), weights, inputs, cell);
+  if (GetParam() >= 5) history = ops::transpose(g, history, {3, 1, 2, 0});
+  EXPECT_EQ(check(history, dtype == DType::Float16 ? 3e-3 : 2e-5), "step by step");
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeded, Recurrences, testing::Range(0, 9));
 
 class Bfloats : public Sweep {
  protected:

@@ -21,13 +21,15 @@ bool is_quantized_input(const Value& value) {
   return is_byte(value.dtype()) && node == nullptr;
 }
 
+bool has_no_kernel(const Node& node) { return has_only_a_loop(node) && !is_float_recurrence(node); }
+
 class CpuBackend final : public Backend, public CpuPricing {
  public:
   CpuBackend(std::shared_ptr<Device> device, const Kernels& kernels) : CpuPricing(kernels), device_(std::move(device)) {
-    for (const auto make :
-         {map_tactic, convolution_tactic, window_tactic, chain_tactic, product_tactic, attention_tactic})
+    for (const auto make : {map_tactic, convolution_tactic, any_convolution_tactic, window_tactic, chain_tactic,
+                            product_tactic, attention_tactic, recurrence_tactic})
       tactics_.push_back(make(kernels));
-    tactics_.push_back(interpreting_tactic("loop", has_only_a_loop));
+    tactics_.push_back(interpreting_tactic("loop", has_no_kernel));
   }
 
   const DeviceInfo& info() const override { return device_->info(); }
@@ -36,20 +38,20 @@ class CpuBackend final : public Backend, public CpuPricing {
   /// The reference has loops for the other contractions, which beat their expressions.
   bool accepts(const Node& node) const override {
     if (has_only_a_loop(node)) return true;
-    if (node.has(Trait::Contraction)) return layer_of(node) || is_float_product(node);
+    if (node.has(Trait::Contraction)) return layer_of(node) || is_float_product(node) || is_float_convolution(node);
     return node.primitive->element != nullptr;
   }
-  bool interprets(const Node& node) const override { return has_only_a_loop(node); }
+  bool interprets(const Node& node) const override { return has_no_kernel(node); }
   bool takes_any_view() const override { return true; }
 
   /// A layer's vectors run along its channels.
   LayoutWishes wishes(const Node& node, Multiply /*multiply*/) const override {
     const std::optional<LayerGeometry> layer = layer_of(node);
-    if (!layer) return {};
+    if (!layer && !is_float_convolution(node)) return {};
     const auto layout = node.is(ops::kMatMul) ? Layout::row_major : Layout::channels_last;
     LayoutWishes wishes{.output = layout(node.output()->rank(), 1)};
-    if (!is_thin(*layer))
-      wishes.inputs = {layout(layer->input->rank(), 1)};
+    if (!layer || !is_thin(*layer))
+      wishes.inputs = {layout(node.inputs[0]->rank(), 1)};
     else if (is_quantized_input(*layer->input))
       wishes.inputs = {Layout::row_major(layer->input->rank(), 1)};
     return wishes;

@@ -14,11 +14,13 @@ std::unique_ptr<Operation> operation_for(const Step& step, const Kernels& kernel
   if (name == "map") return map_operation(step, kernels);
   if (name == "direct") return direct_operation(step, kernels);
   if (name == "word_direct") return word_direct_operation(step, kernels);
+  if (name == "any_convolution") return any_convolution_operation(step, kernels);
   if (name == "winograd") return winograd_operation(step, kernels);
   if (name == "window") return window_operation(step, kernels);
   if (name == "chain") return chain_operation(step, kernels);
   if (name == "product") return product_operation(step, kernels);
   if (name == "attention") return attention_operation(step, kernels);
+  if (name == "recurrence") return recurrence_operation(step, kernels);
   fail(ErrorKind::BadInput, "the engine has a step of the unknown kind '{}'; load it with --replan always", name);
 }
 

@@ -23,15 +23,24 @@ class Operation {
 std::unique_ptr<Operation> map_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> direct_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> word_direct_operation(const Step& step, const Kernels& kernels);
+std::unique_ptr<Operation> any_convolution_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> winograd_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> window_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> chain_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> product_operation(const Step& step, const Kernels& kernels);
 std::unique_ptr<Operation> attention_operation(const Step& step, const Kernels& kernels);
+std::unique_ptr<Operation> recurrence_operation(const Step& step, const Kernels& kernels);
 
 /// What the padding of a layer of bytes holds.
 inline uint8_t fill_of(const Step& step) {
   return step.parameters.find("fill") != nullptr ? static_cast<uint8_t>(step.parameters.get<int64_t>("fill")) : 0;
+}
+
+/// A shape or its strides at this run's sizes. `numbers` keeps its memory from run to run.
+inline const Dims& evaluate_into(Dims& numbers, const Shape& shape, const Bindings& sizes) {
+  numbers.resize(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) numbers[axis] = evaluate(shape[axis], sizes);
+  return numbers;
 }
 
 /// So many weights stay in the second cache while activations stream through it.

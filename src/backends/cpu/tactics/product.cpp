@@ -37,11 +37,7 @@ class ProductTactic final : public CpuTactic {
 
 }  // namespace
 
-bool is_float_product(const Node& node) {
-  if (!node.is(ops::kMatMul)) return false;
-  const DType dtype = node.inputs[0]->dtype();
-  return dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::BFloat16;
-}
+bool is_float_product(const Node& node) { return node.is(ops::kMatMul) && widens_to_float32(node.inputs[0]->dtype()); }
 
 std::unique_ptr<Tactic> product_tactic(const Kernels& kernels) { return std::make_unique<ProductTactic>(kernels); }
 

@@ -32,14 +32,6 @@ void set_rows(GeometryOf<Expr>& geometry, const View& a) {
   geometry.image_pitch = pitch(4);
 }
 
-/// An element of a node's result, from what its kernel computes: floats, but for the products of bytes.
-Expr result_of_kernel(const Node& node, const Site& site) {
-  const DType dtype = node.output()->dtype();
-  const Expr real = Expr::argument(0, DType::Float32);
-  if (is_float(dtype)) return cast(dtype, real);
-  return is_window(layer_of(node).value(), site) ? cast(dtype, unary(Op::Round, real)) : Expr::argument(0, dtype);
-}
-
 std::optional<PlainEpilogue> as_plain(const Formula& formula) {
   const std::optional<Expr> pitch = formula.pitch_of(formula.position);
   Expr value = formula.value;
@@ -83,7 +75,7 @@ View StepWriter::view_of(const Value& value) const {
 
 Expr StepWriter::element_of(const Value& result, const Index& index, const Node* computed) {
   const auto boundary = [&](const Value& value, const Index& at, const Expr& guard) -> std::optional<Expr> {
-    if (computed != nullptr && value.producer == computed) return result_of_kernel(*computed, site_);
+    if (computed != nullptr && value.producer == computed) return result_of_kernel(*computed, at);
     if (match_.covers(value.producer)) return std::nullopt;
     const View view = view_of(value);
     const auto slot = static_cast<int>(slots_.contains(&value) ? slots_.at(&value) : add(value));
@@ -95,6 +87,17 @@ Expr StepWriter::element_of(const Value& result, const Index& index, const Node*
   const Expr sum = Expr::argument(0, DType::Float32);
   const Expr detour = cast(DType::Float32, cast(DType::Int32, unary(Op::Round, sum)));
   return replaced(element, detour, sum);
+}
+
+Expr StepWriter::result_of_kernel(const Node& node, const Index& index) {
+  const DType dtype = node.output()->dtype();
+  const Expr sum = Expr::argument(0, DType::Float32);
+  if (!is_float(dtype))
+    return is_window(layer_of(node).value(), site_) ? cast(dtype, unary(Op::Round, sum)) : Expr::argument(0, dtype);
+  if (node.inputs.size() < 3 || node.inputs[2]->constant) return cast(dtype, sum);
+  // Kernels add only a bias of contiguous floats, and one that is not constant may be of any type and stride.
+  const Expr& channel = node.is(ops::kMatMul) ? index.back() : index[1];
+  return cast(dtype, sum + cast(DType::Float32, element_of(*node.inputs[2], {channel}, nullptr)));
 }
 
 Formula StepWriter::formula_at(const Index& index, const Node* computed) {
@@ -142,9 +145,9 @@ void StepWriter::add_window(const LayerGeometry& layer) {
 }
 
 int64_t StepWriter::add_bias(const Node& anchor) {
-  if (anchor.inputs.size() < 3) return -1;
+  if (anchor.inputs.size() < 3 || !anchor.inputs[2]->constant) return -1;
   const Value& bias = *anchor.inputs[2];
-  return bias.constant ? add(PackedConstant{{&bias}, "float32", [&bias] { return floats_of(bias); }}) : add(bias);
+  return add(PackedConstant{{&bias}, "float32", [&bias] { return floats_of(bias); }});
 }
 
 Formula StepWriter::epilogue_of(const Node& anchor) {

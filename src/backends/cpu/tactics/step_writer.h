@@ -14,6 +14,7 @@ class StepWriter {
   /// These append an input, and return its slot. A constant is stored dense.
   int64_t add(const Value& value);
   int64_t add(PackedConstant constant);
+  int next_slot() const { return static_cast<int>(kernel_.inputs.size()); }
   void set(std::string name, Attribute value) { kernel_.parameters.set(std::move(name), std::move(value)); }
 
   /// How the step sees one of the match's inputs or its output.
@@ -32,7 +33,7 @@ class StepWriter {
   void set_geometry(std::string name, const LayerGeometry& layer);
   /// Describes a layer for a Slider.
   void add_window(const LayerGeometry& layer);
-  /// Returns the slot of a node's bias, or -1.
+  /// Returns the slot of a node's constant bias, or -1.
   int64_t add_bias(const Node& anchor);
   /// Describes for a Sink all that follows the sums of `anchor`: its bias, the later nodes and the store.
   void add_epilogue(const Node& anchor);
@@ -42,6 +43,8 @@ class StepWriter {
   Kernel finish() { return std::move(kernel_); }
 
  private:
+  /// An element of a node's result, from what its kernel computes: floats, but for the products of bytes.
+  Expr result_of_kernel(const Node& node, const Index& index);
   Formula epilogue_of(const Node& anchor);
 
   const Match& match_;

@@ -24,6 +24,8 @@ class CpuTactic : public Tactic {
 std::unique_ptr<Tactic> map_tactic(const Kernels& kernels);
 /// Convolutions, and products with a constant matrix: direct, or by Winograd's method.
 std::unique_ptr<Tactic> convolution_tactic(const Kernels& kernels);
+/// The other convolutions of floats: of three axes or more, transposed, or with weights that are not constant.
+std::unique_ptr<Tactic> any_convolution_tactic(const Kernels& kernels);
 /// Depthwise convolutions and pools.
 std::unique_ptr<Tactic> window_tactic(const Kernels& kernels);
 /// A window with the convolution before it or the 1x1 convolution after it, or both, a line at a time.
@@ -32,6 +34,8 @@ std::unique_ptr<Tactic> chain_tactic(const Kernels& kernels);
 std::unique_ptr<Tactic> product_tactic(const Kernels& kernels);
 /// Two products and the softmax between them.
 std::unique_ptr<Tactic> attention_tactic(const Kernels& kernels);
+/// All steps of an RNN, a GRU or an LSTM.
+std::unique_ptr<Tactic> recurrence_tactic(const Kernels& kernels);
 
 /// Of floats or of bytes.
 std::optional<LayerGeometry> layer_of(const Node& node);
@@ -47,7 +51,13 @@ bool reads_planes(const LayerGeometry& layer, const Site& site);
 bool has_few_axes(const Node& node);
 /// Whether its window is one that Winograd's method takes.
 bool has_three_by_three(const LayerGeometry& layer);
-/// Whether it is a matrix product that can be computed in float32.
+/// Whether products take it for a float32.
+inline bool widens_to_float32(DType dtype) {
+  return dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::BFloat16;
+}
+/// These three say whether a node is of such a type, and one that the tactics above take.
 bool is_float_product(const Node& node);
+bool is_float_convolution(const Node& node);
+bool is_float_recurrence(const Node& node);
 
 }  // namespace eaves::cpu
