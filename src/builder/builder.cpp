@@ -137,7 +137,7 @@ class Planner {
   }
 
   bool is_faster(const Plan& rival, const Plan& plan) {
-    return outruns(rival, plan, laboratory_, *backends_.front(), bindings_at(symbols_, &SizeSymbol::opt));
+    return outruns(rival, plan, laboratory_, disk_, *backends_.front(), bindings_at(symbols_, &SizeSymbol::opt));
   }
 
  private:
@@ -189,7 +189,9 @@ class Job {
     if (!is_timed || !gain_us || *gain_us > total_us(quantized) * kCertainGain) return quantized;
     Planner referee = planner();
     Plan wide = referee.plan(optimised(std::move(floats)));
-    return std::move(referee.is_faster(wide, quantized) ? wide : quantized);
+    if (!referee.is_faster(wide, quantized)) return quantized;
+    reporter_.notice("this network times faster without 8 bits here, so its layers stay wide");
+    return wide;
   }
 
  private:

@@ -92,16 +92,19 @@ struct FakeDevice final : Device {
   bool poses_as_gpu = false;
 };
 
-Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
+Multiply multiply_of(const Match& match, const Site& site) {
   const Node* first = match.nodes.front();
-  const Multiply multiply = first->has(Trait::Contraction) ? site.multiply.at(first) : Multiply::Exact;
+  return first->has(Trait::Contraction) ? site.multiply.at(first) : Multiply::Exact;
+}
+
+Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
   Kernel kernel{.source = fake.flaw == FakeKernel::Flaw::DoesNotCompile ? "nonsense" : fake.name,
                 .graph = std::make_shared<Graph>(builder::isolate(match)),
                 .parameters = {{"us", fake.actual_us},
                                {"crowded_us", fake.crowded_us},
                                {"wrong", int64_t{fake.flaw == FakeKernel::Flaw::WrongCorner}},
                                {"launches", int64_t{fake.flaw != FakeKernel::Flaw::DoesNotLaunch}},
-                               {"multiply", static_cast<int64_t>(multiply)}},
+                               {"multiply", static_cast<int64_t>(multiply_of(match, site))}},
                 .workspace_bytes = fake.workspace_bytes};
   for (const Value* input : builder::variable_inputs(match)) kernel.inputs.emplace_back(input);
   return kernel;
@@ -109,7 +112,8 @@ Kernel generate(const Match& match, const Site& site, const FakeKernel& fake) {
 
 class FakeTactic final : public Tactic {
  public:
-  FakeTactic(std::string_view name, const std::vector<FakeKernel>& kernels) : name_(name), kernels_(kernels) {}
+  FakeTactic(std::string_view name, const std::vector<FakeKernel>& kernels, const std::vector<FakeKernel>& eight_bit)
+      : name_(name), kernels_(kernels), eight_bit_(eight_bit) {}
 
   std::string_view name() const override { return name_; }
   bool is_foreign() const override { return name_ == "foreign"; }
@@ -124,8 +128,9 @@ class FakeTactic final : public Tactic {
   }
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
+    const bool has_eight_bits = !eight_bit_.empty() && multiply_of(match, site) == Multiply::Int8;
     std::vector<Candidate> candidates;
-    for (const FakeKernel& fake : kernels_)
+    for (const FakeKernel& fake : has_eight_bits ? eight_bit_ : kernels_)
       candidates.push_back(
           {fake.name, fake.estimated_us, [match, &site, fake] { return generate(match, site, fake); }});
     return candidates;
@@ -134,14 +139,15 @@ class FakeTactic final : public Tactic {
  private:
   std::string_view name_;
   const std::vector<FakeKernel>& kernels_;
+  const std::vector<FakeKernel>& eight_bit_;
 };
 
 }  // namespace
 
 FakeBackend::FakeBackend() : device_(std::make_shared<FakeDevice>()) {
-  tactics_.push_back(std::make_unique<FakeTactic>("single", single));
-  tactics_.push_back(std::make_unique<FakeTactic>("fused", fused));
-  tactics_.push_back(std::make_unique<FakeTactic>("foreign", foreign));
+  tactics_.push_back(std::make_unique<FakeTactic>("single", single, eight_bit));
+  tactics_.push_back(std::make_unique<FakeTactic>("fused", fused, eight_bit));
+  tactics_.push_back(std::make_unique<FakeTactic>("foreign", foreign, eight_bit));
 }
 
 int FakeBackend::timings() const { return static_cast<const FakeDevice&>(*device_).timings; }

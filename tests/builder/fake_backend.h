@@ -27,6 +27,8 @@ class FakeBackend final : public Backend {
   std::vector<FakeKernel> single{{"plain"}};
   /// The candidates for a contraction and an elementwise node behind it.
   std::vector<FakeKernel> fused{{"plain"}};
+  /// If there are any, these replace both kinds for a contraction of 8-bit integers.
+  std::vector<FakeKernel> eight_bit;
   /// A library's candidates for any node alone.
   std::vector<FakeKernel> foreign;
   std::vector<const Primitive*> refused;

@@ -5,6 +5,8 @@
 #include "base/temporary_folder.h"
 #include "builder/fixture.h"
 #include "builder/selection/cover.h"
+#include "eaves/scales.h"
+#include "plan/account.h"
 
 namespace eaves {
 namespace {
@@ -144,6 +146,51 @@ TEST_F(Tuning, CanBeCancelled) {
   g.output(g.relu(x));
   const Reporter impatient(nullptr, [](const Progress& progress) { return progress.phase != "timing"; });
   EXPECT_ERROR(build_plan(g, backends, options, impatient), Cancelled, "");
+}
+
+/// The fake back end expects a layer to gain a microsecond from 8 bits, which is too little to be taken on trust.
+class Race : public Builder {
+ protected:
+  Race() {
+    g.set_origin({std::make_shared<SourceNode>(SourceNode{"layer", "Conv"})});
+    g.output(g.conv(x, 8));
+    options.precision = Precision::Int8;
+    options.scales = std::make_shared<Scales>(Scales{.tensors = {{x->name, {-1, 1}}}});
+  }
+
+  bool takes_eight_bits() { return has_eight_bit_layers(build(g)); }
+};
+
+TEST_F(Race, KeepsEightBitsOnlyWhereTheyAreFaster) {
+  fake->eight_bit = {{.name = "codes", .actual_us = 9}};
+  EXPECT_TRUE(takes_eight_bits());
+  EXPECT_THAT(messages, testing::IsEmpty());
+
+  fake->eight_bit[0].actual_us = 11;
+  const Plan wide = build(g);
+  EXPECT_EQ(multiply_of(wide.steps.back()), Multiply::Fp16);
+  EXPECT_THAT(messages, ElementsAre(HasSubstr("faster without 8 bits")));
+
+  fake->eight_bit[0].actual_us = 9;
+  options.tactics_from = &wide;
+  EXPECT_FALSE(takes_eight_bits()) << "a plan that is repeated is not raced again";
+}
+
+TEST_F(Race, RunsWholeNetworksOnAGpu) {
+  fake->pose_as_gpu();
+  fake->eight_bit = {{.name = "codes", .actual_us = 5, .crowded_us = 4}};
+  EXPECT_TRUE(takes_eight_bits());
+  fake->eight_bit[0].crowded_us = 6;
+  EXPECT_FALSE(takes_eight_bits());
+}
+
+TEST_F(Race, IsNotHeldWithoutEffortOrAgainstADemand) {
+  fake->eight_bit = {{.name = "codes", .actual_us = 99}};
+  options.effort = 0;
+  EXPECT_TRUE(takes_eight_bits());
+  options.effort = 2;
+  options.layer_precisions = {{"layer", Precision::Int8}};
+  EXPECT_TRUE(takes_eight_bits());
 }
 
 }  // namespace

@@ -13,11 +13,12 @@ double total_us(const Plan& plan) {
   return total;
 }
 
-bool outruns(const Plan& rival, const Plan& plan, Laboratory& laboratory, const Backend& backend,
+bool outruns(const Plan& rival, const Plan& plan, Laboratory& laboratory, const DiskCache& disk, const Backend& backend,
              const Bindings& sizes) {
   const auto is_kernel = [](const Step& step) { return step.kind == Step::Kind::Compute && step.device == 0; };
   if (!backend.device()->is_host() && std::ranges::all_of(plan.steps, is_kernel) &&
       std::ranges::all_of(rival.steps, is_kernel)) {
+    const Turn turn = disk.take_turn();
     try {
       const DryRun holder(plan, laboratory.bench_of(backend), sizes);
       const DryRun challenger(rival, laboratory.bench_of(backend), sizes);

@@ -8,7 +8,7 @@ namespace eaves::builder {
 double total_us(const Plan& plan);
 
 /// Whether one plan for a network is faster than another. Plans that are all kernels of a GPU are run to find out.
-bool outruns(const Plan& rival, const Plan& plan, Laboratory& laboratory, const Backend& backend,
+bool outruns(const Plan& rival, const Plan& plan, Laboratory& laboratory, const DiskCache& disk, const Backend& backend,
              const Bindings& sizes);
 
 }  // namespace eaves::builder
