@@ -90,6 +90,7 @@ class Inquiry {
                              .options = engine_.options,
                              .source = options_.source,
                              .source_is_engine = options_.source_is_engine,
+                             .sample_flags = options_.sample_flags,
                              .device = plans.machine().device(),
                              .limits = limits,
                              .sizes = route_.sizes,

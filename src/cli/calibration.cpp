@@ -45,6 +45,18 @@ Engine build_calibrated(const BuildOptions& options, const Arguments& arguments,
   return engine;
 }
 
+std::vector<std::string> sample_flags(const Arguments& arguments) {
+  const CalibrationArguments& given = arguments.calibration;
+  const std::string method = to_string(arguments.build.calibration);
+  std::vector<std::string> words;
+  if (!given.data.empty()) words.insert(words.end(), {"--calibrate", given.data});
+  if (method != to_string(Calibration())) words.insert(words.end(), {"--calibration", method});
+  if (!given.scales.empty()) words.insert(words.end(), {"--scales", given.scales});
+  if (const std::optional<double> error = arguments.build.max_error)
+    words.insert(words.end(), {"--max-error", text("{}", *error)});
+  return words;
+}
+
 std::string describe_budget(const Engine& engine) {
   const std::shared_ptr<const ErrorBudget> budget = budget_of(engine);
   if (budget == nullptr) return "";

@@ -32,7 +32,8 @@ class Case {
                                  .baseline = with_baseline,
                                  .log = build.log,
                                  .progress = build.progress,
-                                 .errors = arguments_.explain.errors};
+                                 .errors = arguments_.explain.errors,
+                                 .sample_flags = sample_flags(arguments_)};
     return build.target.empty()
                ? measure(options)
                : estimate(arguments_.source, with_calibration(for_target(), arguments_, source_.inputs()), options);

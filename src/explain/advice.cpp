@@ -6,6 +6,7 @@
 #include "explain/cut.h"
 #include "explain/forecast.h"
 #include "explain/words.h"
+#include "ops/nonce.h"
 
 namespace eaves::explain {
 namespace {
@@ -132,8 +133,11 @@ class Adviser {
 
   std::optional<Advice> on_shape() const {
     for (const SizeSymbol& symbol : subject_.stages.front()->symbols) {
+      if (symbol.name == ops::kNonce) continue;
       const auto size = subject_.sizes.find(symbol.name);
-      if (size == subject_.sizes.end() || (size->second < 2 * symbol.opt && symbol.opt < 2 * size->second)) continue;
+      if (size == subject_.sizes.end() || size->second == symbol.opt ||
+          (size->second < 2 * symbol.opt && symbol.opt < 2 * size->second))
+        continue;
       return Advice{
           "shape",
           text("The engine is tuned for {}={}, and this request has {}. If such requests are usual, tune for them.",

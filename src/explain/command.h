@@ -22,10 +22,8 @@ struct Command {
 
   std::string model;
   BuildOptions options;
+  std::vector<std::string> sample_flags;
   std::map<std::string, std::vector<Axis>> inputs;
 };
-
-/// As one word for a shell.
-std::string shell_word(std::string_view word);
 
 }  // namespace eaves::explain

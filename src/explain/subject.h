@@ -18,8 +18,9 @@ struct Measurement {
 struct Subject {
   const Network* network = nullptr;
   BuildOptions options;
-  std::string source;  ///< These two as in ExplainOptions.
+  std::string source;  ///< These three as in ExplainOptions.
   bool source_is_engine = false;
+  std::vector<std::string> sample_flags;
   std::string device;
   Limits limits;
   std::vector<Explanation::Input> inputs;

@@ -108,7 +108,6 @@ Group::Group(const Explanation& explanation, Bound bound) {
     runs += std::ssize(step.runs);
     time_us += step.time_us;
     floor_us += step.floor_us;
-    own_flops += step.own_flops;
     bytes += step.bytes;
     weight_bytes += step.weight_bytes;
   }

@@ -11,7 +11,6 @@ struct Group {
   int64_t runs = 0;
   double time_us = 0;
   double floor_us = 0;
-  double own_flops = 0;
   double bytes = 0;
   double weight_bytes = 0;
 };

@@ -11,8 +11,6 @@ namespace eaves::explain {
 inline constexpr std::array kBounds = {Bound::Arithmetic,  Bound::Memory, Bound::Launches,
                                        Bound::Parallelism, Bound::Host,   Bound::Transfer};
 inline constexpr std::array kPhases = {Phase::Before, Phase::Network, Phase::After};
-inline constexpr std::array kFates = {Fate::Kernel,  Fate::Fused, Fate::Folded, Fate::Free,
-                                      Fate::Dropped, Fate::Host,  Fate::Input};
 
 /// "158 µs", "2.11 ms".
 std::string duration(double us);

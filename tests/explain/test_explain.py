@@ -177,6 +177,29 @@ def test_advice_is_ranked_and_its_commands_work(eaves):
     assert follow(eaves, advice_of(report, "batch"))["flops"] == 8 * report["flops"]
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--precision int8 --calibrate 'my samples.npy' --calibration minmax",
+        "--precision int8 --scales scales.cache",
+        "--input-format x=uint8:nhwc:bgr --resize crop --mean 0.5 --dim x.height=9 --dim x.width=12",
+    ],
+)
+def test_advice_repeats_what_the_build_needs(eaves, options):
+    np.save(eaves.folder / "my samples.npy", np.ones((2, 3, 8, 8), np.float32))
+    (eaves.folder / "scales.cache").write_text("TRT-8601-EntropyCalibration2\nx: 3c010a14\n")
+    model = parse("(float[1, 3, 8, 8] x) => (float[1, 32, 6, 6] y) { y = Conv(x, w) }", w=(32, 3, 3, 3))
+    report = explain(eaves, model, *shlex.split(options))
+    advice = advice_of(report, "effort")
+    assert options in advice["command"]
+    assert follow(eaves, advice)["inputs"] == report["inputs"]
+
+
+def test_random_numbers_are_no_size_to_tune_for(eaves):
+    model = parse("(float[64] x) => (float[64] y) { noise = RandomNormalLike(x) y = Add(x, noise) }")
+    assert "shape" not in [advice["kind"] for advice in explain(eaves, model)["advice"]]
+
+
 @pytest.mark.nvrtc
 def test_versus_tells_work_from_parameters(eaves):
     layer = "(float[1, {0}, {1}, {1}] x) => (float[1, {0}, {1}, {1}] y) {{ y = Conv <pads = [1, 1, 1, 1]> (x, w) }}"

@@ -102,6 +102,11 @@ def test_a_comparison_shows_each_case(show, browser):
     assert browser.texts(".verdict li") == comparison["verdict"] + comparison["cases"][1]["verdict"]
 
 
+def test_the_roofline_has_the_ceiling_of_the_type_in_use(show, browser):
+    show(CLASSIFIER, "--layer-precision", "stem/conv=int8", "--calibrate", "random")
+    assert browser.texts("#roofline .strong")[0].startswith("INT8")
+
+
 def test_a_loop(show, browser):
     report = show(LOOP)
     assert len(browser.texts("#timeline .mark")) == sum(len(step["runs"]) for step in report["steps"])

@@ -13,10 +13,12 @@ function drawRoofline(it, focus) {
   if (points.length === 0) return note("No step does any arithmetic.");
 
   const {memories} = it.limits;
-  const peaks = ["fp16", "tf32", "fp32"]
+  const isUsed = (type) => points.some(({step}) => step.precision === type);
+  const peaks = TYPES.filter((type) => isUsed(type) || ["fp32", "tf32", "fp16"].includes(type))
                   .map((type) => ({type, rate: it.limits[`${type}_flops_per_s`]}))
-                  .filter((peak) => peak.rate);
-  const used = peaks.find(({type}) => points.some(({step}) => step.precision === type)) ?? peaks.at(-1);
+                  .filter((peak) => peak.rate)
+                  .sort((a, b) => b.rate - a.rate);
+  const used = peaks.find(({type}) => isUsed(type)) ?? peaks.at(-1);
   const slowest = memories.at(-1).bytes_per_s;
   const [floor, ceil] = [Math.floor, Math.ceil].map((round) => (value) => round(Math.log10(value)));
   const xs = [

@@ -122,7 +122,7 @@ function limitsCard({limits}) {
   const rate = (value, unit) => value && amount(value, unit);
   return card(
     "The device's limits", limits.is_measured ? "As measured on it." : "Estimated from published figures.", [], facts([
-      ...["fp32", "tf32", "fp16"].map((type) => [type.toUpperCase(), rate(limits[`${type}_flops_per_s`], "FLOP/s")]),
+      ...TYPES.map((type) => [type.toUpperCase(), rate(limits[`${type}_flops_per_s`], "FLOP/s")]),
       ...limits.memories.map(
         ({name,
           bytes,

@@ -22,6 +22,7 @@ const PHASES = {
   network: "the network",
   after: "after the network"
 };
+const TYPES = ["fp32", "tf32", "fp16", "bf16", "int8", "fp8"];
 const FATES = ["kernel", "fused", "folded", "free", "dropped", "host", "input"];
 
 function scaled(value, units) {
