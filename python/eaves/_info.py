@@ -63,7 +63,8 @@ def options_of(plain: dict[str, Any]) -> Options:
     fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
     fields["profiles"] = tuple(map(from_plain, plain["profiles"]))
     fields["layer_precisions"] = dict(plain["layer_precisions"])
-    return Options(**fields | {name: plain[name] or None for name in ("signature", "target")})
+    fields |= {name: plain[name] or None for name in ("signature", "target")}
+    return Options(**fields)
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def test_pitched_rows_and_regions_are_read_where_they_are(place):
     for count, top, left, height, width in [(1, 0, 0, 100, 160), (2, 0, 0, 100, 171), (2, 7, 11, 50, 61)]:
         frames = surface[:count, top : top + height, 3 * left : 3 * (left + width)].reshape(count, height, width, 3)
         start = address + 517 * top + 3 * left
-        view = eaves.View(start, "uint8", frames.shape, (51700, 517, 3, 1), on_host=place != "gpu")
+        view = eaves.View(start, "uint8", frames.shape, byte_strides=(51700, 517, 3, 1), on_host=place != "gpu")
         for source in [view] if place == "gpu" else [view, frames]:
             fed = np.full((count, 24, 32, 3), 77, np.uint8)
             context.enqueue([source], [fed])
