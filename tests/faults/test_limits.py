@@ -79,15 +79,15 @@ def nested_loops(depth, trips):
     return model_of([loop(0, "x", "y")], trips=np.int64(trips))
 
 
-def growing_loops(trips, start, condition):
+def growing_loops(trips, start, condition, nodes=20):
     """Two nested loops, whose tensor grows in each of their 1,000 iterations, so that neither can stay a loop."""
 
-    def loop(n, given, nodes):
+    def loop(n, given, work):
         body = f"(int64 i{n}, bool c{n}, float[A{n}] v{n}) => (bool d{n}, float[B{n}] w{n})"
-        return f"Loop({trips}, {start}, {given}) <body = b {body} {{ d{n} = {condition.format(n)} {nodes} }}>"
+        return f"Loop({trips}, {start}, {given}) <body = b {body} {{ d{n} = {condition.format(n)} {work} }}>"
 
-    sines = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(20))
-    outer = loop(0, "x", "w0 = " + loop(1, "v0", f"t0 = Pad(v1, pads) {sines} w1 = Neg(t20)"))
+    sines = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(nodes))
+    outer = loop(0, "x", "w0 = " + loop(1, "v0", f"t0 = Pad(v1, pads) {sines} w1 = Neg(t{nodes})"))
     constants = "int64 trips = {1000}, bool yes = {1}, int64[2] pads = {0, 1}"
     graph = f"g (float[2] x) => (float[N] y) <{constants}> {{ y = {outer} }}"
     return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}').SerializeToString()
@@ -133,11 +133,15 @@ MODELS_PAST_LIMITS = {
     "depth of calls": (lambda: onnx_functions(20_000, calls=1), "nest more than 100 deep"),
     "depth of loops": (lambda: nested_loops(9, trips=8), "nest more than 8 deep"),
     "depth of loops in a GraphDef": (lambda: tensorflow_loops(30), "nest more than 8 deep"),
-    "loops with counts": (lambda: growing_loops("trips", '""', "Not(c{})"), TOO_MANY_NODES),
+    "loops with counts": (lambda: growing_loops("trips", '""', "Identity(c{})"), TOO_MANY_NODES),
+    "a large loop within a loop": (
+        lambda: growing_loops("trips", '""', "Identity(c{})", 900),
+        "more than 100000 nodes",
+    ),
     "loops that hand on their condition": (lambda: growing_loops("trips", "yes", "Identity(c{})"), TOO_MANY_NODES),
     "loops that find their condition": (
         lambda: growing_loops('""', "yes", "Less(i{}, trips)"),
-        "more than 50000 nodes",
+        "more than 100000 nodes",
     ),
     "depth of text": (lambda: b"node { " + b"a { " * 100_000, "less nesting"),
     "rank of an input": (lambda: with_rank(100_000), "100000 axes, and the most is 64"),
@@ -183,6 +187,7 @@ MODELS_WITHIN_LIMITS = {
     "weights too large to fold": wide_weights,
     "a constant too dear to fold": dear_constant,
     "loops in a GraphDef": lambda: tensorflow_loops(8),
+    "loops that their bodies end at once": lambda: growing_loops("trips", '""', "Not(c{})"),
     "loops too many to unroll": lambda: nested_loops(8, trips=8),
 }
 

@@ -15,7 +15,7 @@ constexpr int kMaxDepth = 100;
 constexpr int kMaxLoops = 8;
 constexpr int64_t kMostItems = 1 << 16;
 /// Only lowering such nodes tells that they are too many, and so many take about half a second.
-constexpr int64_t kMostNodesUnforeseen = 50'000;
+constexpr int64_t kMostNodesUnforeseen = 100'000;
 
 }  // namespace
 
@@ -47,9 +47,11 @@ Scope Scope::loop_body(Graph& graph) {
 
 Scope Scope::iteration_in_place(std::optional<int64_t> trips) {
   Scope inner = loop_body(*graph_);
-  inner.in_place_ = {.loops = in_place_.loops + 1,
+  // A region around it may yet have to be unrolled too, and so counts as a loop of unknown trips.
+  const bool is_in_region = in_place_.loops < loops_;
+  inner.in_place_ = {.loops = inner.loops_,
                      .copies = in_place_.copies * trips.value_or(1),
-                     .is_counted = in_place_.is_counted && trips};
+                     .is_counted = in_place_.is_counted && trips && !is_in_region};
   check_node_count(inner.copies());
   return inner;
 }
@@ -113,10 +115,10 @@ Results Scope::lower(const model::Graph& source) {
     graph_->set_origin(origin_);
     check_node_count(++shared_->nodes_lowered, kMostNodesLowered);
     if (in_place_.loops > 1 && !in_place_.is_counted)
-      require(++shared_->nodes_unforeseen <= kMostNodesUnforeseen,
-              "nested loops that end by a condition unroll to more than {} nodes; give them trip counts, or keep each "
-              "tensor's shape from one iteration to the next",
-              kMostNodesUnforeseen);
+      require(
+          ++shared_->nodes_unforeseen <= kMostNodesUnforeseen,
+          "a loop within a loop unrolls to more than {} nodes; keep each tensor's shape from one iteration to the next",
+          kMostNodesUnforeseen);
     lower_or_refuse(*node);
   }
   origin_ = caller;

@@ -44,9 +44,8 @@ Outcome lower_iteration(const Call& call, Scope& scope, Value* number, const Res
   return outcome;
 }
 
-/// Whether nothing but its trip count ends a loop: it has no condition, or its body only hands on one that is true.
+/// Whether nothing but its trip count ends a loop: its body only hands on a condition that is true.
 bool runs_all_trips(const Call& call) {
-  if (!call.has("cond")) return true;
   const model::Graph& body = call.subgraph("body");
   std::string condition = body.outputs[0].name;
   const std::vector<const model::Node*> nodes = model::needed_nodes(body);
@@ -57,7 +56,7 @@ bool runs_all_trips(const Call& call) {
   }
   if (std::ranges::count(body.inputs, condition, &model::Declaration::name) != 0)
     return condition == body.inputs[1].name;
-  return condition == call.node().inputs[1] &&
+  return call.has("cond") && condition == call.node().inputs[1] &&
          std::ranges::count(body.initializers, condition, &model::Initializer::name) == 0;
 }
 
