@@ -172,7 +172,8 @@ def export_with_torch(module, inputs, sizes, path, dynamo, by_name=False):
         **given,
         **shapes,
     )
-    save_requests(path, inputs, sizes)
+    # ONNX Runtime refuses a RotaryEmbedding whose angles a batch shares.
+    save_requests(path, inputs, sizes | ({"batch_size": (1, 1)} if dynamo and by_name else {}))
 
 
 def export_with_optimum(module, task, sizes, path):

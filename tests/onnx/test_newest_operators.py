@@ -34,6 +34,15 @@ def check_against_evaluator(eaves, bundle):
     assert_agree(eaves.run(model, bundle.inputs, *FP32), expected)
 
 
+def test_sequences_may_share_their_rotary_angles(eaves):
+    bundle = Bundle(23)
+    heads = bundle.input(2, 3, 5, 8)
+    bundle.add("RotaryEmbedding", heads, bundle.input(1, 5, 4), bundle.input(1, 5, 4))
+    positions = bundle.input(1, 5, low=0, high=9, dtype=np.int64)
+    bundle.add("RotaryEmbedding", heads, bundle.weights(9, 4), bundle.weights(9, 4), positions)
+    check_against_evaluator(eaves, bundle)
+
+
 def test_pack_and_unpack(eaves):
     bundle = Bundle(29)
     for radix, grouping in [

@@ -8,6 +8,14 @@
 namespace eaves::onnx {
 namespace {
 
+/// An input with a row for each sequence. PyTorch exports one row that all share.
+Value* for_each_sequence(const Call& call, std::string_view name, const Shape& shape) {
+  const Value* given = call.input(name);
+  if (given == nullptr || given->rank() == 0 || given->shape()[0] != 1 || shape[0] == 1)
+    return call.shaped(name, shape);
+  return ops::broadcast(call.graph(), call.shaped(name, with_axis(shape, 0, 1)), shape);
+}
+
 /// Turns pairs of features by angles that depend on the position. The pairs are neighbours, or half the width apart.
 Results lower_rotary_embedding(const Call& call) {
   Graph& graph = call.graph();
@@ -15,10 +23,10 @@ Results lower_rotary_embedding(const Call& call) {
   const Shape& shape = input->shape();
   const Expr width = call.flag("rotary_embedding_dim") ? call.integer("rotary_embedding_dim") : shape[3];
   const Expr half = exact_quotient(width, 2, "rotated width");
-  Value* positions = call.shaped("position_ids", {shape[0], shape[2]});
+  Value* positions = for_each_sequence(call, "position_ids", {shape[0], shape[2]});
   const auto cache = [&](std::string_view name) {
-    return call.shaped(
-        name, positions != nullptr ? Shape{call.floats(name, 1)->shape()[0], half} : Shape{shape[0], shape[2], half});
+    if (positions == nullptr) return for_each_sequence(call, name, {shape[0], shape[2], half});
+    return call.shaped(name, {call.floats(name, 1)->shape()[0], half});
   };
   Value* cosines = cache("cos_cache");
   Value* sines = cache("sin_cache");
