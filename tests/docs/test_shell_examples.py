@@ -26,6 +26,7 @@ ELSEWHERE = {
     r"(\S+=\S+ )?\S*python bench/": "it is a benchmark: tests/networks/test_bench_scripts.py runs its small form",
     r"scripts/(compile_kernels.py|standalone|test-arm) ": "it needs other compilers and many minutes: no test runs it",
     r"\S*python tests/explain/readme_picture.py ": "tests/explain/test_page.py runs it where Chromium is installed",
+    r"(\S+=\S+ )?\S*python tests/(interface|golden)/": "it writes into the repository: the tests beside it check that",
 }
 WRITES = ("-o", "--html")
 
