@@ -15,6 +15,8 @@ namespace {
 constexpr double kLeastByPrecision = 0.18;
 constexpr double kLeastByBatch = 0.25;
 constexpr double kLeastMeasured = 0.04;
+/// The share that layers must have for a faster type to be worth naming without a forecast.
+constexpr double kLeastInLayers = 0.5;
 
 class Adviser {
  public:
@@ -23,8 +25,9 @@ class Adviser {
 
   std::vector<Advice> run() const {
     std::vector<Advice> all;
-    for (const auto rule : {&Adviser::on_device, &Adviser::on_precision, &Adviser::on_batch, &Adviser::on_cut,
-                            &Adviser::on_transfers, &Adviser::on_host, &Adviser::on_shape, &Adviser::on_effort})
+    for (const auto rule :
+         {&Adviser::on_device, &Adviser::on_precision, &Adviser::on_eight_bits, &Adviser::on_batch, &Adviser::on_cut,
+          &Adviser::on_transfers, &Adviser::on_host, &Adviser::on_shape, &Adviser::on_effort})
       if (std::optional<Advice> advice = (this->*rule)()) all.push_back(std::move(*advice));
     std::ranges::stable_sort(all, std::greater(), &Advice::saves_us);
     return all;
@@ -55,6 +58,28 @@ class Adviser {
                        "results by a few parts in a thousand.",
                        duration(figures_.time_us - saves_us)),
                   command.line(), saves_us};
+  }
+
+  /// A CPU has no FP16, so its fast type is INT8. What that gains depends on the layers' shapes, and is not forecast.
+  std::optional<Advice> on_eight_bits() const {
+    const Limits& limits = figures_.limits;
+    if (subject_.machine().backend != "cpu" || figures_.precision >= Precision::Int8 || subject_.options.max_error ||
+        limits.int8_flops_per_s <= limits.fp32_flops_per_s)
+      return std::nullopt;
+    double layers_us = 0;
+    for (const ExplainedStep& step : ledger_.steps)
+      if (step.bound == Bound::Arithmetic && step.own_flops > 0 && step.weight_bytes > 0 &&
+          step.precision < Precision::Int8)
+        layers_us += step.time_us;
+    if (share_of(layers_us) < kLeastInLayers) return std::nullopt;
+    Command command = command_;
+    command.options.precision = Precision::Int8;
+    if (command.sample_flags.empty()) command.sample_flags = {"--calibrate", "random"};
+    return Advice{"precision",
+                  text("Use INT8, which this processor multiplies up to {:.1f} times as fast as float32. It costs some "
+                       "accuracy, so calibrate on real samples, and let --max-error bound the loss.",
+                       limits.int8_flops_per_s / limits.fp32_flops_per_s),
+                  command.line()};
   }
 
   std::optional<Advice> on_batch() const {

@@ -195,6 +195,16 @@ def test_advice_repeats_what_the_build_needs(eaves, options):
     assert follow(eaves, advice)["inputs"] == report["inputs"]
 
 
+def test_a_cpu_that_is_bound_by_its_layers_is_advised_to_use_int8(eaves):
+    model = parse("(float[1, 128, 32, 32] x) => (float[1, 256, 28, 28] y) { y = Conv(x, w) }", w=(256, 128, 5, 5))
+    report = explain(eaves, model, "--device", "cpu", "--effort", "0")
+    if report["limits"]["int8_flops_per_s"] <= report["limits"]["fp32_flops_per_s"]:
+        pytest.skip("this processor is no faster in INT8")
+    narrowed = follow(eaves, advice_of(report, "precision"))
+    assert narrowed["precision"] == "int8"
+    assert "precision" not in [advice["kind"] for advice in narrowed["advice"]]
+
+
 def test_random_numbers_are_no_size_to_tune_for(eaves):
     model = parse("(float[64] x) => (float[64] y) { noise = RandomNormalLike(x) y = Add(x, noise) }")
     assert "shape" not in [advice["kind"] for advice in explain(eaves, model)["advice"]]
