@@ -20,7 +20,7 @@ SPANS = [span for page in PAGES.values() for span in page.spans]
 COMMANDS = [line.partition(" #")[0] for block in blocks("sh", "console") for line, _ in block.commands()]
 CODE = "\n".join([*SPANS, *COMMANDS, *(block.text for block in blocks("python", "cpp", "c"))])
 DOCUMENTED = set(re.findall(r"\w+", CODE))
-NOT_IN_THE_CODE = {"DCMAKE_DISABLE_PRECOMPILE_HEADERS", "INTER_LINEAR", "NvInfer", "conv1__1"}
+NOT_IN_THE_CODE = {"DCMAKE_DISABLE_PRECOMPILE_HEADERS", "INTER_LINEAR", "NvInfer", "conv1__1", "test_dft_inverse"}
 
 
 def flags_in(text):
