@@ -33,6 +33,8 @@ add_compile_options(-fPIC -fno-semantic-interposition)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${EAVES_WERROR}>:-Werror>)
 # GCC 12 warns falsely inside libstdc++'s strings and variants.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+# Clang overlooks that a lambda advances a loop's variable.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-for-loop-analysis>)
 
 if(EAVES_FUZZ)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -DNDEBUG")

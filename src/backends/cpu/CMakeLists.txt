@@ -4,6 +4,9 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 eaves_component(cpu USES eaves_plan)
 target_include_directories(eaves_cpu SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
 set_source_files_properties(kernels/kernels.cpp dots/dots.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# Highway's assertions need its library, and eaves takes only the headers.
+set_source_files_properties(kernels/kernels.cpp dots/dots.cpp
+                            PROPERTIES COMPILE_DEFINITIONS $<$<NOT:$<CONFIG:Release>>:HWY_IS_DEBUG_BUILD=0>)
 
 # Compiles FOLDER/FOLDER.cpp once more, with the given flags.
 function(eaves_cpu_variant folder name)
