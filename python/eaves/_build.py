@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
@@ -47,6 +48,24 @@ def _common(device: str, cache: Path | None, threads: int, progress: Progress | 
         return progress is None or progress(phase, done, total) is not False
 
     return _core.CommonOptions(device, os.fspath(cache or ""), threads, goes_on)
+
+
+class _Listener:
+    """An engine's progress callback, which also hears of the plans that it builds later.
+
+    The garbage collector cannot see what the core holds, and a callback often leads back to its engine. So the Engine
+    owns this, and the core gets only `weakly`.
+    """
+
+    def __init__(self, progress: Progress | None) -> None:
+        self.progress = progress
+        itself = weakref.ref(self)
+
+        def weakly(phase: str, done: int, total: int) -> bool | None:
+            alive = itself()
+            return alive.progress(phase, done, total) if alive and alive.progress else None
+
+        self.weakly = weakly
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
@@ -122,9 +141,10 @@ def build(
         "metadata": dict(metadata or {}),
         "lean": bool(lean),
     }
-    options = _core.BuildOptions(_common(device, cache, threads, progress), given)
+    listener = _Listener(progress)
+    options = _core.BuildOptions(_common(device, cache, threads, listener.weakly), given)
     settings = precision_options(calibrate, calibration, scales, max_error, layer_precisions)
-    return Engine(_core.build(content, is_path, options, settings), content if is_path else b"")
+    return Engine(_core.build(content, is_path, options, settings), content if is_path else b"", listener=listener)
 
 
 def calibrate(
@@ -158,5 +178,6 @@ def load(
 ) -> Engine:
     """Opens a saved engine. Where none of its plans fits this machine, one is built, unless `replan` is "never"."""
     content, is_path = _open(engine)
-    core = _core.load(content, is_path, _common(device, cache, threads, progress), replan)
-    return Engine(core, content if is_path else b"", is_loaded=True)
+    listener = _Listener(progress)
+    core = _core.load(content, is_path, _common(device, cache, threads, listener.weakly), replan)
+    return Engine(core, content if is_path else b"", is_loaded=True, listener=listener)

@@ -81,8 +81,11 @@ def _unpickle(content: bytes, device: str, threads: int) -> Engine:
 class Engine:
     """A built network, from `build` or `load`. Threads may share it."""
 
-    def __init__(self, core: _core.Engine, path: bytes = b"", *, is_loaded: bool = False) -> None:
+    def __init__(
+        self, core: _core.Engine, path: bytes = b"", *, is_loaded: bool = False, listener: object = None
+    ) -> None:
         self._core = core
+        self._listener = listener  # The core only borrows it.
         self._origin = (path, is_loaded)
         self._idle_contexts: list[_core.Context] = []
         self._last_shapes: tuple[list[Any] | None, list[list[int]]] = (None, [])

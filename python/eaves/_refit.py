@@ -18,8 +18,9 @@ def refit(engine: Engine, weights: Mapping[str, Any] | Source) -> Engine:
     `weights` are some of those that `engine.weights()` names, as arrays on the host, or another export of the model.
     """
     if not isinstance(weights, Mapping):
-        return Engine(_core.refit_from_model(engine._core, *_open(weights)))
+        return Engine(_core.refit_from_model(engine._core, *_open(weights)), listener=engine._listener)
     for name, array in weights.items():
         if library_of(array).is_on_gpu(array):
             raise BadInputError(f"weight {name!r} is on a GPU, but weights are packed on the host; copy it there")
-    return Engine(_core.refit(engine._core, {name: to_host_array(name, array) for name, array in weights.items()}))
+    arrays = {name: to_host_array(name, array) for name, array in weights.items()}
+    return Engine(_core.refit(engine._core, arrays), listener=engine._listener)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -172,6 +173,23 @@ def test_sizes_may_depend_on_data():
     context.enqueue([np.float32([4, 0, 5])], [np.empty(3, np.float32), room])
     assert context.wait()["where"] == (1, 2)
     assert room[:2].tolist() == [0, 2]
+
+
+def test_an_engine_whose_progress_callback_leads_back_to_it_is_freed():
+    class Owner:
+        def __init__(self):
+            self.phases = []
+            self.engine = build(progress=self.hear)
+
+        def hear(self, phase, done, total):
+            self.phases.append(phase)
+
+    owner = Owner()
+    assert owner.phases
+    engine = weakref.ref(owner.engine)
+    del owner
+    gc.collect()
+    assert engine() is None
 
 
 def test_progress_can_cancel_and_its_exceptions_pass():
