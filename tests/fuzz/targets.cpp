@@ -38,6 +38,36 @@ void read_checkpoint(const SharedBytes& index) {
   for (const char* name : {"layer/bias", "layer/weights"}) checkpoint.tensor(name);
 }
 
+/// The last item, and then the first, for which a compressed member starts again.
+void read_ends(const cli::Stack& stack) {
+  const int64_t count = stack.shape.empty() ? 1 : stack.shape[0];
+  if (count == 0) return;
+  stack.item(count - 1);
+  stack.item(0);
+}
+
+/// Arrays are read whole, and an item at a time. A refusal by one reader must not hide the file from the other.
+void read_both_ways(const std::function<void()>& whole, const std::function<void()>& by_items) {
+  try {
+    whole();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Internal) by_items();
+    throw;
+  }
+  by_items();
+}
+
+void read_array(const SharedBytes& file) {
+  read_both_ways([&] { cli::read_npy(file, "input"); }, [&] { read_ends(cli::open_npy(file, "input")); });
+}
+
+void read_arrays(const SharedBytes& file) {
+  const auto by_items = [&] {
+    for (const auto& [name, stack] : cli::open_npz(file, "input")) read_ends(stack);
+  };
+  read_both_ways([&] { cli::read_npz(file, "input"); }, by_items);
+}
+
 using Target = void (*)(const SharedBytes&);
 
 Target chosen_target() {
@@ -50,8 +80,8 @@ Target chosen_target() {
       {"checkpoint", read_checkpoint},
       {"engine", [](const SharedBytes& file) { engine_file::read(file); }},
       {"scales", [](const SharedBytes& file) { parse_scales(cli::as_text(file.bytes)); }},
-      {"npy", [](const SharedBytes& file) { cli::read_npy(file, "input"); }},
-      {"npz", [](const SharedBytes& file) { cli::read_npz(file, "input"); }},
+      {"npy", read_array},
+      {"npz", read_arrays},
   };
   const char* name = std::getenv("EAVES_FUZZ_TARGET");
   if (name != nullptr && targets.contains(name)) return targets.at(name);
