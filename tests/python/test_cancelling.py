@@ -43,6 +43,7 @@ def test_another_thread_ends_the_loop(engine):
     assert engine.run(SHORT)["y"] == 1.5
 
 
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_ends_the_loop(engine):
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, _thread.interrupt_main).start()

@@ -192,6 +192,7 @@ def test_an_engine_whose_progress_callback_leads_back_to_it_is_freed():
     assert engine() is None
 
 
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_progress_can_cancel_and_its_exceptions_pass():
     phases = []
     build(progress=lambda phase, done, total: phases.append(phase))
@@ -200,12 +201,8 @@ def test_progress_can_cancel_and_its_exceptions_pass():
         build(progress=lambda *_: False)
     with pytest.raises(ZeroDivisionError):
         build(progress=lambda *_: 1 / 0)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts by ignoring it.
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            build(progress=lambda *_: os.kill(os.getpid(), signal.SIGINT))
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        build(progress=lambda *_: os.kill(os.getpid(), signal.SIGINT))
 
 
 @pytest.mark.parametrize(
