@@ -10,7 +10,7 @@ import pytest
 
 import models
 from conftest import run_onnxruntime
-from harness import ERROR_BOUNDS, relative_error
+from harness import EIGHT_BITS, ERROR_BOUNDS, relative_error
 
 # The 1080p detector is the same graph on another image.
 DISTINCT = [name for name in models.NETWORKS if not name.endswith("1080p")]
@@ -106,8 +106,11 @@ def test_host_steps_of_a_gpu_plan_use_the_cpu_back_end(eaves):
 @pytest.mark.parametrize("precision", ERROR_BOUNDS)
 @pytest.mark.parametrize("name", DISTINCT)
 def test_gpu(eaves, name, precision):
-    engine = eaves.build(network(name), "--device", "cuda", "--precision", precision, "--dim", "N=2", "--effort", "0")
     inputs = request_for(name, 2)
+    options = ["--device", "cuda", "--precision", precision, "--dim", "N=2", "--effort", "0"]
+    if precision in EIGHT_BITS:
+        options += ["--calibrate", eaves.save_inputs(request_for(name, 8))]
+    engine = eaves.build(network(name), *options)
     outputs = eaves.run(engine, inputs, "--device", "cuda")
     assert_agrees(outputs, name, inputs, precision)
     assert_same_bits(eaves.run(engine, inputs, "--device", "cuda"), outputs)

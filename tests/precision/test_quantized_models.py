@@ -1,5 +1,6 @@
 """Models that other tools quantised run in 8-bit layers, and give those tools' answers."""
 
+import copy
 import json
 
 import ml_dtypes
@@ -21,6 +22,16 @@ class Reader(quantization.CalibrationDataReader):
         return next(({"x": sample[None]} for sample in self.samples), None)
 
 
+def run_with_unsigned_weights(model, inputs):
+    """The same arithmetic. Without VNNI, ONNX Runtime saturates sums of two products of bytes of mixed signs."""
+    unsigned = copy.deepcopy(model)
+    for tensor in unsigned.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.INT8:
+            codes = onnx.numpy_helper.to_array(tensor).astype(np.int16) + 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(codes.astype(np.uint8), tensor.name))
+    return run_onnxruntime(unsigned, inputs)
+
+
 @pytest.mark.parametrize("form", ["QDQ", "QOperator"])
 @pytest.mark.parametrize(
     ("activations", "weights", "per_channel"),
@@ -39,11 +50,12 @@ def test_onnxruntimes_models(eaves, form, activations, weights, per_channel):
     )
     model, inputs = onnx.load(path), {"x": PICTURES[:2]}
     options = "--device", REAL_DEVICE, "--precision", "fp32", "--effort", "0"
-    apart = steps_apart(model, inputs, lambda part, given: eaves.run(part, given, *options), run_onnxruntime)
+    oracle = run_with_unsigned_weights if (form, activations) == ("QOperator", "QUInt8") else run_onnxruntime
+    apart = steps_apart(model, inputs, lambda part, given: eaves.run(part, given, *options), oracle)
     assert len(apart) >= 9
     assert max(apart.values()) <= 1
 
-    expected = run_onnxruntime(model, inputs)["y"]
+    expected = oracle(model, inputs)["y"]
     np.testing.assert_allclose(eaves.run(path, inputs, *options)["y"], expected, atol=0.02 * np.ptp(expected))
     steps = json.loads(eaves.command("explain", path, "--json", "--device", "cpu", "--effort", "0").stdout)["steps"]
     assert {step["precision"] for step in steps if step["own_flops"]} == {"int8"}
