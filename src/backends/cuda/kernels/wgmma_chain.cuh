@@ -115,6 +115,13 @@ struct Ending {
     }
   }
 
+  /// A template, since a second layer that ends the chain may have too few columns for an Operand.
+  template <int Columns>
+  DEVICE void add_to_third(Sums<Columns, kSecondRun>& second, ThirdLink::LinkSums& third) const {
+    Operand<Columns, kSecondRun>(second).multiply(third.values, ring.buffer() + kSecondBytes,
+                                                  [](auto... operands) { wgmma_third(operands...); });
+  }
+
   template <class Multiply>
   DEVICE void compute(const Arguments& args, u32 subtile, int, TileSums& sums, Multiply multiply) {
     constexpr int kUnits = kTailChunks * SecondLink::kUnits;
@@ -145,9 +152,7 @@ struct Ending {
         if (const int later = unit + kFetchAhead; later < kUnits)
           SecondLink::prepare(args, rows, later, epilogues[later]);
       }
-      if constexpr (kHasThird)
-        Operand<kSecondN, kSecondRun>(second).multiply(third.values, ring.buffer() + kSecondBytes,
-                                                       [](auto... operands) { wgmma_third(operands...); });
+      if constexpr (kHasThird) add_to_third(second, third);
       if (kTailCycles && threadIdx.x % 32 == 0) ring.empty().arrive();
       ring.advance();
     }
