@@ -45,7 +45,7 @@ def cancelling(length):
         f"""(float[2, 4] t0) => (float[2, 4] y) {{
             {before} product = MatMul(t{length}, w) up = Add(product, big) down = Sub(up, big) y = Cos(down)
         }}""",
-        w=normal(4, 4),
+        w=normal(4, 4) / 4,  # Products stay under 2, which is half a step just below `big`.
         big=np.full(4, 2**26, np.float32),
     )
 
@@ -104,7 +104,7 @@ def test_both_sides_draw_the_same_random_numbers(eaves):
 
 def test_a_model_that_is_built_for_each_kind_of_request(eaves):
     model = parse("(seq(float[2]) items) => (float[N] y) { all = ConcatFromSequence <axis = 0> (items) y = Neg(all) }")
-    report = compare(eaves, model, {"items[0]": normal(2), "items[1]": normal(2)}, "--all", *FP32)
+    report = compare(eaves, model, {"items[0]": normal(2), "items[1]": normal(2, seed=1)}, "--all", *FP32)
     assert [(row["name"], row["shape"]) for row in report["tensors"]] == [("all", [4]), ("y", [4])]
     for source in ("model.onnx", eaves.build(model)):
         assert json.loads(eaves.call("inspect", source, "--json").stdout)["supported"]

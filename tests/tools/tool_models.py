@@ -3,13 +3,12 @@
 import numpy as np
 import onnx
 
-RANDOM = np.random.default_rng(0)
 HOSTILE = "<b>\x1b[2J\n\u202e\x9b</b>"
 HOSTILE_SHOWN = r"<b>\x1b[2J\n\xe2\x80\xae\xc2\x9b</b>"
 
 
-def normal(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
 def parse(graph, opset=17, functions="", **weights):
