@@ -12,7 +12,7 @@ enum class ErrorKind {
   Unsupported,  ///< Valid, but beyond what eaves does.
   Usage,        ///< The call or its options are wrong.
   Resource,     ///< The machine lacks something: a GPU, a compiler, memory, disk.
-  Cancelled,    ///< The progress callback stopped the build.
+  Cancelled,    ///< A progress callback stopped a build, or a CancelWhen a request.
   Internal,     ///< A fault in eaves.
 };
 

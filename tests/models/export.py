@@ -1,4 +1,4 @@
-"""Exports well-known models to ONNX with their usual tools, for check.py.
+"""Exports well-known models to ONNX with their usual tools, for test_models.py.
 
 Run it in an environment of its own, with torch, torchvision, timm and optimum-onnx. It downloads 1 GB of weights.
 """
