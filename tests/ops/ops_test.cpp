@@ -218,6 +218,24 @@ TEST_F(Primitives, SizesFromDataBroadcastEitherWay) {
     EXPECT_TRUE(are_close(evaluate(g, Tensors{integers({2}, lengths)}), {floats({2}, {2, 2})}));
 }
 
+TEST_F(Primitives, AFusedCheckHoldsWhereItsElementIsNotWanted) {
+  const auto not_zero = [](const Expr& x) { return required(!equal(x, 0), x); };
+  const Value* joined = concat(g, {g.input({2}), map(g, not_zero, g.input({3}))}, 0);
+  const auto at_inputs = [](const Value& value, const Index& at, const Expr& guard) {
+    return value.producer != nullptr ? std::nullopt : std::optional(Expr::load(0, value.dtype(), at, guard));
+  };
+  const Expr element = compose(*joined, {Expr::index("%i", 5)}, at_inputs);
+  // A load whose guard is false gives 0, which must not fail the run.
+  const Expr on_zeros =
+      transform(element, [](const Expr& part) { return part.op() == Op::Load ? Expr::real(part.dtype(), 0) : part; });
+  Expr holds = Expr::boolean(true);
+  visit(on_zeros, [&](const Expr& part) {
+    if (part.op() == Op::Require) holds = holds & part.operand(0);
+  });
+  EXPECT_TRUE(always(substitute(holds, {{"%i", 1}})));
+  EXPECT_TRUE(always(!substitute(holds, {{"%i", 2}})));
+}
+
 TEST_F(Primitives, SizesFromDataStayInTheirBranch) {
   const auto branch = [] {
     Sketch region;

@@ -28,11 +28,25 @@ Expr assumption(const Node& node) {
   return fits;
 }
 
+/// Unlike transform(), this never looks at what it has built, so `arguments` may hold Arguments themselves.
+/// A `reader` takes the function's checks, which must pass for an element that it does not want.
+Expr call(const Expr& function, std::span<const Expr> arguments, Operands* reader,
+          std::unordered_map<Expr, Expr, ExprHash>& done) {
+  if (!function->reads_data) return function;
+  if (function.op() == Op::Argument) return arguments[function->slot];
+  if (const auto known = done.find(function); known != done.end()) return known->second;
+  std::vector<Expr> operands;
+  for (const Expr& operand : function->operands) operands.push_back(call(operand, arguments, reader, done));
+  const bool is_check = function.op() == Op::Require && reader != nullptr;
+  return done[function] = is_check ? reader->checked(operands[0], operands[1]) : with_operands(*function, operands);
+}
+
 Expr element(const Node& node, const Index& index, Operands& operands) {
   std::vector<Expr> arguments;
   for (size_t i = 0; i < node.inputs.size(); ++i)
     arguments.push_back(operands.load(i, broadcast_index(index, node.inputs[i]->shape(), node.output()->shape())));
-  return call(function_of(node), arguments);
+  std::unordered_map<Expr, Expr, ExprHash> done;
+  return call(function_of(node), arguments, &operands, done);
 }
 
 std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& sizes) {
@@ -48,16 +62,6 @@ Expr flops(const Node& node) {
     if (part->reads_data && (is_unary(part.op()) || is_binary(part.op()))) ++operations;
   });
   return product(node.output()->shape()) * operations;
-}
-
-/// Unlike transform(), this never looks at what it has built, so `arguments` may hold Arguments themselves.
-Expr call(const Expr& function, std::span<const Expr> arguments, std::unordered_map<Expr, Expr, ExprHash>& done) {
-  if (!function->reads_data) return function;
-  if (function.op() == Op::Argument) return arguments[function->slot];
-  if (const auto known = done.find(function); known != done.end()) return known->second;
-  std::vector<Expr> operands;
-  for (const Expr& operand : function->operands) operands.push_back(call(operand, arguments, done));
-  return done[function] = with_operands(*function, operands);
 }
 
 }  // namespace
@@ -80,7 +84,7 @@ const Expr& function_of(const Node& elementwise) { return elementwise.attributes
 
 Expr call(const Expr& function, std::span<const Expr> arguments) {
   std::unordered_map<Expr, Expr, ExprHash> done;
-  return call(function, arguments, done);
+  return call(function, arguments, nullptr, done);
 }
 
 }  // namespace eaves::ops
