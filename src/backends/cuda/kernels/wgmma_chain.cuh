@@ -96,7 +96,7 @@ struct Ending {
   TailRing ring;
 
   DEVICE Ending(u32 memory, u32 barriers) : ring{memory, barriers} {}
-  DEVICE void initialize() const { ring.initialize(kWarps); }
+  DEVICE void initialize() const { ring.initialize(32 * kWarps); }
 
   static DEVICE void fill_tables(const Arguments& args, int) {
     FirstLink::Table::fill(args, 0);
@@ -153,7 +153,7 @@ struct Ending {
           SecondLink::prepare(args, rows, later, epilogues[later]);
       }
       if constexpr (kHasThird) add_to_third(second, third);
-      if (kTailCycles && threadIdx.x % 32 == 0) ring.empty().arrive();
+      if (kTailCycles) ring.empty().arrive();  // Each thread has read its own part of the bias from the stage.
       ring.advance();
     }
     if constexpr (kHasThird) ThirdLink::finish(args, rows, third);
