@@ -1,7 +1,8 @@
 """Operators that ONNX Runtime does not have yet, against NumPy or ONNX's own evaluator."""
 
 import numpy as np
-from onnx import TensorProto
+import pytest
+from onnx import TensorProto, defs
 from onnx.reference import ReferenceEvaluator
 
 from bundle import FP32, Bundle, assert_agree, floats
@@ -28,6 +29,8 @@ def test_opsets_28_and_29(eaves):
 
 def check_against_evaluator(eaves, bundle):
     model = bundle.model()
+    if unknown := {node.op_type for node in model.graph.node if not defs.has(node.op_type)}:
+        pytest.skip(f"this release of onnx lacks {', '.join(sorted(unknown))}")
     with np.errstate(all="ignore"):
         results = ReferenceEvaluator(model).run(None, bundle.inputs)
     expected = {output.name: result for output, result in zip(model.graph.output, results, strict=True)}

@@ -198,7 +198,7 @@ def test_samples_keep_wide_what_would_overflow(eaves, monkeypatch):
         for step in steps_of(eaves, overflowing(), *options)
         for name in step["source_nodes"]
     }
-    assert stored["last"] == "float16"
+    assert stored["normed"] == "float16"
 
 
 def test_large_weights_keep_their_results_wide_without_samples(eaves, monkeypatch):
@@ -221,7 +221,11 @@ def test_a_described_gpu_takes_each_precision(eaves, precision):
 def test_the_gpu_keeps_the_answer(eaves, precision, bound):
     options = "--device", "cuda", "--layer-precision", f"*={precision}", *data(eaves, x=PICTURES), "--effort", "0"
     y = eaves.run(convnet(), {"x": PICTURES}, *options)["y"]
-    assert bound / 30 < distance(y, run_onnxruntime(convnet(), {"x": PICTURES})["y"]) < bound
+    error = distance(y, run_onnxruntime(convnet(), {"x": PICTURES})["y"])
+    assert error < bound
+    if layer_precisions(steps_of(eaves, convnet(), *options), ["conv2"]) != {"conv2": precision}:
+        pytest.skip(f"this GPU has no {precision}")
+    assert error > bound / 30
 
 
 def test_compare_and_explain_show_each_steps_precision_and_error(eaves):
