@@ -294,6 +294,24 @@ TEST_P(Reductions, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 10));
 
+using LongRows = Sweep;
+TEST_P(LongRows, AreReducedInPieces) {
+  const std::array<Expr, 4> lengths{20480, 17389, 130 * 130, GetParam() == 3 ? free_size({"S", 1, 2500, 17000}) : 0};
+  Value* x = g.input({GetParam() % 2 == 0 ? 1 : 3, lengths.at(GetParam() % 4)});
+  using enum ops::Reduction;
+  check(GetParam() < 4 ? ops::softmax(g, x, 1) : ops::reduce(g, g.relu(x), GetParam() < 6 ? Mean : Max, {1}));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, LongRows, testing::Range(0, 7));
+
+using MergedAxes = Sweep;
+TEST_P(MergedAxes, AreCopiedInTheirOrder) {
+  const int64_t groups = between(1, 3);
+  const Shape shape = any_image_shape(groups * between(2, 9));
+  Value* planes = ops::transpose(g, g.input({shape[0], shape[2], shape[3], shape[1]}), {0, 3, 1, 2});
+  check(g.relu(ops::reshape(g, planes, {shape[0], groups, floor_div(shape[1], groups) * shape[2] * shape[3]})));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, MergedAxes, testing::Range(0, 6));
+
 using Networks = Sweep;
 TEST_P(Networks, MatchTheReference) {
   free_size({"N", 1, 2, 3});

@@ -1,10 +1,12 @@
 #include <algorithm>
 
+#include "backends/cpu/tactics/columns.h"
 #include "backends/cpu/tactics/cost.h"
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "ops/indexed.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "plan/fusion.h"
 
 namespace eaves::cpu {
@@ -51,74 +53,34 @@ std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
   return groups;
 }
 
+/// Whether a reduction's terms along an axis serve better as columns than its results do.
+bool is_best_along(const Node& reduction, int64_t axis, const Site& site) {
+  const Value* terms = reduction.inputs[0];
+  return terms->constant || site.view(terms).strides[axis] == 1 || product(reduction.output()->shape()) == 1;
+}
+
 /// The reduction along whose last axis the columns run, or null if they run along the result.
 const Node* folded_in(const Match& match, const Site& site) {
   const auto found = std::ranges::find_if(match.nodes, [](const Node* node) { return row_axis_of(*node).has_value(); });
   if (found == match.nodes.end()) return nullptr;
   const Node& node = **found;
-  if (&node != match.nodes.back()) return &node;
-  const bool is_contiguous =
-      node.inputs[0]->constant || site.view(node.inputs[0]).strides[row_axis_of(node).value()] == 1;
-  return is_contiguous || product(node.output()->shape()) == 1 ? &node : nullptr;
+  return &node != match.nodes.back() || is_best_along(node, row_axis_of(node).value(), site) ? &node : nullptr;
 }
 
-/// Makes one axis of the last two for as long as the formula stays the same, so that rows are long.
-void lengthen_rows(Formula& formula) {
-  Index& variables = formula.variables;
-  Shape& extents = formula.extents;
-  while (variables.size() > 1) {
-    const Expr outer = variables.end()[-2];
-    const Expr inner = variables.back();
-    const Expr extent = extents.end()[-2] * extents.back();
-    const Expr joint = Expr::index(inner->name + "+", extent);
-    const Substitution join{{outer->name, 0}, {inner->name, joint}};
-    const Substitution part{{joint->name, outer * extents.back() + inner}};
-    const Expr value = substitute(formula.value, join);
-    const Expr position = substitute(formula.position, join);
-    if (substitute(value, part) != formula.value || substitute(position, part) != formula.position) return;
-    variables.pop_back();
-    extents.pop_back();
-    std::tie(formula.value, formula.position, variables.back(), extents.back()) =
-        std::tie(value, position, joint, extent);
-  }
+/// The number of terms, if a node reduces one axis that is long, and may be too long for a block.
+std::optional<Expr> long_row_of(const Node& node, const Site& site) {
+  constexpr double kLongRow = 2048;
+  if (!node.is(ops::kReduce) || ops::axes_of(node).size() != 1) return std::nullopt;
+  const int64_t axis = ops::axes_of(node)[0];
+  const Expr& length = node.inputs[0]->shape()[axis];
+  return optimal(length, site) >= kLongRow && is_best_along(node, axis, site) ? std::optional(length) : std::nullopt;
 }
 
-/// A few columns are not worth a row's overhead: the axes around them then serve better, although they are strided.
-void avoid_short_rows(Formula& formula, const Site& site) {
-  constexpr double kShortRow = 8;
-  const auto length = [&](const Formula& each) { return optimal(each.extents.back(), site); };
-  Formula turned = formula;
-  for (size_t turn = 1; turn < turned.extents.size() && length(formula) < kShortRow; ++turn) {
-    for (Shape* list : {&turned.variables, &turned.extents}) std::rotate(list->begin(), list->end() - 1, list->end());
-    lengthen_rows(turned);
-    if (length(turned) > length(formula)) formula = turned;
-  }
-}
-
-/// Whether each load, within a row, reads evenly spaced elements under one guard.
-bool streams(const Formula& formula) {
-  const Expr& column = formula.variables.back();
-  bool holds = true;
-  visit(formula.value, [&](const Expr& part) {
-    if (part.op() != Op::Load) return;
-    const auto position_at = [&](int64_t at) { return substitute(part.operand(1), {{column->name, at}}); };
-    holds = holds && !mentions(part.operand(0), column->name) &&
-            position_at(0) + (position_at(1) - position_at(0)) * column == part.operand(1);
+/// An interpolation reads each element many times, and would compute it as often.
+bool feeds_an_interpolation(const Node& node, const Nodes& group) {
+  return !node.has(Trait::View) && std::ranges::any_of(node.output()->users, [&](const Node* user) {
+    return holds(group, user) && user->is(ops::kResize) && user->primitive->flops(*user) != 0;
   });
-  return holds;
-}
-
-/// A sum that resamples the columns would work out a place for each term. Along another axis it does so once a row.
-void avoid_gathers(Formula& formula, const Site& site) {
-  constexpr double kLongRow = 32;
-  if (formula.variables.back().is_constant() || streams(formula)) return;
-  for (size_t axis = formula.variables.size() - 1; axis-- > 0;) {
-    Formula turned = formula;
-    for (Shape* list : {&turned.variables, &turned.extents}) std::swap((*list)[axis], list->back());
-    if (optimal(turned.extents.back(), site) < kLongRow || !streams(turned)) continue;
-    formula = turned;
-    return;
-  }
 }
 
 /// About how many elements the match reads.
@@ -150,12 +112,13 @@ Kernel generate(const Match& match, const Site& site) {
     formula.whole_rows = true;
     formula.extents.push_back(folded->inputs[0]->shape()[row_axis]);
     formula.variables.push_back(index_variables("%i", folded->inputs[0]->shape())[row_axis]);
+  } else if (const std::optional<Expr> length = long_row_of(*match.nodes.back(), site)) {
+    fold_in_pieces(formula, *length);
   } else if (formula.variables.empty()) {
     formula.variables = {0};
     formula.extents = {1};
   } else {
-    lengthen_rows(formula);
-    avoid_short_rows(formula, site);
+    choose_columns(formula, site);
     if (match.nodes.back()->is(ops::kIndexedReduce)) avoid_gathers(formula, site);
   }
   writer.set(formula);
@@ -171,7 +134,10 @@ class MapTactic final : public CpuTactic {
     if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr) return {};
     if (const std::optional<LayerGeometry> layer = layer_of(anchor); layer && is_window(*layer, site)) return {};
     std::vector<Match> matches;
-    for (Nodes& nodes : prologues_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
+    for (Nodes& nodes : prologues_of(anchor, site)) {
+      if (feeds_an_interpolation(*nodes.back(), nodes)) break;
+      matches.push_back(Match::of(std::move(nodes), site));
+    }
     for (Nodes& nodes : row_groups_of(anchor, site)) matches.push_back(Match::of(std::move(nodes), site));
     return matches;
   }
