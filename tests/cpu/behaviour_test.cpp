@@ -68,12 +68,23 @@ TEST_F(Fusion, RunsASortBetweenItsKernels) {
 using Numbers = CpuTest;
 
 TEST_F(Numbers, FunctionsKeepTheirStatedErrors) {
-  std::vector<double> points{0, NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
+  std::vector<double> points{0, 1, -1, 1e-40, NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
   for (double x = 1e-30; x < 200; x *= x < 1e-3 ? 1.5 : 1.0005) points.insert(points.end(), {x, -x});
+  for (double x = 200; x < 1e38; x *= 1.1) points.insert(points.end(), {x, -x});
+  for (int quarter = 1; quarter < 6000; ++quarter) points.push_back(quarter * M_PI_2);
   const Tensor input = floats({std::ssize(points)}, points);
   points = reals_of(input);
 
-  for (const auto& [op, bound] : {std::pair(Op::Exp, 2e-7), {Op::Sigmoid, 3e-7}, {Op::Tanh, 4e-7}, {Op::Erf, 5e-7}}) {
+  for (const auto& [op, bound] : {std::pair(Op::Exp, 2e-7),
+                                  {Op::Sigmoid, 3e-7},
+                                  {Op::Tanh, 4e-7},
+                                  {Op::Erf, 5e-7},
+                                  {Op::Expm1, 4e-7},
+                                  {Op::Log, 4e-7},
+                                  {Op::Log1p, 4e-7},
+                                  {Op::Sin, 4e-7},
+                                  {Op::Cos, 4e-7},
+                                  {Op::Ceil, 0.}}) {
     Sketch graph;
     graph.output(
         ops::elementwise(graph, {graph.input({std::ssize(points)})}, unary(op, Expr::argument(0, DType::Float32))));

@@ -183,12 +183,26 @@ class Machine {
           read_scalars(load.result.dtype, data, first, step, out, columns);
         else
           std::fill_n(out, columns, Scalar{});
-      } else if (float* out = floats(load.result) + row * columns; is_wanted) {
+      } else if (float* out = floats(load.result) + row * columns; !is_wanted) {
+        call_.kernels.spread(0, out, columns);
+      } else if (step == 1 || is_byte(load.result.dtype)) {
         read_run(out, load.result.dtype, data, first, step);
       } else {
-        call_.kernels.spread(0, out, columns);
+        const int64_t rows = interleaved_rows(load, row);
+        call_.kernels.gather_rows(out, columns, call_.floats(load.expr->slot) + first, 1, step, rows, columns);
+        row += rows - 1;
       }
     }
+  }
+
+  /// How many rows of a Stream, from `first` on, start at neighbouring elements, as those of a transposed matrix do.
+  int64_t interleaved_rows(const Instruction& load, int64_t first) const {
+    const auto operand = [&](size_t i, int64_t row) { return scalars(load.operands[i])[row].integer; };
+    int64_t row = first + 1;
+    while (row < block_.rows && operand(0, row) != 0 && operand(1, row) == operand(1, row - 1) + 1 &&
+           operand(2, row) == operand(2, first))
+      ++row;
+    return row - first;
   }
 
   void look_up(const Instruction& load) const {
@@ -315,7 +329,10 @@ class Machine {
 
 void run_strips(const Program& program, const Call& call, const Rectangle& part, const float* argument,
                 int64_t argument_pitch, float* replaced) {
-  const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements);
+  // A transposing block is as high as a line of the cache is long, so that it uses all of each line that it reads.
+  constexpr int64_t kLineFloats = 16;
+  const int64_t height = program.transposes ? std::clamp<int64_t>(part.rows, 1, kLineFloats) : 1;
+  const int64_t columns = program.whole_rows ? part.columns : std::min(part.columns, kBlockElements / height);
   const int64_t rows = std::clamp<int64_t>(kBlockElements / std::max<int64_t>(columns, 1), 1, kMostRows);
   std::optional<FlushDenormals> flushing;
   if (program.flushes_denormals) flushing.emplace();

@@ -30,6 +30,8 @@ Form form_for(DType dtype) {
 /// Whether it gives the same on floats that hold bytes as on those bytes.
 bool only_picks(Op op) { return op == Op::Select || op == Op::Min || op == Op::Max || is_comparison(op); }
 
+bool is_logic(Op op) { return op == Op::Not || op == Op::And || op == Op::Or; }
+
 /// Such a formula means to work with them, as a cast to the smallest powers of two does.
 bool names_a_denormal(const Expr& formula) {
   bool found = false;
@@ -96,6 +98,13 @@ class Compiler {
     const Expr start = substitute(position, {{variable->name, 0}});
     const Expr step = substitute(position, {{variable->name, 1}}) - start;
     return start + step * variable == position ? std::optional(Stride{start, step}) : std::nullopt;
+  }
+
+  bool runs_down(const Expr& position) const {
+    const Index& variables = formula_.variables;
+    if (variables.size() < 2 || variables.end()[-2].is_constant() || position->reads_data) return false;
+    const std::optional<Stride> down = stride_along(variables.end()[-2], position);
+    return down && down->step == 1;
   }
 
   /// Sums that read data have no canonical form to compare.
@@ -189,7 +198,9 @@ class Compiler {
     if (std::ranges::all_of(operands, is_row)) return place({Kind::Scalars, expr}, Form::Row, operands);
 
     const DType dtype = expr->operands.back().dtype();
-    const bool is_on_floats = dtype == DType::Float32 || (is_byte(dtype) && only_picks(expr.op()));
+    const auto is_wide = [](const Result& operand) { return operand.where.form == Form::Wide; };
+    const bool is_on_floats = dtype == DType::Float32 || (is_byte(dtype) && only_picks(expr.op())) ||
+                              (dtype == DType::Bool && is_logic(expr.op()) && std::ranges::none_of(operands, is_wide));
     const VectorFunction function = is_on_floats            ? kernels_.function_for(expr.op())
                                     : dtype == DType::Int32 ? kernels_.integer_function_for(expr.op())
                                                             : nullptr;
@@ -206,6 +217,7 @@ class Compiler {
     if (const std::optional<Stride> stride = stride_of(load.operand(1)); stride && is_row(guard)) {
       const Result start = emit(stride->start);
       if (is_row(start) && stride->step == 0) return place({Kind::Gather, load}, Form::Row, {guard, start});
+      program_.transposes |= is_row(start) && stride->step != 1 && runs_down(stride->start);
       if (is_row(start)) return place({Kind::Stream, load}, form, {guard, start, emit(stride->step)});
     }
     if (const Expr& position = load.operand(1);

@@ -110,6 +110,7 @@ struct Program {
   Register value, position, step;
   Shape extents;
   bool whole_rows = false;
+  bool transposes = false;  ///< Whether a load finds its neighbouring elements in neighbouring rows.
   bool flushes_denormals = false;
 };
 

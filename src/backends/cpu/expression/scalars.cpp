@@ -13,6 +13,8 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   };
   if (op == Op::Select) return each([&](int64_t i) { return a[i].integer != 0 ? middle[i] : b[i]; });
   if (op == Op::Cast && from == DType::Bool && !is_float(to)) return each([&](int64_t i) { return a[i]; });
+  if (op == Op::Cast && from == DType::Int64 && to == DType::Float32)
+    return each([&](int64_t i) { return Scalar{.real = static_cast<float>(a[i].integer)}; });
   if (op == Op::Cast) return each([&](int64_t i) { return convert(from, to, a[i]); });
 
   // Arithmetic on indices is most of the work here.
@@ -33,6 +35,20 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   }
   if (from == DType::Int64 && op == Op::Add) return on_integers(std::plus<uint64_t>());
   if (from == DType::Int64 && op == Op::Mul) return on_integers(std::multiplies<uint64_t>());
+
+  // The rest is mostly done once a row: an interpolation's weights, or a norm's scale.
+  const auto on_floats = [&](const auto& formula) {
+    each([&](int64_t i) { return Scalar{.real = static_cast<float>(formula(a[i].real, b[i].real))}; });
+  };
+  if (from == DType::Float32) {
+    switch (op) {
+      case Op::Add: return on_floats(std::plus());
+      case Op::Sub: return on_floats(std::minus());
+      case Op::Mul: return on_floats(std::multiplies());
+      case Op::Div: return on_floats(std::divides());
+      default: break;
+    }
+  }
   each([&](int64_t i) { return apply(op, from, a[i], b[i]); });
 }
 

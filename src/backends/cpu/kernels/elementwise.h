@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
+#include "ir/scalar.h"
 // After Highway itself.
 #include <hwy/contrib/math/math-inl.h>
 
@@ -44,14 +45,39 @@ HWY_INLINE Vector error_function(Vector x) {
   return hn::CopySignToAbs(hn::IfThenElse(hn::Ge(size, all(4)), all(1), less_or_second(all(1), ratio)), x);
 }
 
+/// Highway's functions hold between two bounds. The rare lane outside them goes through the reference's.
+template <Op kOp, class Function>
+HWY_INLINE Vector between(double low, double high, Vector x, const Function& function) {
+  const auto is_inside = hn::And(hn::Gt(x, all(low)), hn::Lt(x, all(high)));
+  const Vector result = function(hn::IfThenElse(is_inside, x, all(1)));
+  if (hn::AllTrue(kFull, is_inside)) return result;
+  float lanes[kLanes];
+  hn::StoreU(hn::IfThenElse(is_inside, all(1), x), kFull, lanes);
+  for (float& lane : lanes)
+    if (lane != 1) lane = static_cast<float>(apply_real(kOp, lane, 0));
+  return hn::IfThenElse(is_inside, result, hn::LoadU(kFull, lanes));
+}
+
 template <Op kOp>
 HWY_INLINE Vector apply(Vector a) {
+  // Past this, the reduction of an angle loses digits near the function's zeros.
+  constexpr double kWidestAngle = HWY_NATIVE_FMA ? 8192 : 1.5;
+  if constexpr (kOp == Op::Not) return hn::Sub(all(1), a);
   if constexpr (kOp == Op::Neg) return hn::Neg(a);
   if constexpr (kOp == Op::Abs) return hn::Abs(a);
   if constexpr (kOp == Op::Floor) return hn::Floor(a);
+  if constexpr (kOp == Op::Ceil) return hn::Ceil(a);
   if constexpr (kOp == Op::Round) return hn::Round(a);
   if constexpr (kOp == Op::Sqrt) return hn::Sqrt(a);
   if constexpr (kOp == Op::Exp) return exponential(a);
+  if constexpr (kOp == Op::Expm1)
+    return between<kOp>(-kInfinity, 80, a, [](Vector x) { return hn::Expm1(kFull, hn::Max(x, all(-20))); });
+  if constexpr (kOp == Op::Log) return between<kOp>(0x1p-126, 0x1p126, a, [](Vector x) { return hn::Log(kFull, x); });
+  if constexpr (kOp == Op::Log1p) return between<kOp>(-1, 0x1p126, a, [](Vector x) { return hn::Log1p(kFull, x); });
+  if constexpr (kOp == Op::Sin)
+    return between<kOp>(-kWidestAngle, kWidestAngle, a, [](Vector x) { return hn::Sin(kFull, x); });
+  if constexpr (kOp == Op::Cos)
+    return between<kOp>(-kWidestAngle, kWidestAngle, a, [](Vector x) { return hn::Cos(kFull, x); });
   if constexpr (kOp == Op::Sigmoid) return hn::Div(all(1), hn::Add(all(1), exponential(hn::Neg(a))));
   if constexpr (kOp == Op::Tanh) return keeping_nan(a, hn::Tanh(kFull, clamped(a, all(-10), all(10))));
   if constexpr (kOp == Op::Erf) return error_function(a);
@@ -93,8 +119,9 @@ VectorFunction function_among(Op op) {
 
 inline VectorFunction function_for(Op op) {
   using enum Op;
-  return function_among<Select, Neg, Abs, Floor, Round, Sqrt, Exp, Sigmoid, Tanh, Erf, Add, Sub, Mul, Div, Min, Max,
-                        Equal, Less, LessEqual>(op);
+  if (op == And || op == Or) return function_for(op == And ? Min : Max);  // Of Bools, which are 0 or 1.
+  return function_among<Select, Neg, Abs, Not, Floor, Ceil, Round, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Sigmoid,
+                        Tanh, Erf, Add, Sub, Mul, Div, Min, Max, Equal, Less, LessEqual>(op);
 }
 
 template <Op kOp>

@@ -8,8 +8,6 @@
 namespace eaves::cpu {
 namespace {
 
-constexpr int64_t kShortRow = 8;
-
 /// Makes one axis of the last two for as long as the formula stays the same, so that rows are long.
 void lengthen_rows(Formula& formula) {
   Index& variables = formula.variables;
@@ -31,7 +29,7 @@ void lengthen_rows(Formula& formula) {
   }
 }
 
-/// A few columns are not worth a row's overhead: the axes around them then serve better, although they are strided.
+/// The axes around a short row serve better, although they are strided.
 void avoid_short_rows(Formula& formula, const Site& site) {
   const auto length = [&](const Formula& each) { return optimal(each.extents.back(), site); };
   Formula turned = formula;

@@ -6,6 +6,9 @@
 
 namespace eaves::cpu {
 
+/// Fewer columns are not worth a row's overhead.
+inline constexpr int64_t kShortRow = 8;
+
 /// Merges, cuts and reorders the axes, so that rows are long and need no arithmetic on each element's index.
 void choose_columns(Formula& formula, const Site& site);
 

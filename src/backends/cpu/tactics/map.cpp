@@ -14,12 +14,20 @@ namespace {
 
 constexpr size_t kMostNodes = 24;
 
-/// The axis along which a node reduces last, if whole rows of it fit into a block.
-std::optional<int64_t> row_axis_of(const Node& node) {
+/// Whether a reduction's terms along an axis serve better as columns than its results do.
+bool is_best_along(const Node& reduction, int64_t axis, const Site& site) {
+  const Value* terms = reduction.inputs[0];
+  if (optimal(product(reduction.output()->shape()), site) < kShortRow) return true;
+  return optimal(terms->shape()[axis], site) >= kShortRow && (terms->constant || site.view(terms).strides[axis] == 1);
+}
+
+/// The axis along which a node reduces last, if that makes good columns, and whole rows of it fit into a block.
+std::optional<int64_t> row_axis_of(const Node& node, const Site& site) {
   if (!node.is(ops::kReduce) || ops::axes_of(node).empty()) return std::nullopt;
   const int64_t axis = ops::axes_of(node).back();
   const Expr& length = node.inputs[0]->shape()[axis];
-  return length != 1 && length->range.max <= kLongestRow ? std::optional(axis) : std::nullopt;
+  const bool fits = length != 1 && length->range.max <= kLongestRow;
+  return fits && is_best_along(node, axis, site) ? std::optional(axis) : std::nullopt;
 }
 
 /// Ever larger groups that end in `last`, of elementwise nodes and reductions along one axis of one shape. Each row of
@@ -34,7 +42,7 @@ std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
     if (!site.is_open(node) || is_in(node) || site.graph->is_output(&value) || !std::ranges::all_of(value.users, is_in))
       return false;
     if (node->has(Trait::Elementwise)) return value.rank() == last.output()->rank();
-    const std::optional<int64_t> own = row_axis_of(*node);
+    const std::optional<int64_t> own = row_axis_of(*node, site);
     return own && axis.value_or(*own) == own && ops::axes_of(*node).size() == 1 && node->inputs[0]->shape() == shape;
   };
 
@@ -47,24 +55,17 @@ std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
           latest = input->producer;
     if (latest == nullptr) break;
     nodes.push_back(latest);
-    if (!axis) axis = row_axis_of(*latest);
+    if (!axis) axis = row_axis_of(*latest, site);
     if (axis) groups.push_back(nodes);
   }
   return groups;
 }
 
-/// Whether a reduction's terms along an axis serve better as columns than its results do.
-bool is_best_along(const Node& reduction, int64_t axis, const Site& site) {
-  const Value* terms = reduction.inputs[0];
-  return terms->constant || site.view(terms).strides[axis] == 1 || product(reduction.output()->shape()) == 1;
-}
-
 /// The reduction along whose last axis the columns run, or null if they run along the result.
 const Node* folded_in(const Match& match, const Site& site) {
-  const auto found = std::ranges::find_if(match.nodes, [](const Node* node) { return row_axis_of(*node).has_value(); });
-  if (found == match.nodes.end()) return nullptr;
-  const Node& node = **found;
-  return &node != match.nodes.back() || is_best_along(node, row_axis_of(node).value(), site) ? &node : nullptr;
+  const auto found =
+      std::ranges::find_if(match.nodes, [&](const Node* node) { return row_axis_of(*node, site).has_value(); });
+  return found != match.nodes.end() ? *found : nullptr;
 }
 
 /// The number of terms, if a node reduces one axis that is long, and may be too long for a block.
@@ -98,7 +99,7 @@ Kernel generate(const Match& match, const Site& site) {
 
   // The result is written in the order in which it is stored.
   const Node* folded = folded_in(match, site);
-  const int64_t row_axis = folded != nullptr ? row_axis_of(*folded).value() : -1;
+  const int64_t row_axis = folded != nullptr ? row_axis_of(*folded, site).value() : -1;
   const Dims strides = evaluate(site.view(match.outputs[0]).strides, site.optimal_sizes);
   Dims order = Layout::row_major(static_cast<int>(shape.size())).order;
   std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
