@@ -161,6 +161,22 @@ TEST_F(Numbers, HalvesAreMultipliedAsFloats) {
   check(ops::matmul(g, x, ops::pool(g, x, square(3, 1, 1), {})), 3e-3);
 }
 
+TEST_F(Numbers, EachOperationOnHalvesRoundsAsTheReferenceDoes) {
+  std::vector<double> points{0, NAN, INFINITY, -INFINITY, 65504, 65519.99, 65520, FLT_MAX};
+  for (double x = 1e-9; x < 1e6; x *= 1.003) points.insert(points.end(), {x, -x});
+  for (int tie = 1; tie < 64; tie += 2)
+    points.insert(points.end(), {tie * 0x1p-25, 1 + tie * 0x1p-11, 1 + tie * 0x1p-8});
+  const Tensors inputs{floats({std::ssize(points)}, points)};
+  Value* x = g.input({std::ssize(points)});
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    Value* half = ops::map(g, [&](const Expr& it) { return cast(dtype, it); }, x);
+    g.output(half);
+    g.output(ops::map(g, [](const Expr& it) { return cast(DType::Float32, max(it * it / (it + 0.3), -2.0)); }, half));
+  }
+  for (const cpu::InstructionSet& set : sets)
+    EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs), 0)) << set.name;
+}
+
 using Prices = CpuTest;
 
 TEST_F(Prices, FavourEightBitsWhereThereAreInstructionsForThem) {

@@ -11,7 +11,7 @@ namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 4;
+constexpr int kKernelsVersion = 5;
 
 /// Whether it is made of bytes, which come from an input of the graph with its axes in the same order. Storing them in
 /// another order would take longer than quantising them.

@@ -32,6 +32,7 @@ struct Draft {
   std::vector<SizeCondition> ceilings;       ///< The most that buffers hold of sizes whose ranges are not known.
   std::unordered_set<const Node*> stepless;  ///< Their results are in place once their operands are, or are empty.
 
+  bool is_for_gpu() const { return backends[0]->device() == nullptr || !backends[0]->device()->is_host(); }
   const Backend& backend_of(const Node& node) const { return *backends[device.at(&node)]; }
   int device_of(const Value& value) const { return value.producer != nullptr ? device.at(value.producer) : 0; }
   DType stored_type(const Value& value) const { return narrow.contains(&value) ? narrow.at(&value) : value.dtype(); }

@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "passes/passes.h"
 #include "passes/split_long_reductions.h"
+#include "passes/widen_layers.h"
 
 namespace eaves::builder {
 namespace {
@@ -135,8 +136,10 @@ void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
     optimize(draft.graph, rewrites);
     decompose_refused(draft);  // A pass may have put the parts together again.
   }
-  if (const std::shared_ptr<Device> first = draft.backends[0]->device(); first == nullptr || !first->is_host())
+  if (draft.is_for_gpu())
     split_long_reductions(draft.graph, draft.optimal_sizes);
+  else if (draft.backends[0]->is_tuned())
+    widen_layers(draft.graph);
   separate_outputs(draft.graph);
   for (const Node* node : draft.graph.nodes()) draft.device[node] = first_able(draft, *node);
   add_transfers(draft);

@@ -6,6 +6,7 @@
 #include "backends/cpu/expression/scalars.h"
 #include "backends/cpu/flush_denormals.h"
 #include "backends/cpu/scratch.h"
+#include "base/half.h"
 #include "base/math.h"
 
 namespace eaves::cpu {
@@ -15,11 +16,23 @@ using Kind = Instruction::Kind;
 
 constexpr int64_t kMostRows = 64;
 
+struct Half {
+  uint16_t bits;
+  explicit operator float() const { return half_to_float(bits); }
+};
+
+struct BFloat {
+  uint16_t bits;
+  explicit operator float() const { return bfloat_to_float(bits); }
+};
+
 /// Calls `action` with a pointer to the elements of a type that is loaded in Float form.
 template <class Action>
 void with_elements(DType dtype, const std::byte* data, const Action& action) {
   if (dtype == DType::UInt8) return action(reinterpret_cast<const uint8_t*>(data));
   if (dtype == DType::Int8) return action(reinterpret_cast<const int8_t*>(data));
+  if (dtype == DType::Float16) return action(reinterpret_cast<const Half*>(data));
+  if (dtype == DType::BFloat16) return action(reinterpret_cast<const BFloat*>(data));
   action(reinterpret_cast<const float*>(data));
 }
 
@@ -160,7 +173,8 @@ class Machine {
     if (load.result.form == Form::Float) {
       float* out = floats(load.result);
       return with_elements(load.result.dtype, data, [&](const auto* from) {
-        for (int64_t i = 0; i < count; ++i) out[i] = guards[i].integer != 0 ? from[positions[i].integer] : 0;
+        for (int64_t i = 0; i < count; ++i)
+          out[i] = guards[i].integer != 0 ? static_cast<float>(from[positions[i].integer]) : 0;
       });
     }
     Scalar* out = scalars(load.result);
@@ -185,7 +199,7 @@ class Machine {
           std::fill_n(out, columns, Scalar{});
       } else if (float* out = floats(load.result) + row * columns; !is_wanted) {
         call_.kernels.spread(0, out, columns);
-      } else if (step == 1 || is_byte(load.result.dtype)) {
+      } else if (step == 1 || load.result.dtype != DType::Float32) {
         read_run(out, load.result.dtype, data, first, step);
       } else {
         const int64_t rows = interleaved_rows(load, row);
@@ -217,9 +231,10 @@ class Machine {
   void read_run(float* to, DType dtype, const std::byte* data, int64_t first, int64_t step) const {
     const int64_t count = block_.columns;
     if (step == 1 && is_byte(dtype)) return call_.kernels.read_integers(to, 0, dtype, data + first, 0, 1, count);
-    if (step == 1) return call_.kernels.copy_rows(to, 0, reinterpret_cast<const float*>(data) + first, 0, 1, count);
+    if (step == 1 && !is_half(dtype))
+      return call_.kernels.copy_rows(to, 0, reinterpret_cast<const float*>(data) + first, 0, 1, count);
     with_elements(dtype, data, [&](const auto* from) {
-      for (int64_t i = 0; i < count; ++i) to[i] = from[first + i * step];
+      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(from[first + i * step]);
     });
   }
 
@@ -228,6 +243,11 @@ class Machine {
     if (std::byte* const to = call_.output + first; is_byte(dtype)) {
       if (step == 1) return call_.kernels.write_bytes(dtype, to, from, count);
       for (int64_t i = 0; i < count; ++i) to[i * step] = static_cast<std::byte>(static_cast<int>(from[i]));
+      return;
+    }
+    if (uint16_t* const to = reinterpret_cast<uint16_t*>(call_.output) + first; is_half(dtype)) {
+      for (int64_t i = 0; i < count; ++i)
+        to[i * step] = dtype == DType::Float16 ? float_to_half(from[i]) : float_to_bfloat(from[i]);
       return;
     }
     float* const to = reinterpret_cast<float*>(call_.output) + first;

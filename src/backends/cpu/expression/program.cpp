@@ -22,9 +22,10 @@ bool is_arithmetic(Op op) {
   return std::ranges::find(kArithmetic, op) != kArithmetic.end();
 }
 
-/// The form of an element that differs from column to column. Floats hold bytes exactly.
+/// The form of an element that differs from column to column. Floats hold halves and bytes exactly.
 Form form_for(DType dtype) {
-  return dtype == DType::Float32 || dtype == DType::Int32 || is_byte(dtype) ? Form::Float : Form::Wide;
+  return dtype == DType::Float32 || dtype == DType::Int32 || is_half(dtype) || is_byte(dtype) ? Form::Float
+                                                                                              : Form::Wide;
 }
 
 /// Whether it gives the same on floats that hold bytes as on those bytes.
@@ -182,7 +183,7 @@ class Compiler {
     if (operand.op() == Op::Argument && cast.dtype() == DType::Float32) return emit_argument(operand, DType::Float32);
     Result from = emit(operand);
     if (is_row(from)) return emit_operation(cast);
-    if (is_byte(operand.dtype()) && cast.dtype() == DType::Float32) {
+    if ((is_byte(operand.dtype()) || is_half(operand.dtype())) && cast.dtype() == DType::Float32) {
       from = as(Form::Float, from);
       from.where.dtype = DType::Float32;
       return from;
@@ -199,7 +200,7 @@ class Compiler {
 
     const DType dtype = expr->operands.back().dtype();
     const auto is_wide = [](const Result& operand) { return operand.where.form == Form::Wide; };
-    const bool is_on_floats = dtype == DType::Float32 || (is_byte(dtype) && only_picks(expr.op())) ||
+    const bool is_on_floats = dtype == DType::Float32 || is_half(dtype) || (is_byte(dtype) && only_picks(expr.op())) ||
                               (dtype == DType::Bool && is_logic(expr.op()) && std::ranges::none_of(operands, is_wide));
     const VectorFunction function = is_on_floats            ? kernels_.function_for(expr.op())
                                     : dtype == DType::Int32 ? kernels_.integer_function_for(expr.op())
@@ -207,8 +208,11 @@ class Compiler {
     const Form form = function != nullptr ? Form::Float : Form::Wide;
     has_arithmetic_ |= is_on_floats && function != nullptr && is_arithmetic(expr.op());
     for (Result& operand : operands) operand = as(form, operand);
-    return place({.kind = function != nullptr ? Kind::Vectors : Kind::Scalars, .expr = expr, .function = function},
-                 form, operands);
+    if (function == nullptr) return place({Kind::Scalars, expr}, form, operands);
+    const Result result = place({.kind = Kind::Vectors, .expr = expr, .function = function}, form, operands);
+    if (!is_half(expr.dtype()) || only_picks(expr.op())) return result;
+    return place({.kind = Kind::Vectors, .expr = expr, .function = kernels_.cast_for(DType::Float32, expr.dtype())},
+                 form, {result});
   }
 
   Result emit_load(const Expr& load) {

@@ -64,7 +64,7 @@ Widening peel_widening(Expr& term);
 /// How a register holds its values.
 enum class Form : uint8_t {
   Row,    ///< A Scalar for each row.
-  Float,  ///< A float for each element, of Float32, a byte, or Bool as 0 or 1. For Int32, its bits.
+  Float,  ///< A float for each element, of Float32, a half, a byte, or Bool as 0 or 1. For Int32, its bits.
   Wide,   ///< A Scalar for each element.
 };
 

@@ -19,6 +19,7 @@ inline constexpr int64_t kDepthwiseLines = 4;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 constexpr bool is_byte(DType dtype) { return dtype == DType::UInt8 || dtype == DType::Int8; }
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
 /// A part of a matrix.
 struct Rectangle {
@@ -219,7 +220,7 @@ struct Kernels {
                         int64_t count);
   /// Of floats that are bytes of this type already.
   void (*write_bytes)(DType dtype, void* to, const float* from, int64_t count);
-  /// These two take an Int32 as its bits, and a byte as a float. They give null where there is no vector form.
+  /// These two take an Int32 as its bits, and bytes and halves as floats. They give null where there is no vector form.
   VectorFunction (*cast_for)(DType from, DType to);
   VectorFunction (*integer_function_for)(Op op);
 };

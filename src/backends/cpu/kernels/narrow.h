@@ -124,6 +124,29 @@ void cast_to(const float* a, const float* /*b*/, const float* /*c*/, float* out,
   }
 }
 
+/// To the nearest Float16 or BFloat16, as a float.
+template <DType kType>
+void round_to_half(const float* a, const float* /*b*/, const float* /*c*/, float* out, int64_t count) {
+  const hn::RebindToUnsigned<Full> words;
+  const auto masked = [&](auto bits, uint32_t mask) { return hn::And(bits, hn::Set(words, mask)); };
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = hn::LoadU(kFull, a + i);
+    const auto bits = hn::BitCast(words, value);
+    Vector rounded;
+    if constexpr (kType == DType::BFloat16) {
+      const auto carry = hn::Add(masked(hn::ShiftRight<16>(bits), 1), hn::Set(words, 0x7fff));
+      rounded = hn::BitCast(kFull, masked(hn::Add(bits, carry), 0xffff0000));
+    } else {
+      // A sum with this has a half's last place.
+      const Vector rounder = hn::Mul(hn::Max(hn::BitCast(kFull, masked(bits, 0x7f800000)), all(0x1p-14)), all(0x1p13));
+      const Vector size = hn::Abs(value);
+      const Vector nearest = hn::Sub(hn::Add(size, rounder), rounder);
+      rounded = hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(65520)), nearest, all(kInfinity)), value);
+    }
+    hn::StoreU(keeping_nan(value, rounded), kFull, out + i);
+  }
+}
+
 /// Arithmetic on Int32, and for Op::Cast its conversion to floats.
 template <Op kOp>
 void map_integers(const float* a, const float* b, const float* /*c*/, float* out, int64_t count) {
@@ -142,6 +165,7 @@ void map_integers(const float* a, const float* b, const float* /*c*/, float* out
 inline VectorFunction cast_for(DType from, DType to) {
   if (from == DType::Int32 && to == DType::Float32) return map_integers<Op::Cast>;
   if (from != DType::Float32) return nullptr;
+  if (is_half(to)) return to == DType::Float16 ? round_to_half<DType::Float16> : round_to_half<DType::BFloat16>;
   return to == DType::UInt8 ? cast_to<uint8_t> : to == DType::Int8 ? cast_to<int8_t> : nullptr;
 }
 

@@ -52,9 +52,7 @@ bool has_few_axes(const Node& node);
 /// Whether its window is one that Winograd's method takes.
 bool has_three_by_three(const LayerGeometry& layer);
 /// Whether products take it for a float32.
-inline bool widens_to_float32(DType dtype) {
-  return dtype == DType::Float32 || dtype == DType::Float16 || dtype == DType::BFloat16;
-}
+inline bool widens_to_float32(DType dtype) { return dtype == DType::Float32 || is_half(dtype); }
 /// These three say whether a node is of such a type, and one that the tactics above take.
 bool is_float_product(const Node& node);
 bool is_float_convolution(const Node& node);
