@@ -312,6 +312,11 @@ TEST_P(MergedAxes, AreCopiedInTheirOrder) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, MergedAxes, testing::Range(0, 6));
 
+TEST_F(CpuTest, AConstantOperandMayLieInItsResultsOrder) {
+  Value* x = g.add(g.conv(g.input({2, 9, 7, 11}), 20), g.weights({20, 7, 11}));
+  check(g.conv(g.multiply(g.relu(x), g.weights({2, 20, 1, 11})), 5));
+}
+
 using Networks = Sweep;
 TEST_P(Networks, MatchTheReference) {
   free_size({"N", 1, 2, 3});

@@ -8,9 +8,11 @@
 #include "backends/cpu/tactics/filters.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "base/elements.h"
+#include "base/fail.h"
 #include "ops/compose.h"
 #include "ops/matmul.h"
 #include "ops/window.h"
+#include "plan/operand_constant.h"
 
 namespace eaves::cpu {
 namespace {
@@ -57,7 +59,7 @@ StepWriter::StepWriter(std::string operation, const Match& match, const Site& si
 
 int64_t StepWriter::add(const Value& value) {
   if (value.constant)
-    add(PackedConstant{{&value}, "dense", [&value] { return value.constant->aligned(); }});
+    add(OperandConstant::of(value, site_).packed);
   else
     kernel_.inputs.emplace_back(&value);
   return slots_[&value] = std::ssize(kernel_.inputs) - 1;
@@ -69,7 +71,7 @@ int64_t StepWriter::add(PackedConstant constant) {
 }
 
 View StepWriter::view_of(const Value& value) const {
-  return value.constant ? View::of(0, value.dtype(), value.shape(), Layout::row_major(value.rank()))
+  return value.constant ? View::of(0, value.dtype(), value.shape(), OperandConstant::of(value, site_).layout)
                         : site_.view(&value);
 }
 
@@ -120,6 +122,8 @@ void StepWriter::set_geometry(std::string name, const LayerGeometry& layer) {
   const View input =
       is_stored ? view_of(*layer.input)
                 : View::of(0, DType::Float32, layer.input->shape(), Layout::channels_last(layer.input->rank()));
+  if (is_half(input.dtype) && !layer.node->is(ops::kMatMul))
+    fail(ErrorKind::Unsupported, "EAVES_CPU_FP16 serves no convolution or pool; unset it");
   const auto axis = [&](const LayerGeometry::Axis& given, size_t back) {
     GeometryOf<Expr>::Axis result{
         given.in, given.out, given.filter, given.stride, given.dilation, given.pad_before, input.strides.end()[-back]};

@@ -11,7 +11,7 @@ class StepWriter {
  public:
   StepWriter(std::string operation, const Match& match, const Site& site);
 
-  /// These append an input, and return its slot. A constant is stored dense.
+  /// These append an input, and return its slot. A constant becomes an OperandConstant.
   int64_t add(const Value& value);
   int64_t add(PackedConstant constant);
   int next_slot() const { return static_cast<int>(kernel_.inputs.size()); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "plan/operand_constant.h"
 
 namespace eaves::cuda {
 
@@ -45,8 +46,8 @@ Arguments::Arguments(const Site& site, std::span<const Value* const> outputs) : 
 int Arguments::slot_of(const Value& value) {
   if (slots_.contains(&value)) return slots_.at(&value);
   if (value.constant) {
-    repack(value, value.dtype(), row_major_strides(value.shape()),
-           {{&value}, "plain", [tensor = *value.constant] { return tensor; }});
+    auto [layout, packed] = OperandConstant::of(value, site_);
+    repack(value, value.dtype(), View::of(0, value.dtype(), value.shape(), layout).strides, std::move(packed));
   } else {
     const View& view = site_.view(&value);
     add_input(value, {.dtype = view.dtype, .alignment = view.alignment(), .strides = view.strides});

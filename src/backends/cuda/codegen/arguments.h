@@ -19,7 +19,7 @@ class Arguments {
 
   Arguments(const Site& site, std::span<const Value* const> outputs);
 
-  /// The slot by which expressions load a value. A constant is passed as it is, row-major.
+  /// The slot by which expressions load a value. A constant is passed as an OperandConstant.
   int slot_of(const Value& value);
   /// Has expressions load a constant from a packed form instead.
   void repack(const Value& value, DType dtype, Shape strides, PackedConstant packed);
