@@ -16,6 +16,7 @@
 #include "builder/symbols.h"
 #include "builder/trials/audit.h"
 #include "ops/nonce.h"
+#include "passes/join_shortcuts.h"
 #include "passes/passes.h"
 #include "plan/account.h"
 
@@ -49,6 +50,11 @@ std::vector<SizeSymbol> ranges_for(const Graph& graph, std::span<const SizeSymbo
 
 Rewrites rewrites_for(const PlanOptions& options) {
   return options.is_baseline ? Rewrites::KeepingNodesApart : Rewrites::All;
+}
+
+/// Layers that may each have a precision of their own stay apart.
+bool may_join_layers(const PlanOptions& options) {
+  return !options.is_baseline && options.layer_precisions.empty() && options.budget == nullptr;
 }
 
 bool joins_source_nodes(const Option& option) {
@@ -92,6 +98,7 @@ class Planner {
     Draft draft{
         .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
     std::vector<SizeCondition> conditions = conditions_of(draft.graph.nodes());
+    if (draft.is_for_gpu() && may_join_layers(options_)) join_shortcuts(draft.graph, draft.optimal_sizes);
     place(draft, rewrites_for(options_), reporter_);
     choose_precision(draft, options_);
     assign_storage(draft);

@@ -12,12 +12,17 @@ inline bool has_constant_weights(const Node& conv) {
                              [](const Value* value) { return value->constant.has_value(); });
 }
 
-inline bool is_pointwise(const Node& conv) {
+/// Whether it is pointwise but for its strides.
+inline bool mixes_single_pixels(const Node& conv) {
   const ops::Window window = ops::Window::of(conv);
-  const Dims ones(window.size.size(), 1);
   const Shape zeros(window.size.size());
-  return ops::groups_of(conv) == 1 && window.size == ones && window.strides == ones && window.pads_before == zeros &&
+  return ops::groups_of(conv) == 1 && window.size == Dims(zeros.size(), 1) && window.pads_before == zeros &&
          window.pads_after == zeros;
+}
+
+inline bool is_pointwise(const Node& conv) {
+  const Dims strides = ops::Window::of(conv).strides;
+  return mixes_single_pixels(conv) && strides == Dims(strides.size(), 1);
 }
 
 }  // namespace eaves::passes

@@ -28,6 +28,14 @@ Value* converted(Graph& graph, Value* value, DType dtype) {
   return value->dtype() == dtype ? value : ops::map(graph, [&](const Expr& x) { return cast(dtype, x); }, value);
 }
 
+/// Whether formulas take a total back to the shape of its terms, as a norm's do.
+bool spreads_over(const Shape& shape, const Value* total, int depth = 6) {
+  return depth > 0 && std::ranges::any_of(total->users, [&](const Node* user) {
+           return user->has(Trait::Elementwise) &&
+                  (user->output()->shape() == shape || spreads_over(shape, user->output(), depth - 1));
+         });
+}
+
 /// Makes two of one axis, of which the outer has `factor` entries.
 struct Cut {
   int64_t from_end, factor;
@@ -82,7 +90,10 @@ class Splitter {
   bool is_long(const Node& node) const {
     const int64_t results = evaluate(product(node.output()->shape()), sizes_);
     const int64_t terms = evaluate(product(node.inputs[0]->shape()), sizes_) / std::max<int64_t>(results, 1);
-    return ops::axes_of(node).size() == 1 ? terms >= 1 << 18 && results <= 64 : terms >= 1 << 14 && results <= 4096;
+    if (ops::axes_of(node).size() == 1) return terms >= 1 << 18 && results <= 64;
+    // Whole, a norm is one kernel, and split it is five.
+    const int64_t terms_for_each = spreads_over(node.inputs[0]->shape(), node.output()) ? 8192 : 512;
+    return terms >= 1 << 14 && terms >= terms_for_each * results;
   }
 
   /// Whether it is a formula of an earlier total, as the distances from a mean are.

@@ -232,7 +232,7 @@ TEST_F(Planning, ALayerNormIsOneKernel) {
 }
 
 TEST_F(Planning, TheStatisticsOfALargeImageTakeTwoStepsEachAndNothingIsStoredBetween) {
-  EXPECT_THAT(tactics(layer_norm(input({1, 8, 128, 160}), {2, 3})),
+  EXPECT_THAT(tactics(layer_norm(input({1, 8, 256, 320}), {2, 3})),
               ElementsAre("reduce", "reduce", "reduce", "reduce", "map"));
   EXPECT_EQ(plan_.steps[0].outputs[0].dtype, DType::Float32);
 }

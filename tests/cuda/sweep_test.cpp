@@ -395,10 +395,18 @@ INSTANTIATE_TEST_SUITE_P(Seeded, Reductions, testing::Range(0, 9));
 using LongReductions = Sweep;
 TEST_P(LongReductions, MatchTheReference) {
   if (GetParam() == 0) return check(ops::softmax(graph, input({2, 8 * between(33000, 35000)}), 1));
-  Value* x = conv(input({any_batch(2), 3, between(130, 140), between(130, 140)}), 8, square_window(1));
+  Value* x = conv(input({any_batch(2), 3, between(370, 380), between(370, 380)}), 8, square_window(1));
   check(layer_norm(x, {2, 3}), "reduce");
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, LongReductions, testing::Range(0, 2));
+
+using Encodings = Sweep;
+TEST_P(Encodings, LieInTheOrderOfTheirResults) {
+  const Dims each{between(5, 20), between(3, 9), between(3, 9)};
+  Value* x = conv(input({any_batch(2), 8, each[1], each[2]}), each[0], square_window(1));
+  check(conv(ops::map(graph, std::plus(), x, normal(each, 1)), 8, square_window(1)), "map");
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Encodings, testing::Range(0, 2));
 
 using Lines = Sweep;
 TEST_P(Lines, MatchTheReference) {

@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "passes/join_shortcuts.h"
 #include "passes/split_long_reductions.h"
 #include "support/graphs.h"
 
@@ -304,6 +305,33 @@ TEST(LongReductions, CutTheFormulasBetweenThemToo) {
   const Tensors inputs = random_inputs(plain);
   EXPECT_TRUE(are_close(ops::evaluate(split, inputs, {}), ops::evaluate(plain, inputs, {})));
   EXPECT_EQ(std::ranges::count(split.nodes(), &ops::kReduce, &Node::primitive), 4);
+}
+
+TEST(LongReductions, OfANormAreSplitOnlyWhereItsKernelWouldLeaveTheGpuIdle) {
+  for (const auto& [channels, steps] : {std::pair(2, 2), {8, 1}}) {
+    Sketch graph;
+    Value* x = graph.input({1, channels, 128, 128});
+    graph.output(graph.multiply(x, graph.relu(ops::reduce(graph, x, ops::Reduction::Mean, {2, 3}))));
+    split_long_reductions(graph, {});
+    EXPECT_EQ(std::ranges::count(graph.nodes(), &ops::kReduce, &Node::primitive), steps);
+  }
+}
+
+TEST(Shortcuts, JoinTheBlocksLastLayerWhereTheirSumIsLarge) {
+  const Bindings small{{"N", 2}};
+  for (const int64_t stride : {1, 2}) {
+    Sketch plain;
+    Value* x = plain.input({kBatch, 16, 9, 8});
+    Value* branch = plain.conv(plain.relu(plain.conv(x, 8, square(3, stride, 1))), 32, square(1));
+    plain.output(plain.relu(plain.add(branch, plain.conv(x, 32, square(1, stride)))));
+    const Tensors inputs = random_inputs(plain, small);
+    for (const auto& [batch, layers] : {std::pair(2, 3), {100'000, 2}}) {
+      Graph joined = plain.clone();
+      join_shortcuts(joined, {{"N", batch}});
+      EXPECT_TRUE(are_close(ops::evaluate(joined, inputs, small), ops::evaluate(plain, inputs, small)));
+      EXPECT_EQ(std::ranges::count(joined.nodes(), &ops::kConv, &Node::primitive), layers) << to_string(joined);
+    }
+  }
 }
 
 TEST(RandomGraphs, KeepTheirMeaning) {
