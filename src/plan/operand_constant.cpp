@@ -10,20 +10,19 @@ namespace eaves {
 namespace {
 
 Layout layout_for(const Value& constant, const Site& site) {
-  const Layout plain = Layout::row_major(constant.rank());
+  Layout layout = Layout::row_major(constant.rank());
   const auto is_elementwise = [](const Node* user) { return user->has(Trait::Elementwise); };
   if (constant.users.empty() || !std::ranges::all_of(constant.users, is_elementwise) || bit_width(constant.dtype()) < 8)
-    return plain;
+    return layout;
   const auto result = site.views.find(constant.users[0]->output());
-  if (result == site.views.end()) return plain;
+  if (result == site.views.end()) return layout;
 
   // Broadcasting aligns the last axes. Those of size 1 may lie anywhere, and so keep their places.
   const Dims strides = evaluate(result->second.strides, site.optimal_sizes);
   const auto is_long = [&](int64_t axis) { return constant.shape()[axis] != 1; };
   Dims sorted;
-  std::ranges::copy_if(plain.order, std::back_inserter(sorted), is_long);
+  std::ranges::copy_if(layout.order, std::back_inserter(sorted), is_long);
   std::ranges::stable_sort(sorted, std::greater(), [&](int64_t axis) { return strides.end()[axis - constant.rank()]; });
-  Layout layout = plain;
   auto next = sorted.begin();
   for (int64_t& axis : layout.order)
     if (is_long(axis)) axis = *next++;
