@@ -80,6 +80,7 @@ RT_DETR = PAIR | {
     **{"backbone_config": RESNET | {"out_indices": [2, 3]}, "encoder_in_channels": [8, 8], "feat_strides": [8, 16]},
     **{"encoder_hidden_dim": 16, "encode_proj_layers": [1], "decoder_in_channels": [16, 16]},
     **{"num_feature_levels": 2, "num_queries": 5},
+    "initializer_range": 0.3,  # With less, the scores that it ranks differ only by their rounding.
 }
 
 GENERATE = ("AutoModelForCausalLM", "text-generation-with-past")
