@@ -334,6 +334,21 @@ TEST(Shortcuts, JoinTheBlocksLastLayerWhereTheirSumIsLarge) {
   }
 }
 
+TEST(Shortcuts, JoinAtFreeSizes) {
+  Sketch plain;
+  const auto layer = [&] {
+    return plain.conv(plain.input({1, 8, Expr::symbol("H", {1, 1 << 20}), 6}), 16, square(1, 2));
+  };
+  plain.output(plain.add(layer(), layer()));
+  Graph joined = plain.clone();
+  join_shortcuts(joined, {{"H", 1 << 20}});
+  EXPECT_EQ(std::ranges::count(joined.nodes(), &ops::kConv, &Node::primitive), 1);
+  for (const Bindings& sizes : {Bindings{{"H", 4}}, Bindings{{"H", 5}}}) {
+    const Tensors inputs = random_inputs(plain, sizes);
+    EXPECT_TRUE(are_close(ops::evaluate(joined, inputs, sizes), ops::evaluate(plain, inputs, sizes)));
+  }
+}
+
 TEST(RandomGraphs, KeepTheirMeaning) {
   for (uint64_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
