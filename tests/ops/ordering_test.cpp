@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/elements.h"
 #include "ops/evaluator.h"
 #include "ops/host/interpreter.h"
 #include "ops/selection.h"
@@ -52,6 +53,20 @@ TEST(Ordering, TopK) {
   for (const bool largest : {false, true}) {
     EXPECT_TRUE(decomposition_agrees(g, top_k(g, x, 1, 5, largest)));
     EXPECT_TRUE(decomposition_agrees(g, top_k(g, x, 0, 1, largest)));
+  }
+}
+
+TEST(Ordering, TopKOfLongLinesWithTies) {
+  for (const DType dtype : {DType::Float32, DType::Float16, DType::Int8, DType::Int64, DType::UInt64}) {
+    Dims values(300);
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = i * i * i % 41 - 20;
+    const Tensor tensor = is_float(dtype)
+                              ? tensor_of_reals(dtype, {150, 2}, std::vector<double>(values.begin(), values.end()))
+                              : tensor_of_integers(dtype, {150, 2}, values);
+    Sketch g;
+    Value* x = g.add_constant(tensor);
+    for (const int64_t count : {0, 1, 12, 150})
+      for (const bool largest : {false, true}) EXPECT_TRUE(decomposition_agrees(g, top_k(g, x, 0, count, largest)));
   }
 }
 

@@ -1,4 +1,5 @@
-#include <numeric>
+#include <algorithm>
+#include <bit>
 
 #include "ops/checks.h"
 #include "ops/host/lines.h"
@@ -47,22 +48,68 @@ std::vector<Value*> decompose(Graph& graph, const Node& node) {
   })};
 }
 
+constexpr uint64_t kSign = uint64_t{1} << 63;
+
+/// These two give an integer that sorts as `sorts_below` sorts the element.
+uint64_t key_of(double element) {
+  const auto size = std::bit_cast<uint64_t>(std::abs(element));
+  const uint64_t sign = -static_cast<uint64_t>(std::signbit(element));
+  return std::isnan(element) ? std::numeric_limits<uint64_t>::max() : kSign + ((size ^ sign) - sign);
+}
+
+uint64_t key_of(DType dtype, Scalar element) {
+  if (is_float(dtype)) return key_of(element.real);
+  return static_cast<uint64_t>(element.integer) ^ (dtype == DType::UInt64 ? 0 : kSign);
+}
+
+/// The first `count` of the elements that it is offered, by key and then by position.
+class Leaders {
+ public:
+  explicit Leaders(int64_t count) : count_(count) {}
+
+  /// In the order of the positions.
+  void offer(uint64_t key, int64_t position) {
+    if (bar_ && key >= *bar_) return;
+    entries_.emplace_back(key, position);
+    if (std::ssize(entries_) > 2 * count_) thin_out();
+  }
+
+  /// Hands each place and its position to `take`, and starts anew.
+  void finish(const auto& take) {
+    thin_out();
+    std::ranges::sort(entries_);
+    for (int64_t place = 0; place < count_; ++place) take(place, entries_[place].second);
+    entries_.clear();
+    bar_.reset();
+  }
+
+ private:
+  void thin_out() {
+    if (std::ssize(entries_) <= count_) return;
+    std::ranges::nth_element(entries_, entries_.begin() + count_);
+    bar_ = entries_[count_].first;
+    entries_.resize(count_);
+  }
+
+  int64_t count_;
+  std::vector<std::pair<uint64_t, int64_t>> entries_;
+  std::optional<uint64_t> bar_;  ///< The key of one that has lost already.
+};
+
 std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& sizes) {
   const Tensor& input = inputs[0];
   Tensor result(DType::Int64, evaluate(node.output()->shape(), sizes));
   const Lines from = Lines::of(input.shape(), axis_of(node));
   const Lines to = Lines::of(result.shape(), axis_of(node));
-  std::vector<Scalar> values(from.length);
-  std::vector<int64_t> order(from.length);
-  const auto comes_first = [&, largest = wants_largest(node)](int64_t a, int64_t b) {
-    if (sorts_below(input.dtype(), values[a], values[b])) return !largest;
-    return sorts_below(input.dtype(), values[b], values[a]) ? largest : a < b;
-  };
+  const uint64_t reversal = wants_largest(node) ? ~uint64_t{0} : 0;
+  const float* const floats = input.dtype() == DType::Float32 ? input.data<float>() : nullptr;
+  Leaders leaders(to.length);
   for (int64_t line = 0; line < from.count; ++line) {
-    for (int64_t k = 0; k < from.length; ++k) values[k] = read_scalar(input, from.at(line, k));
-    std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + to.length, order.end(), comes_first);
-    for (int64_t k = 0; k < to.length; ++k) result.mutable_data<int64_t>()[to.at(line, k)] = order[k];
+    for (int64_t k = 0, at = from.at(line, 0); k < from.length; ++k, at += from.stride) {
+      const uint64_t key = floats != nullptr ? key_of(floats[at]) : key_of(input.dtype(), read_scalar(input, at));
+      leaders.offer(key ^ reversal, k);
+    }
+    leaders.finish([&](int64_t place, int64_t k) { result.mutable_data<int64_t>()[to.at(line, place)] = k; });
   }
   return {result};
 }
