@@ -113,6 +113,19 @@ TEST_F(Numbers, NanAndInfinityReachWhatTheyReachInTheReference) {
     EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs))) << set.name;
 }
 
+TEST_F(Numbers, AnExtremumsPositionHeedsTiesAndNans) {
+  Value* x = g.input({21, 45});
+  for (const int64_t axis : {0, 1})
+    for (const bool last : {false, true})
+      g.output(ops::arg_reduce(g, x, axis == 0 ? ops::Reduction::Max : ops::Reduction::Min, axis, last));
+  Tensors inputs = random_inputs(g);
+  const std::span values(inputs[0].mutable_data<float>(), inputs[0].element_count());
+  for (float& value : values) value = std::round(value * 2);
+  for (const size_t at : {50, 60, 140, 944}) values[at] = NAN;
+  for (const cpu::InstructionSet& set : sets)
+    EXPECT_TRUE(are_close(run(plan_for(set, g), inputs), ops::evaluate(g, inputs), 0)) << set.name;
+}
+
 TEST_F(Numbers, WinogradSpreadsNoNanOrInfinity) {
   Tensor weights = random_tensor(DType::Float32, {70, 16, 3, 3}, 1, 0.1);
   for (int64_t i = 0; i < weights.element_count(); i += 5) weights.mutable_data<float>()[i] = 0;

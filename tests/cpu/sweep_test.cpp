@@ -8,6 +8,7 @@
 #include "ops/movement.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 
 namespace eaves {
 namespace {
@@ -76,6 +77,14 @@ TEST_P(Windows, MatchTheReference) {
   }
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Windows, testing::Range(0, 18));
+
+using ChannelMultipliers = Sweep;
+TEST_P(ChannelMultipliers, RunAsWindows) {
+  const int64_t channels = between(9, 40);
+  Value* y = g.conv(any_image(channels), channels * one_of({2, 2, 3, 8}), any_window(), channels);
+  EXPECT_THAT(check(any_ending(y)), testing::HasSubstr("depthwise"));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, ChannelMultipliers, testing::Range(0, 6));
 
 using Chains = Sweep;
 TEST_P(Chains, MatchTheReference) {
@@ -311,6 +320,18 @@ TEST_P(MergedAxes, AreCopiedInTheirOrder) {
   check(g.relu(ops::reshape(g, planes, {shape[0], groups, floor_div(shape[1], groups) * shape[2] * shape[3]})));
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, MergedAxes, testing::Range(0, 6));
+
+using Enlargements = Sweep;
+TEST_P(Enlargements, MatchTheReference) {
+  Value* x = g.conv(any_image(between(2, 6)), between(1, 21));
+  const Expr place = Expr::argument(0, DType::Int64);
+  const Expr real = cast(DType::Float32, place);
+  const auto filter = GetParam() % 3 == 0 ? ops::Resizing::Filter::Cubic : ops::Resizing::Filter::Linear;
+  const Shape shape{x->shape()[0], x->shape()[1], x->shape()[2] * between(2, 4), between(3, 70)};
+  Value* y = ops::resize(g, x, {filter, shape, {place, place, real * 0.3 - 0.4, real * 0.45}, -0.5, GetParam() < 4});
+  check(GetParam() % 2 == 0 ? any_ending(y) : ops::softmax(g, y, 1));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, Enlargements, testing::Range(0, 9));
 
 TEST_F(CpuTest, AConstantOperandMayLieInItsResultsOrder) {
   Value* x = g.add(g.conv(g.input({2, 9, 7, 11}), 20), g.weights({20, 7, 11}));

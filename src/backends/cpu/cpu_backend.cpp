@@ -1,17 +1,21 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <algorithm>
+
 #include "backends/cpu/pricing.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "base/fail.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/resize.h"
+#include "ops/window.h"
 #include "plan/interpreted.h"
 
 namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 5;
+constexpr int kKernelsVersion = 6;
 
 /// Whether it is made of bytes, which come from an input of the graph with its axes in the same order. Storing them in
 /// another order would take longer than quantising them.
@@ -19,6 +23,21 @@ bool is_quantized_input(const Value& value) {
   const Node* node = value.producer;
   while (node != nullptr && (node->has(Trait::Elementwise) || node->is(ops::kPad))) node = node->inputs[0]->producer;
   return is_byte(value.dtype()) && node == nullptr;
+}
+
+/// Whether it reaches the graph's outputs within a few nodes, none of which asks for another order of its axes.
+bool leaves_as_it_is(const Value& value, int most_nodes = 6) {
+  return std::ranges::all_of(value.users, [&](const Node* user) {
+    const bool is_layer = user->has(Trait::Contraction) || user->is(ops::kPool);
+    const bool keeps_order = user->is(ops::kReshape) || (user->has(Trait::KeepsAxes) && !is_layer);
+    return most_nodes > 0 && keeps_order && leaves_as_it_is(*user->output(), most_nodes - 1);
+  });
+}
+
+/// The second half of a separated resize, whose lines had better lie as its result does.
+bool blends_lines_for_an_output(const Node& node) {
+  const Node* first_half = node.is(ops::kResize) ? node.inputs[0]->producer : nullptr;
+  return first_half != nullptr && first_half->is(ops::kResize) && leaves_as_it_is(*node.output());
 }
 
 bool has_no_kernel(const Node& node) { return has_only_a_loop(node) && !is_float_recurrence(node); }
@@ -46,6 +65,7 @@ class CpuBackend final : public Backend, public CpuPricing {
 
   /// A layer's vectors run along its channels.
   LayoutWishes wishes(const Node& node, Multiply /*multiply*/) const override {
+    if (blends_lines_for_an_output(node)) return {.inputs = {Layout::row_major(node.output()->rank(), 1)}};
     const std::optional<LayerGeometry> layer = layer_of(node);
     if (!layer && !is_float_convolution(node)) return {};
     const auto layout = node.is(ops::kMatMul) ? Layout::row_major : Layout::channels_last;

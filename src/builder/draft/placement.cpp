@@ -6,6 +6,8 @@
 #include "builder/subgraph.h"
 #include "ops/elementwise.h"
 #include "passes/passes.h"
+#include "passes/repeat_channels.h"
+#include "passes/separate_resizes.h"
 #include "passes/split_long_reductions.h"
 #include "passes/widen_layers.h"
 
@@ -136,10 +138,13 @@ void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
     optimize(draft.graph, rewrites);
     decompose_refused(draft);  // A pass may have put the parts together again.
   }
-  if (draft.is_for_gpu())
+  if (draft.is_for_gpu()) {
     split_long_reductions(draft.graph, draft.optimal_sizes);
-  else if (draft.backends[0]->is_tuned())
+  } else if (draft.backends[0]->is_tuned()) {
     widen_layers(draft.graph);
+    repeat_channels(draft.graph);
+    separate_resizes(draft.graph, draft.optimal_sizes);
+  }
   separate_outputs(draft.graph);
   for (const Node* node : draft.graph.nodes()) draft.device[node] = first_able(draft, *node);
   add_transfers(draft);

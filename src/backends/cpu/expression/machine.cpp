@@ -83,6 +83,8 @@ class Machine {
   }
   int64_t count_of(const Register& which) const { return block_.rows * (which.form == Form::Row ? 1 : block_.columns); }
 
+  void fill(float* out, int64_t count, float value) const { call_.kernels.spread(&value, out, 1, count); }
+
   void seek(int64_t row) {
     for (size_t axis = extents_.size(); axis-- > 0; row /= extents_[axis].integer)
       index_[axis].integer = row % extents_[axis].integer;
@@ -123,7 +125,7 @@ class Machine {
       case Kind::Gather: return gather(instruction);
       case Kind::Stream: return stream(instruction);
       case Kind::Lookup: return look_up(instruction);
-      case Kind::Fold: return fold(instruction);
+      case Kind::Fold: return operands[0].form == Form::Float ? fold_floats(instruction) : fold_scalars(instruction);
       case Kind::Loop: return loop(instruction);
       case Kind::Total: return total(instruction);
       case Kind::Require: {
@@ -152,12 +154,13 @@ class Machine {
       return is_real ? Scalar{.real = value} : Scalar{.integer = static_cast<int64_t>(value)};
     };
     const int64_t columns = block_.columns;
-    if (from.form == Form::Row) {
+    if (from.form == Form::Row && to.form == Form::Float) {
+      std::array<float, kMostRows> values;
+      std::transform(scalars(from), scalars(from) + block_.rows, values.begin(), narrow);
+      call_.kernels.spread(values.data(), floats(to), block_.rows, columns);
+    } else if (from.form == Form::Row) {
       for (int64_t row = 0; row < block_.rows; ++row)
-        if (to.form == Form::Float)
-          call_.kernels.spread(narrow(scalars(from)[row]), floats(to) + row * columns, columns);
-        else
-          std::fill_n(scalars(to) + row * columns, columns, scalars(from)[row]);
+        std::fill_n(scalars(to) + row * columns, columns, scalars(from)[row]);
     } else if (to.form == Form::Float) {
       std::transform(scalars(from), scalars(from) + count_of(from), floats(to), narrow);
     } else {
@@ -198,25 +201,38 @@ class Machine {
         else
           std::fill_n(out, columns, Scalar{});
       } else if (float* out = floats(load.result) + row * columns; !is_wanted) {
-        call_.kernels.spread(0, out, columns);
-      } else if (step == 1 || load.result.dtype != DType::Float32) {
+        fill(out, columns, 0);
+      } else if (load.result.dtype != DType::Float32) {
         read_run(out, load.result.dtype, data, first, step);
       } else {
-        const int64_t rows = interleaved_rows(load, row);
-        call_.kernels.gather_rows(out, columns, call_.floats(load.expr->slot) + first, 1, step, rows, columns);
+        const float* const from = call_.floats(load.expr->slot) + first;
+        const auto [rows, pitch] = even_rows(row, load.operands[1], load.operands[2], load.operands[0]);
+        if (step == 1)
+          call_.kernels.copy_rows(out, columns, from, pitch, rows, columns);
+        else
+          call_.kernels.gather_rows(out, columns, from, pitch, step, rows, columns);
         row += rows - 1;
       }
     }
   }
 
-  /// How many rows of a Stream, from `first` on, start at neighbouring elements, as those of a transposed matrix do.
-  int64_t interleaved_rows(const Instruction& load, int64_t first) const {
-    const auto operand = [&](size_t i, int64_t row) { return scalars(load.operands[i])[row].integer; };
-    int64_t row = first + 1;
-    while (row < block_.rows && operand(0, row) != 0 && operand(1, row) == operand(1, row - 1) + 1 &&
-           operand(2, row) == operand(2, first))
-      ++row;
-    return row - first;
+  struct EvenRows {
+    int64_t count, pitch;
+  };
+
+  /// The rows from `first` on that are wanted, and lie in memory as those of one matrix do.
+  EvenRows even_rows(int64_t first, const Register& position, const Register& step, const Register& guard = {}) const {
+    const Scalar* const positions = scalars(position);
+    const Scalar* const steps = scalars(step);
+    const auto goes_on = [&](int64_t row) {
+      return row < block_.rows && (!guard || scalars(guard)[row].integer != 0) &&
+             steps[row].integer == steps[first].integer;
+    };
+    if (!goes_on(first + 1)) return {1, 0};
+    const int64_t pitch = positions[first + 1].integer - positions[first].integer;
+    int64_t end = first + 2;
+    while (goes_on(end) && positions[end].integer - positions[end - 1].integer == pitch) ++end;
+    return {end - first, pitch};
   }
 
   void look_up(const Instruction& load) const {
@@ -255,17 +271,22 @@ class Machine {
     for (int64_t i = 0; i < count; ++i) to[i * step] = from[i];
   }
 
-  void fold(const Instruction& reduce) const {
+  void fold_floats(const Instruction& reduce) const {
+    std::array<float, kMostRows> totals;
+    call_.kernels.fold(reduce.expr->combiner, static_cast<float>(reduce.identity.real), floats(reduce.operands[0]),
+                       block_.rows, block_.columns, totals.data());
+    const bool is_index = reduce.result.dtype == DType::Int64;
+    std::transform(totals.begin(), totals.begin() + block_.rows, scalars(reduce.result), [&](float total) {
+      return is_index ? Scalar{.integer = static_cast<int64_t>(total)} : Scalar{.real = total};
+    });
+  }
+
+  void fold_scalars(const Instruction& reduce) const {
     const Register& terms = reduce.operands[0];
     const Op combiner = reduce.expr->combiner;
     for (int64_t row = 0; row < block_.rows; ++row) {
       Scalar& total = scalars(reduce.result)[row] = reduce.identity;
       const int64_t first = row * block_.columns;
-      if (terms.form == Form::Float) {
-        total.real =
-            call_.kernels.fold(combiner, static_cast<float>(total.real), floats(terms) + first, block_.columns);
-        continue;
-      }
       std::array<Scalar, 32> partial;
       partial.fill(total);
       for (int64_t done = 0; done < block_.columns; done += std::ssize(partial))
@@ -283,7 +304,7 @@ class Machine {
     const Register& term = reduce.operands[2];
     const int64_t count = count_of(result);
     if (result.form == Form::Float)
-      call_.kernels.spread(static_cast<float>(reduce.identity.real), floats(result), count);
+      fill(floats(result), count, static_cast<float>(reduce.identity.real));
     else
       std::fill_n(scalars(result), count, reduce.identity);
 
@@ -326,11 +347,27 @@ class Machine {
     for (int64_t row = 0; row < block_.rows; ++row) {
       const int64_t step = scalars(program_.step)[row].integer;
       const int64_t first = scalars(program_.position)[row].integer + block_.first_column * step;
-      if (value.form == Form::Float)
+      if (value.form != Form::Float)
+        write_scalars(value.dtype, call_.output, first, step, scalars(value) + row * columns, columns);
+      else if (value.dtype != DType::Float32)
         write_run(value.dtype, first, step, floats(value) + row * columns);
       else
-        write_scalars(value.dtype, call_.output, first, step, scalars(value) + row * columns, columns);
+        row += store_floats(row, first, step) - 1;
     }
+  }
+
+  /// Stores as many rows as one call can, and returns their number.
+  int64_t store_floats(int64_t row, int64_t first, int64_t step) const {
+    float* const to = reinterpret_cast<float*>(call_.output) + first;
+    const float* const from = floats(program_.value) + row * block_.columns;
+    const auto [rows, pitch] = even_rows(row, program_.position, program_.step);
+    if (step == 1)
+      call_.kernels.copy_rows(to, pitch, from, block_.columns, rows, block_.columns);
+    else if (pitch == 1)
+      call_.kernels.gather_rows(to, step, from, 1, block_.columns, block_.columns, rows);
+    else
+      for (int64_t i = 0; i < rows; ++i) write_run(DType::Float32, first + i * pitch, step, from + i * block_.columns);
+    return rows;
   }
 
   const Program& program_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "backends/cpu/expression/table.h"
 
@@ -16,6 +17,38 @@ bool has_argument(const Expr& expr) {
   return found;
 }
 
+bool contains(const Expr& whole, const Expr& part) {
+  bool found = false;
+  visit(whole, [&](const Expr& each) { found |= each == part; });
+  return found;
+}
+
+/// `slope` times x where that is negative, and x elsewhere.
+struct Leak {
+  Expr x, slope;
+
+  static std::optional<Leak> of(const Expr& value) {
+    if (value.op() != Op::Select) return std::nullopt;
+    const Expr& x = value.operand(2);
+    Expr slope = value.operand(1);
+    const bool leaks = value.operand(0) == less(x, 0) && peel(slope, Op::Mul, [&](const Expr& a) { return a == x; });
+    return leaks && !has_argument(slope) ? std::optional(Leak{x, slope}) : std::nullopt;
+  }
+};
+
+/// The floats that several operations read.
+std::vector<Expr> forks_of(const Expr& value) {
+  std::unordered_map<Expr, int, ExprHash> readers;
+  visit(value, [&](const Expr& part) {
+    for (const Expr& operand : part->operands) ++readers[operand];
+    if (const std::optional<Leak> leak = Leak::of(part)) readers[leak->x] -= 2;  // One stage reads it for all three.
+  });
+  std::vector<Expr> forks;
+  for (const auto& [part, count] : readers)
+    if (count > 1 && part.dtype() == DType::Float32) forks.push_back(part);
+  return forks;
+}
+
 /// Whether sums of a few such numbers are exact.
 bool is_small_integer(float value) { return value == std::round(value) && std::abs(value) <= 1 << 16; }
 
@@ -24,13 +57,16 @@ bool is_small_integer(float value) { return value == std::round(value) && std::a
 /// Roundings, bounds and zero points come in runs, which are gathered into one of each before they become stages.
 class PipedFormula::Compiler {
  public:
-  Compiler(const Formula& formula, bool sums_bytes, const Kernels& kernels)
-      : formula_(formula), sums_bytes_(sums_bytes), kernels_(kernels) {}
+  /// Without `takes_curves`, a function, a leak or a fork is accepted only within a table.
+  Compiler(const Formula& formula, bool sums_bytes, bool takes_curves, const Kernels& kernels)
+      : formula_(formula), sums_bytes_(sums_bytes), takes_curves_(takes_curves), kernels_(kernels) {}
 
   std::optional<PipedFormula> compile() && {
     const std::optional<Expr> pitch = formula_.pitch_of(formula_.position);
     const DType dtype = formula_.value.dtype();
-    if (!pitch || !follow(formula_.value)) return std::nullopt;
+    const Expr value = transform(formula_.value, power_as_products);
+    if (takes_curves_) forks_ = forks_of(value);
+    if (!pitch || !follow(value)) return std::nullopt;
     result_.pitch_ = *pitch;
     result_.pipeline_.dtype = dtype;
     if (is_byte(dtype)) result_.pipeline_.zero = static_cast<int32_t>(leave_to_packing(lowest_byte(dtype)));
@@ -55,6 +91,7 @@ class PipedFormula::Compiler {
   }
 
   bool start_from(const Expr& argument) {
+    if (!kept_.empty()) return false;
     result_ = {};
     result_.pipeline_.from = argument.dtype();
     pending_ = {};
@@ -67,8 +104,7 @@ class PipedFormula::Compiler {
   bool start_from_integers(Expr sums) {
     const std::optional<Expr> offsets = peel(sums, Op::Add, std::not_fn(has_argument));
     std::optional<Source> source = offsets ? by_column(*offsets) : Source();
-    if (sums.op() != Op::Argument || !source) return false;
-    start_from(sums);
+    if (sums.op() != Op::Argument || !source || !start_from(sums)) return false;
     result_.offsets_ = std::move(*source);
     return true;
   }
@@ -78,6 +114,11 @@ class PipedFormula::Compiler {
     if (is_byte(value.dtype()))
       return value.op() == Op::Argument ? start_from(value) : follow_rounding(value) || follow_table(value);
     if (value.dtype() != DType::Float32) return false;
+    if (const std::optional<int> place = place_of(value)) return recall(*place);
+    return follow_float(value) && (std::ranges::find(forks_, value) == forks_.end() || keep(value));
+  }
+
+  bool follow_float(const Expr& value) {
     if (value.op() == Op::Argument) return start_from(value);
     if (value.op() == Op::Cast) {
       const Expr& from = value.operand(0);
@@ -91,13 +132,61 @@ class PipedFormula::Compiler {
       pending_.rounds |= !std::exchange(is_whole_, true);
       return true;
     }
+    if (const std::optional<Leak> leak = Leak::of(value))
+      return takes_curves_ && follow(leak->x) && combine_with(Kind::MultiplyNegatives, leak->slope);
+    if (value->operands.size() == 1) return takes_curves_ && follow_function(value);
     if (!is_binary(value.op())) return false;
+    if (std::ranges::all_of(value->operands, has_argument)) return takes_curves_ && follow_join(value);
     const size_t side = has_argument(value.operand(0)) ? 0 : 1;
     if (side == 1 && (value.op() == Op::Sub || value.op() == Op::Div)) return false;
     const Expr& operand = value.operand(1 - side);
-    if (has_argument(operand) || !follow(value.operand(side))) return false;
+    if (!follow(value.operand(side))) return false;
     if (const std::optional<float> scalar = plain_number_of(operand)) return combine(value.op(), *scalar);
-    return combine_by_column(value.op(), operand) || (value.op() == Op::Add && add_matrix(operand));
+    if (const std::optional<Kind> kind = arithmetic_for(value.op()); kind && combine_with(*kind, operand)) return true;
+    return value.op() == Op::Add ? add_matrix(operand) : value.op() == Op::Mul && multiply_by_matrix(operand);
+  }
+
+  bool follow_function(const Expr& value) {
+    const VectorFunction function = kernels_.function_for(value.op());
+    if (function == nullptr || !follow(value.operand(0))) return false;
+    emit_arithmetic({.kind = Kind::Apply, .function = function});
+    return true;
+  }
+
+  /// A sum or a product of two chains. The first waits while the second is computed.
+  bool follow_join(const Expr& value) {
+    if (value.op() != Op::Add && value.op() != Op::Mul) return false;
+    const size_t side = contains(value.operand(0), value.operand(1)) ? 1 : 0;
+    const Expr& first = value.operand(side);
+    if (!place_of(first) && !(follow(first) && keep(first))) return false;
+    if (!follow(value.operand(1 - side))) return false;
+    const Kind kind = value.op() == Op::Add ? Kind::AddKept : Kind::MultiplyByKept;
+    emit_arithmetic({.kind = kind, .kept = place_of(first).value()});
+    return true;
+  }
+
+  std::optional<int> place_of(const Expr& value) const {
+    const auto found = std::ranges::find(kept_, value);
+    return found != kept_.end() ? std::optional(static_cast<int>(found - kept_.begin())) : std::nullopt;
+  }
+
+  /// `value` is what the stages compute so far.
+  bool keep(const Expr& value) {
+    if (place_of(value)) return true;
+    if (kept_.size() == kMostKept) return false;
+    flush();
+    emit({.kind = Kind::Keep, .kept = static_cast<int>(kept_.size())});
+    kept_.push_back(value);
+    return true;
+  }
+
+  bool recall(int place) {
+    const Stage& last = result_.stages_.back();
+    pending_ = {};
+    if (last.kind != Kind::Keep || last.kept != place) emit({.kind = Kind::Recall, .kept = place});
+    is_whole_ = false;
+    may_be_nan_ = true;
+    return true;
   }
 
   bool follow_table(const Expr& value) {
@@ -166,15 +255,22 @@ class PipedFormula::Compiler {
     return Source{.program = cpu::compile({operand, column, {column}, {formula_.extents.back()}}, kernels_)};
   }
 
-  bool combine_by_column(Op op, const Expr& operand) {
-    const std::optional<Kind> kind = arithmetic_for(op);
-    std::optional<Source> source = kind ? by_column(operand) : std::nullopt;
+  /// With a number, or an operand for each column.
+  bool combine_with(Kind kind, const Expr& operand) {
+    const std::optional<float> scalar = plain_number_of(operand);
+    std::optional<Source> source = scalar ? Source() : by_column(operand);
     if (!source) return false;
     flush();
     is_whole_ = false;
-    may_be_nan_ |= op == Op::Div || !sums_bytes_ || source->program;
-    emit({*kind}, std::move(*source));
+    may_be_nan_ |= (kind != Kind::Add && kind != Kind::Multiply) || !sums_bytes_ || source->program;
+    emit({.kind = kind, .scalar = scalar.value_or(0)}, std::move(*source));
     return true;
+  }
+
+  bool multiply_by_matrix(const Expr& factor) {
+    const std::optional<Expr> pitch = pitch_of(factor);
+    if (pitch) emit_arithmetic({Kind::MultiplyByFloats}, {factor->slot, *pitch});
+    return pitch.has_value();
   }
 
   bool add_matrix(Expr term) {
@@ -204,17 +300,29 @@ class PipedFormula::Compiler {
     result_.sources_.push_back(std::move(source));
   }
 
+  /// For a stage that may give any float.
+  void emit_arithmetic(const Stage& stage, Source source = Source()) {
+    flush();
+    is_whole_ = false;
+    may_be_nan_ = true;
+    emit(stage, std::move(source));
+  }
+
   const Formula& formula_;
-  bool sums_bytes_;
+  bool sums_bytes_, takes_curves_;
   const Kernels& kernels_;
   PipedFormula result_;
+  std::vector<Expr> forks_;
+  std::vector<Expr> kept_;  ///< By place.
   Pending pending_;
   bool is_whole_ = false;  ///< Of the value so far, with what is pending.
   bool may_be_nan_ = false;
 };
 
 std::optional<PipedFormula> PipedFormula::of(const Formula& formula, bool sums_bytes, const Kernels& kernels) {
-  return Compiler(formula, sums_bytes, kernels).compile();
+  // Where a table can stand for a curve, it is faster.
+  std::optional<PipedFormula> plain = Compiler(formula, sums_bytes, false, kernels).compile();
+  return plain ? std::move(plain) : Compiler(formula, sums_bytes, true, kernels).compile();
 }
 
 const void* PipedFormula::Source::bind(const Call& call) {

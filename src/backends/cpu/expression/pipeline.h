@@ -4,8 +4,8 @@
 
 namespace eaves::cpu {
 
-/// A formula that is a single chain from its Argument, as the requantisation after an 8-bit layer is. It then runs in
-/// registers, and gives what a Program would.
+/// A formula that is a chain from its Argument, as the requantisation after an 8-bit layer is, or a few chains that
+/// meet again, as in x * sigmoid(x). It then runs in registers, and gives what a Program would.
 class PipedFormula {
  public:
   /// `sums_bytes` vouches that the Argument is finite, and so are the scales and offsets for each column.

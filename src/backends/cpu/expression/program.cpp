@@ -31,6 +31,12 @@ Form form_for(DType dtype) {
 /// Whether it gives the same on floats that hold bytes as on those bytes.
 bool only_picks(Op op) { return op == Op::Select || op == Op::Min || op == Op::Max || is_comparison(op); }
 
+/// Whether it is an Int64 that a float holds exactly, as a position along an axis mostly is.
+bool is_small_index(const Expr& expr) {
+  constexpr int64_t kMost = 1 << 24;
+  return expr.dtype() == DType::Int64 && expr->range.min >= -kMost && expr->range.max <= kMost;
+}
+
 bool is_logic(Op op) { return op == Op::Not || op == Op::And || op == Op::Or; }
 
 /// Such a formula means to work with them, as a cast to the smallest powers of two does.
@@ -163,10 +169,7 @@ class Compiler {
         return emit(expr.operand(1));
       }
       case Op::Pow:
-        if (const Expr& power = expr.operand(1); power.is_constant() && (power->real == 2 || power->real == 3)) {
-          const Expr square = expr.operand(0) * expr.operand(0);
-          if (expr.dtype() == DType::Float32) return emit(power->real == 2 ? square : square * expr.operand(0));
-        }
+        if (const Expr products = power_as_products(expr); products != expr) return emit(products);
         [[fallthrough]];
       default: return emit_operation(expr);
     }
@@ -200,7 +203,10 @@ class Compiler {
 
     const DType dtype = expr->operands.back().dtype();
     const auto is_wide = [](const Result& operand) { return operand.where.form == Form::Wide; };
+    const bool picks_an_index = expr.op() == Op::Select && operands[0].where.form == Form::Float &&
+                                is_small_index(expr.operand(1)) && is_small_index(expr.operand(2));
     const bool is_on_floats = dtype == DType::Float32 || is_half(dtype) || (is_byte(dtype) && only_picks(expr.op())) ||
+                              picks_an_index ||
                               (dtype == DType::Bool && is_logic(expr.op()) && std::ranges::none_of(operands, is_wide));
     const VectorFunction function = is_on_floats            ? kernels_.function_for(expr.op())
                                     : dtype == DType::Int32 ? kernels_.integer_function_for(expr.op())
@@ -256,13 +262,23 @@ class Compiler {
     const bool is_on_floats = reduce.dtype() == DType::Float32;
     has_arithmetic_ |= is_on_floats && is_arithmetic(reduce->combiner);
     Instruction instruction{.expr = reduce, .identity = scalar_of(identity_of(reduce->combiner, reduce.dtype()))};
+    const auto form_of = [&](const Result& term) {
+      if (is_on_floats) return Form::Float;
+      // The search for a maximum's position stays in floats. It needs a term, or the identity would be its result.
+      if (term.where.form != Form::Float || reduce.dtype() != DType::Int64 || !only_picks(reduce->combiner) ||
+          reduce.operand(1)->range.min < 1)
+        return Form::Wide;
+      instruction.identity = scalar_of(identity_of(reduce->combiner, DType::Float32));
+      return Form::Float;
+    };
 
     // Of nested loops the innermost is folded, since it runs along the axis that varies fastest.
     if (formula_.whole_rows && reduce.operand(1) == formula_.extents.back() && body.op() != Op::Reduce &&
         !mentions_column(body)) {
       const Result terms = emit(substitute(body, {{variable->name, column()}}));
+      const Result formed = as(form_of(terms), terms);
       instruction.kind = Kind::Fold;
-      return place(std::move(instruction), Form::Row, {as(is_on_floats ? Form::Float : Form::Wide, terms)});
+      return place(std::move(instruction), Form::Row, {formed});
     }
 
     if (is_on_floats && reduce->combiner == Op::Add)
@@ -274,7 +290,7 @@ class Compiler {
     const Result counter{allocate(Form::Row, DType::Int64), own_scope};
     scopes_.emplace_back().emitted.emplace(variable, counter);
     Result term = emit(body);
-    if (!is_on_floats && !is_row(term)) term = as(Form::Wide, term);
+    if (!is_row(term) && form_of(term) == Form::Wide) term = as(Form::Wide, term);
     instruction.kind = Kind::Loop;
     instruction.body = std::move(scopes_.back().code);
     scopes_.pop_back();
@@ -321,6 +337,13 @@ std::optional<Expr> Formula::pitch_of(const Expr& place) const {
   if (innermost != pixel.rend()) second_row[(*innermost)->name] = 1;
   const Expr pitch = substitute(place, second_row);
   return row * pitch + variables.back() == place ? std::optional(pitch) : std::nullopt;
+}
+
+Expr power_as_products(const Expr& expr) {
+  const std::optional<float> power = expr.op() == Op::Pow ? plain_number_of(expr.operand(1)) : std::nullopt;
+  if (power != 2.0F && power != 3.0F) return expr;
+  const Expr square = expr.operand(0) * expr.operand(0);
+  return power == 2.0F ? square : square * expr.operand(0);
 }
 
 std::optional<float> plain_number_of(const Expr& expr) {

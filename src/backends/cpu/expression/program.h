@@ -50,6 +50,9 @@ inline Expr replaced(const Expr& value, const Expr& part, const Expr& by) {
   return transform(value, [&](const Expr& each) { return each == part ? by : each; });
 }
 
+/// A float32 square or cube as products, and anything else as it is.
+Expr power_as_products(const Expr& expr);
+
 /// The value of a float32 constant, unless that is NaN or denormal.
 std::optional<float> plain_number_of(const Expr& expr);
 
@@ -64,7 +67,7 @@ Widening peel_widening(Expr& term);
 /// How a register holds its values.
 enum class Form : uint8_t {
   Row,    ///< A Scalar for each row.
-  Float,  ///< A float for each element, of Float32, a half, a byte, or Bool as 0 or 1. For Int32, its bits.
+  Float,  ///< A float for each element, of Float32, a half, a byte, a small Int64, or Bool. For Int32, its bits.
   Wide,   ///< A Scalar for each element.
 };
 

@@ -6,8 +6,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace eaves::cpu::HWY_NAMESPACE {
 
-inline void spread(float value, float* out, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) hn::StoreU(hn::Set(kFull, value), kFull, out + i);
+inline void spread(const float* values, float* out, int64_t rows, int64_t count) {
+  for (int64_t row = 0; row < rows; ++row, out += count) {
+    const Vector value = hn::Set(kFull, values[row]);
+    for (int64_t i = 0; i < count; i += kLanes) hn::StoreU(value, kFull, out + i);
+  }
 }
 
 /// Rows are mostly too short to be worth a call of memcpy each, so the widest vector that fits one is chosen once.

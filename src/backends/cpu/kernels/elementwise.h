@@ -124,32 +124,41 @@ inline VectorFunction function_for(Op op) {
                         Tanh, Erf, Add, Sub, Mul, Div, Min, Max, Equal, Less, LessEqual>(op);
 }
 
-template <Op kOp>
-float fold_by(float identity, const float* values, int64_t count) {
-  constexpr int kChains = 4;
-  Vector chains[kChains] = {all(identity), all(identity), all(identity), all(identity)};
-  int64_t i = 0;
-  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
-    EAVES_UNROLLED for (int c = 0; c < kChains; ++c) chains[c] =
-        apply<kOp>(hn::LoadU(kFull, values + i + c * kLanes), chains[c]);
-  }
-  Vector together = apply<kOp>(apply<kOp>(chains[0], chains[1]), apply<kOp>(chains[2], chains[3]));
-  for (; i + kLanes <= count; i += kLanes) together = apply<kOp>(hn::LoadU(kFull, values + i), together);
-
-  float lanes[kLanes];
-  hn::StoreU(together, kFull, lanes);
-  auto total = hn::Set(Single(), identity);
-  for (const float lane : lanes) total = apply<kOp>(hn::Set(Single(), lane), total);
-  for (; i < count; ++i) total = apply<kOp>(hn::Set(Single(), values[i]), total);
-  return hn::GetLane(total);
+/// In a tree, which short rows do not wait for as they would for a chain.
+template <Op kOp, class D>
+HWY_INLINE float fold_lanes(D /*d*/, hn::Vec<D> lanes) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr hn::Half<D> kHalf; hn::MaxLanes(D()) > 1)
+    return fold_lanes<kOp>(kHalf, apply<kOp>(hn::LowerHalf(kHalf, lanes), hn::UpperHalf(kHalf, lanes)));
+#endif
+  return hn::GetLane(lanes);
 }
 
-inline float fold(Op combiner, float identity, const float* values, int64_t count) {
+template <Op kOp>
+void fold_by(float identity, const float* values, int64_t rows, int64_t count, float* totals) {
+  constexpr int kChains = 4;
+  const Vector none = all(identity);
+  const auto is_in_tail = hn::FirstN(kFull, count % kLanes);
+  for (int64_t row = 0; row < rows; ++row, values += count) {
+    Vector chains[kChains] = {none, none, none, none};
+    int64_t i = 0;
+    for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+      EAVES_UNROLLED for (int c = 0; c < kChains; ++c) chains[c] =
+          apply<kOp>(hn::LoadU(kFull, values + i + c * kLanes), chains[c]);
+    }
+    Vector together = apply<kOp>(apply<kOp>(chains[0], chains[1]), apply<kOp>(chains[2], chains[3]));
+    for (; i + kLanes <= count; i += kLanes) together = apply<kOp>(hn::LoadU(kFull, values + i), together);
+    if (i < count) together = apply<kOp>(hn::IfThenElse(is_in_tail, hn::LoadU(kFull, values + i), none), together);
+    totals[row] = fold_lanes<kOp>(kFull, together);
+  }
+}
+
+inline void fold(Op combiner, float identity, const float* values, int64_t rows, int64_t count, float* totals) {
   switch (combiner) {
-    case Op::Mul: return fold_by<Op::Mul>(identity, values, count);
-    case Op::Min: return fold_by<Op::Min>(identity, values, count);
-    case Op::Max: return fold_by<Op::Max>(identity, values, count);
-    default: return fold_by<Op::Add>(identity, values, count);
+    case Op::Mul: return fold_by<Op::Mul>(identity, values, rows, count, totals);
+    case Op::Min: return fold_by<Op::Min>(identity, values, rows, count, totals);
+    case Op::Max: return fold_by<Op::Max>(identity, values, rows, count, totals);
+    default: return fold_by<Op::Add>(identity, values, rows, count, totals);
   }
 }
 

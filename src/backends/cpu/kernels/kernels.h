@@ -129,6 +129,12 @@ struct WinogradKernels {
   void (*integer_output)(const WinogradOutput& tile);
 };
 
+/// Applies an operation to arrays that are padded to whole vectors. Bool is 0 or 1. Spare operands are not read.
+using VectorFunction = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
+
+/// How many earlier values a Pipeline can come back to.
+inline constexpr int kMostKept = 4;
+
 /// What a Pipeline does to each value, in float32.
 struct Stage {
   enum class Kind : uint8_t {
@@ -138,7 +144,9 @@ struct Stage {
     Divide,
     AtLeast,
     AtMost,
+    MultiplyNegatives,
 
+    Apply,  ///< `function`, of one operand.
     Round,
     ZeroNan,
     /// Takes the entry of the 256 bytes at `data` whose place a Pipeline would store as UInt8, with `shift` for `zero`.
@@ -148,12 +156,21 @@ struct Stage {
     AddUInt8s,
     AddInt8s,
     AddFloats,
+    MultiplyByFloats,  ///< By the element itself.
+
+    // With the value in the place `kept`.
+    Keep,
+    Recall,
+    AddKept,
+    MultiplyByKept,
   };
 
   Kind kind;
   float scalar = 0, shift = 0;
   const void* data = nullptr;
   int64_t pitch = 0;
+  VectorFunction function = nullptr;
+  int kept = 0;
 };
 
 /// The way of a kernel's sums, or of any matrix, into a matrix of floats or bytes.
@@ -179,9 +196,6 @@ struct Sums {
   int64_t pitch;
 };
 
-/// Applies an operation to arrays that are padded to whole vectors. Bool is 0 or 1. Spare operands are not read.
-using VectorFunction = void (*)(const float* a, const float* b, const float* c, float* out, int64_t count);
-
 struct Kernels {
   int64_t lanes;
   int64_t panel;  ///< The columns of a product that stay in registers together.
@@ -200,11 +214,11 @@ struct Kernels {
 
   /// Null for an operation that has no vector form.
   VectorFunction (*function_for)(Op op);
-  /// Combines an array's elements by Add, Mul, Min or Max, with `identity` for a start.
-  float (*fold)(Op combiner, float identity, const float* values, int64_t count);
+  /// Combines each row's elements by Add, Mul, Min or Max. The rows adjoin, and a vector's room follows the last.
+  void (*fold)(Op combiner, float identity, const float* values, int64_t rows, int64_t count, float* totals);
   void (*add_widened)(const float* terms, double* totals, int64_t count);
-  /// Sets `count` elements, and may go on to the end of a vector.
-  void (*spread)(float value, float* out, int64_t count);
+  /// Fills each of adjoining rows with its value, and may go on to the end of a vector.
+  void (*spread)(const float* values, float* out, int64_t rows, int64_t count);
   void (*copy_rows)(float* to, int64_t to_pitch, const float* from, int64_t from_pitch, int64_t rows, int64_t count);
   /// The same from rows whose elements lie `step` apart, as those of a transposed matrix do.
   void (*gather_rows)(float* to, int64_t to_pitch, const float* from, int64_t from_pitch, int64_t step, int64_t rows,

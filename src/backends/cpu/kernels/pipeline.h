@@ -1,5 +1,5 @@
-// An epilogue whose stages each work on the result of the last. A tile stays in registers through all of them, and is
-// large enough to pay for choosing each stage's code.
+// An epilogue whose stages each work on the result of the last, or on one kept from earlier. A tile stays in registers
+// through all of them, and is large enough to pay for choosing each stage's code.
 #pragma once
 
 #include "backends/cpu/kernels/narrow.h"
@@ -11,6 +11,9 @@ template <class D, int kRows, int kVectors>
 class PipedTile {
  public:
   using V = hn::Vec<D>;
+
+  /// Room for the kept tiles, and last for a function's operand. Were it a member, no tile would stay in registers.
+  using Shelf = float[kMostKept + 1][kRows * kVectors * kLanes];
 
   /// At a row and column of the whole result.
   HWY_INLINE PipedTile(int64_t row, int64_t column) : row_(row), column_(column) {}
@@ -31,13 +34,17 @@ class PipedTile {
     }
   }
 
-  HWY_INLINE void pass(const Stage& stage) {
+  HWY_INLINE void pass(const Stage& stage, Shelf& shelf) {
+    float* const kept = shelf[stage.kept];
     switch (stage.kind) {
       case Stage::Kind::Add: return by_column(stage, [](V a, V b) { return hn::Add(a, b); });
       case Stage::Kind::Multiply: return by_column(stage, [](V a, V b) { return hn::Mul(a, b); });
       case Stage::Kind::Divide: return by_column(stage, [](V a, V b) { return hn::Div(a, b); });
       case Stage::Kind::AtLeast: return by_column(stage, [](V a, V b) { return greater_or_second(b, a); });
       case Stage::Kind::AtMost: return by_column(stage, [](V a, V b) { return less_or_second(b, a); });
+      case Stage::Kind::MultiplyNegatives:
+        return by_column(stage, [](V a, V b) { return hn::IfThenElse(hn::Lt(a, hn::Zero(D())), hn::Mul(a, b), a); });
+      case Stage::Kind::Apply: return apply(stage.function, shelf[kMostKept]);
       case Stage::Kind::Round: return each([](V& value, int, int) { value = hn::Round(value); });
       case Stage::Kind::ZeroNan:
         return each([](V& value, int, int) { value = hn::IfThenElseZero(hn::Eq(value, value), value); });
@@ -45,6 +52,11 @@ class PipedTile {
       case Stage::Kind::AddUInt8s: return add_matrix<uint8_t>(stage);
       case Stage::Kind::AddInt8s: return add_matrix<int8_t>(stage);
       case Stage::Kind::AddFloats: return add_matrix<float>(stage);
+      case Stage::Kind::MultiplyByFloats: return by_element<float>(stage, [](V a, V b) { return hn::Mul(a, b); });
+      case Stage::Kind::Keep: return keep(kept);
+      case Stage::Kind::Recall: return load<float>(kept, 0, kColumns);
+      case Stage::Kind::AddKept: return by_kept(kept, [](V a, V b) { return hn::Add(a, b); });
+      case Stage::Kind::MultiplyByKept: return by_kept(kept, [](V a, V b) { return hn::Mul(a, b); });
     }
     __builtin_unreachable();
   }
@@ -108,19 +120,40 @@ class PipedTile {
     each([&](V& value, int, int v) { value = function(value, hn::LoadU(D(), operands + column_ + v * kLanes)); });
   }
 
+  template <class T, class Function>
+  HWY_INLINE void by_element(const Stage& stage, const Function& function) {
+    const T* row = static_cast<const T*>(stage.data) + row_ * stage.pitch + column_;
+    EAVES_UNROLLED for (int r = 0; r < kRows; ++r, step_pointer(row, stage.pitch)) {
+      fetch_beside<false>(row);
+      EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) values_[r][v] =
+          function(values_[r][v], load_as_floats(D(), row + v * kLanes));
+    }
+  }
+
   template <class T>
   HWY_INLINE void add_matrix(const Stage& stage) {
-    const auto add = [&](const auto& term_of) __attribute__((always_inline)) {
-      const T* row = static_cast<const T*>(stage.data) + row_ * stage.pitch + column_;
-      EAVES_UNROLLED for (int r = 0; r < kRows; ++r, step_pointer(row, stage.pitch)) {
-        fetch_beside<false>(row);
-        EAVES_UNROLLED for (int v = 0; v < kVectors; ++v) values_[r][v] =
-            hn::Add(values_[r][v], term_of(load_as_floats(D(), row + v * kLanes)));
-      }
-    };
     const V scale = hn::Set(D(), stage.scalar);
-    if (stage.shift == 0) return add([&](V stored) { return hn::Mul(stored, scale); });
-    add([&, shift = hn::Set(D(), stage.shift)](V stored) { return hn::Mul(hn::Add(stored, shift), scale); });
+    const V shift = hn::Set(D(), stage.shift);
+    if (stage.shift == 0) return by_element<T>(stage, [&](V a, V b) { return hn::Add(a, hn::Mul(b, scale)); });
+    by_element<T>(stage, [&](V a, V b) { return hn::Add(a, hn::Mul(hn::Add(b, shift), scale)); });
+  }
+
+  HWY_INLINE void keep(float* kept) {
+    each([&](V& value, int r, int v) { hn::StoreU(value, D(), kept + r * kColumns + v * kLanes); });
+  }
+
+  template <class Function>
+  HWY_INLINE void by_kept(const float* kept, const Function& function) {
+    each([&](V& value, int r, int v) { value = function(value, hn::LoadU(D(), kept + r * kColumns + v * kLanes)); });
+  }
+
+  /// A function such as erf needs the registers for itself.
+  HWY_INLINE void apply(VectorFunction function, float* room) {
+    constexpr int kCount = kRows * kColumns;
+    if constexpr (kCount % kLanes != 0) hn::StoreU(all(1), kFull, room + kCount / kLanes * kLanes);
+    keep(room);
+    function(room, nullptr, nullptr, room, kCount);
+    load<float>(room, 0, kColumns);
   }
 
   /// The same rows' next columns are due after their product, which is time enough for them to arrive.
@@ -143,6 +176,7 @@ template <class D, int kVectors, int kRows = HWY_MIN(kPipedVectors / kVectors, 8
 HWY_NOINLINE void pipe_columns(const Pipeline& __restrict pipeline, const Sums& __restrict sums, int64_t column) {
   if constexpr (kRows > 1)
     if (sums.part.rows < kRows) return pipe_columns<D, kVectors, 1>(pipeline, sums, column);
+  HWY_ALIGN typename PipedTile<D, kRows, kVectors>::Shelf shelf;
   for (int64_t start = 0; start < sums.part.rows; start += kRows) {
     const int64_t row = HWY_MIN(start, sums.part.rows - kRows);
     PipedTile<D, kRows, kVectors> tile(sums.part.first_row + row, sums.part.first_column + column);
@@ -157,7 +191,8 @@ HWY_NOINLINE void pipe_columns(const Pipeline& __restrict pipeline, const Sums& 
       tile.template load<uint8_t>(sums.data, first, sums.pitch);
     else
       tile.template load<int8_t>(sums.data, first, sums.pitch);
-    for (const Stage* stage = pipeline.stages; stage != pipeline.stages + pipeline.count; ++stage) tile.pass(*stage);
+    for (const Stage* stage = pipeline.stages; stage != pipeline.stages + pipeline.count; ++stage)
+      tile.pass(*stage, shelf);
     if (pipeline.dtype == DType::UInt8)
       tile.template store<uint8_t>(pipeline);
     else if (pipeline.dtype == DType::Int8)

@@ -26,13 +26,16 @@ std::set<int64_t> seams_of(const Formula& formula) {
   return seams;
 }
 
-/// A formula that reads or writes bytes, as a pipeline from one of the matrices that it loads.
-class Conversion {
+/// A formula as a pipeline from one of the matrices that it loads.
+class PipedMap {
  public:
-  static std::optional<Conversion> of(const Formula& formula, const Kernels& kernels) {
+  static std::optional<PipedMap> of(const Formula& formula, const Kernels& kernels) {
+    // A pipeline flushes denormals, which a step without arithmetic must keep.
+    const bool takes_floats = is_byte(formula.value.dtype()) || compile(formula, kernels).flushes_denormals;
     std::vector<Expr> loads;
     visit(formula.value, [&](const Expr& part) {
-      if (part.op() == Op::Load && always(part.operand(0)) && (is_byte(part.dtype()) || is_byte(formula.value.dtype())))
+      if (part.op() == Op::Load && always(part.operand(0)) &&
+          (is_byte(part.dtype()) || (takes_floats && part.dtype() == DType::Float32)))
         loads.push_back(part);
     });
     for (const Expr& load : loads) {
@@ -41,7 +44,7 @@ class Conversion {
       Formula chain = formula;
       chain.value = replaced(formula.value, load, Expr::argument(0, load.dtype()));
       if (std::optional<PipedFormula> pipeline = PipedFormula::of(chain, false, kernels))
-        return Conversion(std::move(*pipeline), load, *pitch);
+        return PipedMap(std::move(*pipeline), load, *pitch);
     }
     return std::nullopt;
   }
@@ -62,7 +65,7 @@ class Conversion {
   }
 
  private:
-  Conversion(PipedFormula pipeline, Expr load, Expr pitch)
+  PipedMap(PipedFormula pipeline, Expr load, Expr pitch)
       : pipeline_(std::move(pipeline)), load_(std::move(load)), pitch_(std::move(pitch)) {}
 
   PipedFormula pipeline_;
@@ -76,8 +79,8 @@ class Map final : public Operation {
     rows_ = product(std::span(formula.extents).first(formula.extents.size() - 1));
     columns_ = formula.extents.back();
     whole_rows_ = formula.whole_rows;
-    if (!whole_rows_) conversion_ = Conversion::of(formula, kernels);
-    if (conversion_) return;
+    if (!whole_rows_) piped_ = PipedMap::of(formula, kernels);
+    if (piped_) return;
 
     std::set<int64_t> ends = seams_of(formula);
     if (ends.empty()) {
@@ -106,12 +109,12 @@ class Map final : public Operation {
     const bool is_flat = !whole_rows_ && rows < kMostLanes && columns >= tasks * kBlockElements;
     const int64_t row_parts = is_flat ? 1 : std::min(tasks, rows);
     const int64_t column_parts = whole_rows_ ? 1 : std::min(tasks / row_parts, ceil_div(columns, kMostLanes));
-    if (conversion_) conversion_->bind(call);
+    if (piped_) piped_->bind(call);
 
     run_tasks(row_parts * column_parts, [&](int64_t task) {
       const Share down = Share::of(task / column_parts, row_parts, rows);
       const Share across = Share::of(task % column_parts, column_parts, columns, kMostLanes);
-      if (conversion_) conversion_->run(call, {down.first, down.count, across.first, across.count});
+      if (piped_) piped_->run(call, {down.first, down.count, across.first, across.count});
       for (const Piece& piece : pieces_) {
         const int64_t first = std::max(piece.first, across.first);
         const int64_t count = std::min(piece.end, across.end()) - first;
@@ -127,8 +130,8 @@ class Map final : public Operation {
     Program program;
   };
 
-  std::optional<Conversion> conversion_;
-  std::vector<Piece> pieces_;  ///< Empty if it is a conversion.
+  std::optional<PipedMap> piped_;
+  std::vector<Piece> pieces_;  ///< Empty if it is piped.
   Expr rows_, columns_;
   Expr work_;
   bool whole_rows_;

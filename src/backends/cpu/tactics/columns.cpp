@@ -8,11 +8,23 @@
 namespace eaves::cpu {
 namespace {
 
-/// Makes one axis of the last two for as long as the formula stays the same, so that rows are long.
+/// The constants by which something is divided that changes along a row.
+std::set<int64_t> column_divisors(const Formula& formula) {
+  std::set<int64_t> divisors;
+  visit(formula.value, [&](const Expr& part) {
+    if ((part.op() == Op::FloorDiv || part.op() == Op::Mod) && !part->reads_data && part.operand(1).is_constant() &&
+        mentions(part.operand(0), formula.variables.back()->name))
+      divisors.insert(part.operand(1).value());
+  });
+  return divisors;
+}
+
+/// Makes one axis of the last two for as long as the formula stays the same, so that rows are long. Not so a row with
+/// a division in it, which is otherwise done once for all rows.
 void lengthen_rows(Formula& formula) {
   Index& variables = formula.variables;
   Shape& extents = formula.extents;
-  while (variables.size() > 1) {
+  while (variables.size() > 1 && column_divisors(formula).empty()) {
     const Expr outer = variables.end()[-2];
     const Expr inner = variables.back();
     const Expr extent = extents.end()[-2] * extents.back();
@@ -38,17 +50,6 @@ void avoid_short_rows(Formula& formula, const Site& site) {
     lengthen_rows(turned);
     if (length(turned) > length(formula)) formula = turned;
   }
-}
-
-/// The constants by which something is divided that changes along a row.
-std::set<int64_t> column_divisors(const Formula& formula) {
-  std::set<int64_t> divisors;
-  visit(formula.value, [&](const Expr& part) {
-    if ((part.op() == Op::FloorDiv || part.op() == Op::Mod) && !part->reads_data && part.operand(1).is_constant() &&
-        mentions(part.operand(0), formula.variables.back()->name))
-      divisors.insert(part.operand(1).value());
-  });
-  return divisors;
 }
 
 /// A reshape that merges axes takes each index apart again. With those axes kept apart, that happens once a row.
