@@ -2,6 +2,7 @@
 
 #include "eaves/error.h"
 #include "ops/evaluator.h"
+#include "ops/movement.h"
 #include "ops/quantization.h"
 #include "passes/pass_list.h"
 #include "passes/rewrite.h"
@@ -13,6 +14,8 @@ namespace {
 /// to compute in each run than to store and load.
 constexpr int64_t kAlwaysSmall = 1 << 16;
 constexpr int64_t kMostGrowth = 4;
+/// A product or a look-up, as of a table of relative positions, is dearer than loading its result.
+constexpr int64_t kSmallIfDear = 1 << 22;
 /// Nothing grows beyond these, and no node takes more arithmetic: a small file cannot make a build endless.
 constexpr int64_t kMostElementsGrown = 1 << 26;
 constexpr int64_t kMostWeightsGrown = 1 << 28;
@@ -36,7 +39,7 @@ bool serves_as_weights(const Value* value) {
 bool is_too_dear(const Node& node) {
   if (node.primitive->flops != nullptr && node.primitive->flops(node).constant() > kMostFlops) return true;
   const int64_t made = elements_in(node.outputs);
-  if (made <= kAlwaysSmall) return false;
+  if (made <= (node.has(Trait::Contraction) || node.is(ops::kGather) ? kSmallIfDear : kAlwaysSmall)) return false;
   const int64_t given = elements_in(node.inputs);
   if (serves_as_weights(node.output())) return made > std::max(given, kMostWeightsGrown);
   return made > std::max(given, kMostElementsGrown) || made / kMostGrowth > given;

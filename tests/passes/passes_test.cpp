@@ -63,6 +63,13 @@ TEST_F(Passes, LeaveAHugeBroadcastUnfolded) {
   EXPECT_EQ(optimised(ops::broadcast(g, g.weights({300}), {300, 300})), "broadcast");
 }
 
+TEST_F(Passes, FoldATableOfRelativePositionsAlthoughItGrows) {
+  Value* hidden = g.relu(ops::matmul(g, g.weights({225, 2}), g.weights({2, 512})));
+  Value* table = ops::matmul(g, hidden, g.weights({512, 24}));
+  Value* biases = ops::gather(g, table, g.add_constant(integers({4096}, Dims(4096, 7))), 0);
+  EXPECT_EQ(optimised(g.add(g.input({4096, 24}), biases)), "elementwise");
+}
+
 TEST_F(Passes, LeaveAnIndexOutOfRangeToTheRun) {
   g.output(ops::gather(g, g.weights({3}), g.add_constant(integers({1}, {7})), 0));
   optimize(g);

@@ -173,6 +173,20 @@ def test_bias_correction_removes_the_mean_error():
     assert mean_error(scales) < mean_error(eaves.Scales.from_ranges(scales.ranges)) / 10
 
 
+def test_bias_correction_leaves_rows_of_padding_at_zero():
+    model = parse(
+        "(float[N, 6, 64] x) => (float[N, 2, 4, 32] y) "
+        "{ padded = Pad(x, pads) windows = Reshape(padded, shape) y = MatMul(windows, w) }",
+        pads=np.array([0, 0, 0, 0, 2, 0]),
+        shape=np.array([-1, 2, 4, 64]),
+        w=WEIGHTS,
+    )
+    x = normal(8, 6, 64) + 3
+    y = build(model, calibrate=x, layer_precisions={"y": "int8"}).run({"x": x[:1]})["y"].reshape(8, 32)
+    assert 1e-4 < distance(y[:6], x[0] @ WEIGHTS) < 2e-2
+    np.testing.assert_array_equal(y[6:], 0)
+
+
 def test_a_graph_that_depends_on_the_request_is_calibrated():
     model = parse("(float[N, 1, 64] x) => (float[N, 32] y) { rows = Squeeze(x) y = MatMul(rows, w) }", w=WEIGHTS)
     x = normal(4, 1, 64)

@@ -1,12 +1,14 @@
 #include "builder/quantization/quantize.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/elements.h"
 #include "base/small_floats.h"
 #include "builder/quantization/layers.h"
 #include "builder/quantization/weights.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/quantization.h"
 #include "ops/window.h"
@@ -32,10 +34,21 @@ Code code_for(const Scales::Range& range, Precision precision, DType reals) {
                        : Code{DType::UInt8, step_for(range.high, 255, reals)};
 }
 
+/// Whether some of its rows are padding. A model may count on exact zeros there, as Swin V2 does where it normalises
+/// keys, and correcting the bias would disturb those.
+bool holds_padding(const Value& rows) {
+  const Node* node = rows.producer;
+  while (node != nullptr && node->has(Trait::Movement) && !node->is(ops::kPad)) node = node->inputs[0]->producer;
+  return node != nullptr && node->is(ops::kPad);
+}
+
 class Quantizer {
  public:
   Quantizer(Graph& graph, const PlanOptions& options)
-      : graph_(graph), scales_(*options.scales), outputs_are_taps_(options.outputs_are_taps) {}
+      : graph_(graph), scales_(*options.scales), outputs_are_taps_(options.outputs_are_taps) {
+    for (const Node* node : graph.nodes())
+      if (node->is(ops::kMatMul) && holds_padding(*node->inputs[0])) reading_padding_.insert(node);
+  }
 
   void round_input(const LayerChoice& choice) {
     Node& layer = *choice.layer;
@@ -57,8 +70,9 @@ class Quantizer {
     const Node& layer = *choice.layer;
     const DType codes = choice.precision == Precision::Fp8 ? DType::Float8E4M3FN : DType::Int8;
     const auto means = scales_.input_means.find(name);
+    const bool corrects_bias = means != scales_.input_means.end() && !reading_padding_.contains(&layer);
     const QuantizedWeights weights =
-        quantize_weights(layer, codes, means != scales_.input_means.end() ? means->second : std::vector<float>());
+        quantize_weights(layer, codes, corrects_bias ? means->second : std::vector<float>());
 
     graph_.set_origin(layer.sources);
     Value* reals = ops::dequantize(graph_, graph_.add_constant(weights.codes), graph_.add_constant(weights.scales),
@@ -110,6 +124,7 @@ class Quantizer {
   Graph& graph_;
   const Scales& scales_;
   const bool outputs_are_taps_;
+  std::unordered_set<const Node*> reading_padding_;
   std::unordered_map<const Value*, Code> shared_;  ///< By the dequantised tensor.
 };
 
