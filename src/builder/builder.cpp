@@ -14,6 +14,7 @@
 #include "builder/selection/race.h"
 #include "builder/selection/selection.h"
 #include "builder/symbols.h"
+#include "builder/trial_sizes.h"
 #include "builder/trials/audit.h"
 #include "ops/nonce.h"
 #include "passes/join_shortcuts.h"
@@ -81,22 +82,22 @@ bool tries_libraries(const PlanOptions& options) {
 /// Plans a graph and its regions, which share kernels and timings.
 class Planner {
  public:
-  Planner(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols,
+  Planner(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols, const TrialSizes& sizes,
           const PlanOptions& options, const Reporter& reporter)
       : backends_(backends),
         symbols_(std::move(symbols)),
+        optimal_sizes_(sizes.optimal),
         options_(options),
         reporter_(reporter),
         disk_(options.cache_folder, reporter),
-        laboratory_(disk_, symbols_, reporter),
+        laboratory_(disk_, sizes, reporter),
         tuner_(laboratory_, disk_, method_for(options), reporter) {
     if (options.refits) laboratory_.code().inherit(*options.tactics_from);
   }
 
   Plan plan(Graph graph) {
     const std::string region = std::to_string(graphs_planned_++);
-    Draft draft{
-        .graph = std::move(graph), .backends = backends_, .optimal_sizes = bindings_at(symbols_, &SizeSymbol::opt)};
+    Draft draft{.graph = std::move(graph), .backends = backends_, .optimal_sizes = optimal_sizes_};
     std::vector<SizeCondition> conditions = conditions_of(draft.graph.nodes());
     if (draft.is_for_gpu() && may_join_layers(options_)) join_shortcuts(draft.graph, draft.optimal_sizes);
     place(draft, rewrites_for(options_), reporter_);
@@ -129,7 +130,7 @@ class Planner {
     };
     const auto is_kernel = [&](const Node* node) { return draft.is_compute(*node); };
     if (options_.effort >= kRehearsingEffort && std::ranges::all_of(draft.graph.nodes(), is_kernel) &&
-        can_rehearse(winners)) {
+        can_rehearse(winners) && all_hold(conditions, optimal_sizes_)) {
       const Facilities facilities{laboratory_, tuner_, disk_, region};
       rehearse(winners, assembled, facilities);
       gather(winners, gatherings, assembled, facilities);
@@ -144,7 +145,7 @@ class Planner {
   }
 
   bool is_faster(const Plan& rival, const Plan& plan) {
-    return outruns(rival, plan, laboratory_, disk_, *backends_.front(), bindings_at(symbols_, &SizeSymbol::opt));
+    return outruns(rival, plan, laboratory_, disk_, *backends_.front(), optimal_sizes_);
   }
 
  private:
@@ -156,6 +157,7 @@ class Planner {
 
   std::span<const std::shared_ptr<Backend>> backends_;
   std::vector<SizeSymbol> symbols_;
+  Bindings optimal_sizes_;
   const PlanOptions& options_;
   const Reporter& reporter_;
   DiskCache disk_;
@@ -167,17 +169,15 @@ class Planner {
 /// From a graph as lowered to its plan.
 class Job {
  public:
-  Job(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols, const PlanOptions& options,
-      const Reporter& reporter)
+  Job(std::span<const std::shared_ptr<Backend>> backends, std::vector<SizeSymbol> symbols, TrialSizes sizes,
+      const PlanOptions& options, const Reporter& reporter)
       : backends_(backends),
         symbols_(std::move(symbols)),
         options_(options),
         reporter_(reporter),
-        sizes_(bindings_at(symbols_, &SizeSymbol::opt)),
+        sizes_(std::move(sizes)),
         pricing_(pricing_of(*backends.front())),
-        rules_(options) {
-    std::erase_if(symbols_, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
-  }
+        rules_(options) {}
 
   Plan plan(Graph graph) const {
     if (options_.scales != nullptr) prepare_layers(graph, rewrites_for(options_));
@@ -186,14 +186,16 @@ class Job {
     if (!may_quantize) return planner().plan(optimised(std::move(graph)));
 
     Graph floats = graph.clone();
-    const std::vector<LayerChoice> choices = choose_layers(graph, pricing_, options_, sizes_);
+    const std::vector<LayerChoice> choices = choose_layers(graph, pricing_, options_, sizes_.optimal);
     const std::optional<double> gain_us = optional_gain_us(choices);
     quantize_layers(graph, choices, options_);
     Plan quantized = planner().plan(optimised(std::move(graph)));
     // Estimates know nothing of the fusions that only floats have. Where they promise little, a race decides.
     const bool is_timed = method_for(options_) == Tuner::Method::TimeAndCheck && backends_.front()->is_tuned() &&
                           backends_.front()->device() != nullptr;
-    if (!is_timed || !gain_us || *gain_us > total_us(quantized) * kCertainGain) return quantized;
+    if (!is_timed || !all_hold(quantized.conditions, sizes_.optimal) || !gain_us ||
+        *gain_us > total_us(quantized) * kCertainGain)
+      return quantized;
     Planner referee = planner();
     Plan wide = referee.plan(optimised(std::move(floats)));
     if (!referee.is_faster(wide, quantized)) return quantized;
@@ -202,7 +204,7 @@ class Job {
   }
 
  private:
-  Planner planner() const { return {backends_, symbols_, options_, reporter_}; }
+  Planner planner() const { return {backends_, symbols_, sizes_, options_, reporter_}; }
 
   /// Nothing if no layer is chosen, or one is demanded.
   std::optional<double> optional_gain_us(std::span<const LayerChoice> choices) const {
@@ -220,7 +222,7 @@ class Job {
     const auto multiplies_codes = [&](const Node& layer, DType codes) {
       return !is_float(layer.output()->dtype()) ||
              (is_eight_bit(rules_.demanded_of(layer).value_or(Precision::Int8)) &&
-              pricing_.gain_us(layer, multiply_of_codes(is_float(codes)), sizes_).has_value());
+              pricing_.gain_us(layer, multiply_of_codes(is_float(codes)), sizes_.optimal).has_value());
     };
     optimize(graph, rewrites_for(options_), multiplies_codes);
     reporter_.progress("optimising", 1, 1);
@@ -231,7 +233,7 @@ class Job {
   std::vector<SizeSymbol> symbols_;
   const PlanOptions& options_;
   const Reporter& reporter_;
-  const Bindings sizes_;
+  const TrialSizes sizes_;
   const Pricing& pricing_;
   const PrecisionRules rules_;
 };
@@ -248,7 +250,10 @@ Plan build_plan(const Graph& graph, std::span<const std::shared_ptr<Backend>> ba
   reporter.progress("optimising", 0, 1);
   std::vector<SizeSymbol> symbols = builder::ranges_for(graph, options.symbols);
   Graph specialised = builder::specialise(graph, symbols);
-  Plan plan = builder::Job(backends, std::move(symbols), options, reporter).plan(std::move(specialised));
+  std::erase_if(symbols, [](const SizeSymbol& symbol) { return symbol.min == symbol.max; });
+  auto sizes = builder::TrialSizes::of(symbols, builder::conditions_of(specialised.nodes()));
+  Plan plan =
+      builder::Job(backends, std::move(symbols), std::move(sizes), options, reporter).plan(std::move(specialised));
   verify(plan);
   return plan;
 }

@@ -1,5 +1,6 @@
 #include "base/expect_error.h"
 #include "builder/fixture.h"
+#include "builder/trial_sizes.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
@@ -40,6 +41,15 @@ TEST_F(Builder, ChecksKernelsOnlyAtSizesThatFitThem) {
   const Plan plan = build(g);
   EXPECT_EQ(plan.steps.at(0).candidate, "right");
   EXPECT_TRUE(computes(plan, g, {{"A", 8}, {"B", 5}}));
+}
+
+TEST(TrialSizes, AreTheNearestThatTheModelTakes) {
+  const auto is_multiple = [](const char* name, int64_t of) { return equal(floor_mod(Expr::symbol(name), of), 0); };
+  const std::vector<SizeCondition> conditions{{is_multiple("H", 32)}, {is_multiple("W", 16)}, {is_multiple("D", 999)}};
+  const std::vector<SizeSymbol> symbols{{"N", 0, 3, 4}, {"D", 2, 7, 9}, {"H", 1, 230, 512}, {"W", 100, 250, 255}};
+  const builder::TrialSizes sizes = builder::TrialSizes::of(symbols, conditions);
+  EXPECT_EQ(sizes.optimal, Bindings({{"N", 3}, {"D", 7}, {"H", 224}, {"W", 240}}));
+  EXPECT_EQ(sizes.smallest, Bindings({{"N", 0}, {"D", 2}, {"H", 32}, {"W", 112}}));
 }
 
 TEST_F(Builder, ChecksKernelsThatRefuseMostRandomInputs) {

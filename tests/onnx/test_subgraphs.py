@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from bundle import FP32, assert_agree, floats, parse
 from conftest import run_onnxruntime
@@ -183,3 +184,25 @@ def test_a_body_can_end_a_loop_that_is_given_no_condition(eaves, trips):
         }}>
     }}""")
     assert eaves.run(model, {"n": np.array(6), "x": np.array(1, np.float32)}, *FP32)["y"] == 8
+
+
+@pytest.mark.parametrize("sides", ["5,16,32", "4,15,32"])
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_a_range_may_hold_sizes_that_a_skip_connection_refuses(eaves, sides, in_branch):
+    nodes = """a = Conv<pads = [1, 1, 1, 1]>(x, w)
+        down = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(a, w)
+        up = Resize(down, , twice)
+        b = Conv<pads = [1, 1, 1, 1]>(up, w)
+        both = Concat<axis = 1>(a, b)
+        mixed = Conv(both, v)"""
+    branches = f"""y = If(p) <then_branch = yes () => (float[1,8,H,W] mixed) {{ {nodes} }},
+                              else_branch = no () => (float[1,8,H,W] same) {{ same = Relu(x) }}>"""
+    body = branches if in_branch else f"{nodes} y = Where(p, mixed, x)"
+    model = parse(f"g (float[1,8,H,W] x, bool p) => (float[1,8,H,W] y) <float[4] twice = {{1, 1, 2, 2}}> {{ {body} }}")
+    rng = np.random.default_rng(0)
+    for name, shape in {"w": (8, 8, 3, 3), "v": (8, 16, 1, 1)}.items():
+        model.graph.initializer.append(numpy_helper.from_array(rng.normal(0, 0.1, shape).astype(np.float32), name))
+    engine = eaves.build(model, "--dim", f"H={sides}", "--dim", f"W={sides}", *FP32)
+    inputs = {"x": rng.normal(size=(1, 8, 6, 20)).astype(np.float32), "p": np.array(True)}
+    assert_agree(eaves.run(engine, inputs), run_onnxruntime(model, inputs))
+    assert "Concat" in eaves.refusal(engine, inputs | {"x": inputs["x"][..., :19]})

@@ -23,12 +23,27 @@ std::string describe_input(const std::variant<const Value*, PackedConstant>& inp
   return place(std::get<const Value*>(input));
 }
 
+/// As a part of a concatenation does, whose other parts are smaller at these sizes.
+bool overlaps_itself(const View& view, const Bindings& sizes) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    axes.emplace_back(std::abs(evaluate(view.strides[axis], sizes)), evaluate(view.shape[axis], sizes));
+  std::ranges::sort(axes);
+  int64_t reach = 0;
+  bool overlaps = false;
+  for (const auto& [stride, size] : axes) {
+    if (size == 0) return false;
+    overlaps |= size > 1 && stride <= reach;
+    reach += stride * (size - 1);
+  }
+  return overlaps;
+}
+
 }  // namespace
 
-Laboratory::Laboratory(DiskCache& disk, std::span<const SizeSymbol> symbols, const Reporter& reporter)
-    : code_(disk, reporter), sizes_{bindings_at(symbols, &SizeSymbol::opt)} {
-  if (Bindings smallest = bindings_at(symbols, &SizeSymbol::min); smallest != sizes_[0])
-    sizes_.push_back(std::move(smallest));
+Laboratory::Laboratory(DiskCache& disk, const TrialSizes& sizes, const Reporter& reporter)
+    : code_(disk, reporter), sizes_{sizes.optimal} {
+  if (sizes.smallest != sizes.optimal) sizes_.push_back(sizes.smallest);
 }
 
 void Laboratory::generate(std::span<Trial> trials) {
@@ -78,7 +93,10 @@ Rig Laboratory::rig_for(std::span<Trial* const> trials, Coverage coverage) {
   std::vector<const Kernel*> kernels;
   for (const Trial* trial : trials) kernels.push_back(&trial->kernel);
   std::vector<Bindings> fitting = sizes_;
-  std::erase_if(fitting, [&](const Bindings& sizes) { return !sizes_fit(option.match, sizes); });
+  std::erase_if(fitting, [&](const Bindings& sizes) {
+    const auto is_garbled = [&](const Value* result) { return overlaps_itself(option.site->view(result), sizes); };
+    return !sizes_fit(option.match, sizes) || std::ranges::any_of(option.match.outputs, is_garbled);
+  });
   if (fitting.empty()) fitting = {sizes_.front()};
   return {bench_of(*option.backend), code_, option, kernels, fitting, coverage};
 }

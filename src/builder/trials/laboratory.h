@@ -1,5 +1,6 @@
 #pragma once
 
+#include "builder/trial_sizes.h"
 #include "builder/trials/rig.h"
 
 namespace eaves::builder {
@@ -18,7 +19,7 @@ struct Trial {
 /// What tuning and auditing share over one build: compiled code, and a workbench for each device.
 class Laboratory {
  public:
-  Laboratory(DiskCache& disk, std::span<const SizeSymbol> symbols, const Reporter& reporter);
+  Laboratory(DiskCache& disk, const TrialSizes& sizes, const Reporter& reporter);
 
   CodeStore& code() { return code_; }
 
