@@ -5,6 +5,7 @@
 
 #include "base/math.h"
 #include "ir/scalar.h"
+#include "ir/simplify_polynomial.h"
 
 namespace eaves {
 namespace {
@@ -50,6 +51,52 @@ Interval binary_range(const ExprNode& node, Interval a, Interval b) {
     case Op::Max: return {std::max(a.min, b.min), std::max(a.max, b.max)};
     default: return kUnknown;
   }
+}
+
+/// Tighter than `range` for a sum of sizes whose terms nearly cancel, as 2 * ((H + 1) / 2) - H does. It writes each
+/// quotient as its dividend less a remainder, over the divisor.
+Interval cancelled_range(const ExprNode& node, Interval range) {
+  constexpr int kMostQuotients = 4;
+  constexpr int64_t kLargest = 1 << 12;  // Of coefficients and divisors, so that nothing here overflows.
+  using Term = Polynomial::Term;
+  const auto is_simple = [](const Term& term) {
+    return term.factors.size() < 2 && -kLargest <= term.coefficient && term.coefficient <= kLargest;
+  };
+  const auto is_quotient = [](const Term& term) {
+    return !term.factors.empty() && term.factors[0].op() == Op::FloorDiv && term.factors[0].operand(1).is_constant() &&
+           term.factors[0].operand(1)->range.within(1, kLargest);
+  };
+
+  // `scale` times the node is `sum` plus a number from `low` to `high`.
+  Polynomial sum = Polynomial::of(node.operands[0]);
+  sum.add(Polynomial::of(node.operands[1]));
+  Wide scale = 1, low = 0, high = 0;
+  for (int count = 0; count < kMostQuotients && std::ranges::all_of(sum.terms, is_simple); ++count) {
+    const auto found = std::ranges::find_if(sum.terms, is_quotient);
+    if (found == sum.terms.end()) break;
+    const Term quotient = *found;
+    const Polynomial dividend = Polynomial::of(quotient.factors[0].operand(0));
+    if (!std::ranges::all_of(dividend.terms, is_simple)) break;
+    const int64_t divisor = quotient.factors[0].operand(1).value();
+    sum.terms.erase(found);
+    for (Term& term : sum.terms) term.coefficient *= divisor;
+    sum.add(dividend, quotient.coefficient);
+    const Wide lost = -quotient.coefficient * (divisor - 1);
+    scale *= divisor;
+    low = low * divisor + std::min<Wide>(lost, 0);
+    high = high * divisor + std::max<Wide>(lost, 0);
+
+    Wide least = low, most = high;
+    for (const Term& term : sum.terms) {
+      const Interval factor = term.factors.empty() ? Interval{1, 1} : term.factors[0]->range;
+      least += Wide{term.coefficient} * (term.coefficient > 0 ? factor.min : factor.max);
+      most += Wide{term.coefficient} * (term.coefficient > 0 ? factor.max : factor.min);
+    }
+    const Interval bounds =
+        hull(node, {least / scale + (least % scale > 0 ? 1 : 0), most / scale - (most % scale < 0 ? 1 : 0)});
+    range = {std::max(range.min, bounds.min), std::min(range.max, bounds.max)};
+  }
+  return range;
 }
 
 struct RealInterval {
@@ -114,6 +161,11 @@ Interval truncated_range(const Expr& real) {
   return varies ? kUnknown : Interval{static_cast<int64_t>(range->min), static_cast<int64_t>(range->max)};
 }
 
+bool has_negative_term(const Expr& sum) {
+  if (sum.op() == Op::Add) return std::ranges::any_of(sum->operands, has_negative_term);
+  return sum.op() == Op::Mul && sum.operand(1).is_constant() && sum.operand(1)->integer < 0;
+}
+
 Interval unwrapped_range(const ExprNode& node) {
   const auto operand = [&](size_t position) { return node.operands[position]->range; };
   switch (node.op) {
@@ -122,6 +174,12 @@ Interval unwrapped_range(const ExprNode& node) {
     case Op::Require: return operand(1);
     case Op::Select: return {std::min(operand(1).min, operand(2).min), std::max(operand(1).max, operand(2).max)};
     case Op::Cast: return is_float(node.operands[0].dtype()) ? truncated_range(node.operands[0]) : operand(0);
+    case Op::Add: {
+      const Interval range = binary_range(node, operand(0), operand(1));
+      const bool may_cancel =
+          node.dtype == DType::Int64 && !node.reads_data && std::ranges::any_of(node.operands, has_negative_term);
+      return may_cancel ? cancelled_range(node, range) : range;
+    }
     case Op::Abs: {
       const Interval a = operand(0);
       return hull(node, {0, std::max(-Wide{a.min}, Wide{a.max})});

@@ -53,6 +53,33 @@ TEST(Expr, LanesOfAVectorShareTheirQuotient) {
   EXPECT_EQ(less(vector * 8 + 1, 64), less(vector * 8 + 7, 64));
 }
 
+TEST(Expr, PaddingToAMultipleHasATightRange) {
+  const Expr height = Expr::symbol("H", {1, 4096});
+  const Expr lines = ceil_div(height, 2);
+  const Expr total = max((lines - 1) * 2 + 3 - height, 0);
+  EXPECT_EQ(std::pair(total->range.min, total->range.max), std::pair(int64_t{1}, int64_t{2}));
+  EXPECT_TRUE(always(less_equal(0, total - floor_div(total, 2))));
+  EXPECT_EQ(floor_div(height + total - 3, 2) + 1, lines);
+}
+
+TEST(Expr, RangesHoldSumsOfQuotientsThatCancel) {
+  std::mt19937_64 random(1);
+  const auto draw = [&](int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random); };
+  for (int round = 0; round < 2000; ++round) {
+    const Expr x = Expr::symbol("X", {draw(-40, 0), draw(1, 40)});
+    const int64_t a = draw(-6, 6), b = draw(-6, 6), c = draw(-6, 6), d = draw(-9, 9), e = draw(2, 7), f = draw(2, 7);
+    const auto formula = [&](const auto& at) {
+      const auto inner = floor_div(at * c + d, e);
+      return inner * a + floor_div(at - inner, f) * b - at;
+    };
+    const Expr sum = formula(x);
+    for (int64_t at = x->range.min; at <= x->range.max; ++at) {
+      ASSERT_EQ(evaluate(sum, {{"X", at}}), formula(at)) << to_string(sum);
+      ASSERT_TRUE(sum->range.min <= formula(at) && formula(at) <= sum->range.max) << to_string(sum) << " at " << at;
+    }
+  }
+}
+
 TEST(Expr, DataMayOverflow) {
   const Expr x = Expr::argument(0, DType::Int64);
   EXPECT_NE(floor_div(x * 4, 4), x);
