@@ -10,10 +10,17 @@ namespace {
 /// Networks shrink their images up to 128 times.
 constexpr int64_t kFarthest = 128;
 
+/// A node's condition on its height must count apart from that on its width, or mending one would gain nothing.
+void collect_clauses(const Expr& condition, const std::string& symbol, std::vector<Expr>& clauses) {
+  if (condition.op() == Op::And)
+    for (const Expr& part : condition->operands) collect_clauses(part, symbol, clauses);
+  else if (mentions(condition, symbol))
+    clauses.push_back(condition);
+}
+
 void move_to_fit(const SizeSymbol& symbol, std::span<const SizeCondition> conditions, Bindings& sizes) {
   std::vector<Expr> own;
-  for (const SizeCondition& condition : conditions)
-    if (mentions(condition.holds, symbol.name)) own.push_back(condition.holds);
+  for (const SizeCondition& condition : conditions) collect_clauses(condition.holds, symbol.name, own);
   int64_t& size = sizes.at(symbol.name);
   const auto broken_at = [&](int64_t tried) {
     size = tried;

@@ -45,7 +45,7 @@ TEST_F(Builder, ChecksKernelsOnlyAtSizesThatFitThem) {
 
 TEST(TrialSizes, AreTheNearestThatTheModelTakes) {
   const auto is_multiple = [](const char* name, int64_t of) { return equal(floor_mod(Expr::symbol(name), of), 0); };
-  const std::vector<SizeCondition> conditions{{is_multiple("H", 32)}, {is_multiple("W", 16)}, {is_multiple("D", 999)}};
+  const std::vector<SizeCondition> conditions{{is_multiple("H", 32) & is_multiple("W", 16)}, {is_multiple("D", 999)}};
   const std::vector<SizeSymbol> symbols{{"N", 0, 3, 4}, {"D", 2, 7, 9}, {"H", 1, 230, 512}, {"W", 100, 250, 255}};
   const builder::TrialSizes sizes = builder::TrialSizes::of(symbols, conditions);
   EXPECT_EQ(sizes.optimal, Bindings({{"N", 3}, {"D", 7}, {"H", 224}, {"W", 240}}));

@@ -12,7 +12,7 @@ namespace eaves::builder {
 namespace {
 
 /// Changes whenever timings or verdicts are arrived at differently, so that cached ones are not mixed with new ones.
-constexpr int kMethodVersion = 1;
+constexpr int kMethodVersion = 2;
 
 std::string describe_input(const std::variant<const Value*, PackedConstant>& input, const Match& match) {
   const auto place = [&](const Value* value) {
