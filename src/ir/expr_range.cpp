@@ -161,9 +161,18 @@ Interval truncated_range(const Expr& real) {
   return varies ? kUnknown : Interval{static_cast<int64_t>(range->min), static_cast<int64_t>(range->max)};
 }
 
-bool has_negative_term(const Expr& sum) {
-  if (sum.op() == Op::Add) return std::ranges::any_of(sum->operands, has_negative_term);
-  return sum.op() == Op::Mul && sum.operand(1).is_constant() && sum.operand(1)->integer < 0;
+/// Whether it is a short sum of sizes, of which some are subtracted. Long ones would take too long to take apart.
+bool may_cancel(const ExprNode& sum) {
+  constexpr int kMostTerms = 8;
+  const auto is_subtracted = [](const Expr& term) {
+    return term.op() == Op::Mul && term.operand(1).is_constant() && term.operand(1)->integer < 0;
+  };
+  if (sum.dtype != DType::Int64 || sum.reads_data) return false;
+  bool subtracts = false;
+  const ExprNode* rest = &sum;
+  for (int terms = 1; rest->op == Op::Add && terms < kMostTerms; ++terms, rest = &*rest->operands[0])
+    subtracts |= std::ranges::any_of(rest->operands, is_subtracted);
+  return subtracts && rest->op != Op::Add;
 }
 
 Interval unwrapped_range(const ExprNode& node) {
@@ -176,9 +185,7 @@ Interval unwrapped_range(const ExprNode& node) {
     case Op::Cast: return is_float(node.operands[0].dtype()) ? truncated_range(node.operands[0]) : operand(0);
     case Op::Add: {
       const Interval range = binary_range(node, operand(0), operand(1));
-      const bool may_cancel =
-          node.dtype == DType::Int64 && !node.reads_data && std::ranges::any_of(node.operands, has_negative_term);
-      return may_cancel ? cancelled_range(node, range) : range;
+      return may_cancel(node) ? cancelled_range(node, range) : range;
     }
     case Op::Abs: {
       const Interval a = operand(0);
