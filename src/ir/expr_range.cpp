@@ -74,7 +74,7 @@ Interval cancelled_range(const ExprNode& node, Interval range) {
   for (int count = 0; count < kMostQuotients && std::ranges::all_of(sum.terms, is_simple); ++count) {
     const auto found = std::ranges::find_if(sum.terms, is_quotient);
     if (found == sum.terms.end()) break;
-    const Term quotient = *found;
+    const Term quotient = std::move(*found);
     const Polynomial dividend = Polynomial::of(quotient.factors[0].operand(0));
     if (!std::ranges::all_of(dividend.terms, is_simple)) break;
     const int64_t divisor = quotient.factors[0].operand(1).value();
