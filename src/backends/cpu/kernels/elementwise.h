@@ -124,21 +124,10 @@ inline VectorFunction function_for(Op op) {
                         Tanh, Erf, Add, Sub, Mul, Div, Min, Max, Equal, Less, LessEqual>(op);
 }
 
-/// In a tree, which short rows do not wait for as they would for a chain.
-template <Op kOp, class D>
-HWY_INLINE float fold_lanes(D /*d*/, hn::Vec<D> lanes) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (constexpr hn::Half<D> kHalf; hn::MaxLanes(D()) > 1)
-    return fold_lanes<kOp>(kHalf, apply<kOp>(hn::LowerHalf(kHalf, lanes), hn::UpperHalf(kHalf, lanes)));
-#endif
-  return hn::GetLane(lanes);
-}
-
 template <Op kOp>
 void fold_by(float identity, const float* values, int64_t rows, int64_t count, float* totals) {
   constexpr int kChains = 4;
   const Vector none = all(identity);
-  const auto is_in_tail = hn::FirstN(kFull, count % kLanes);
   for (int64_t row = 0; row < rows; ++row, values += count) {
     Vector chains[kChains] = {none, none, none, none};
     int64_t i = 0;
@@ -148,8 +137,13 @@ void fold_by(float identity, const float* values, int64_t rows, int64_t count, f
     }
     Vector together = apply<kOp>(apply<kOp>(chains[0], chains[1]), apply<kOp>(chains[2], chains[3]));
     for (; i + kLanes <= count; i += kLanes) together = apply<kOp>(hn::LoadU(kFull, values + i), together);
-    if (i < count) together = apply<kOp>(hn::IfThenElse(is_in_tail, hn::LoadU(kFull, values + i), none), together);
-    totals[row] = fold_lanes<kOp>(kFull, together);
+
+    float lanes[kLanes];
+    hn::StoreU(together, kFull, lanes);
+    auto total = hn::Set(Single(), identity);
+    for (const float lane : lanes) total = apply<kOp>(hn::Set(Single(), lane), total);
+    for (; i < count; ++i) total = apply<kOp>(hn::Set(Single(), values[i]), total);
+    totals[row] = hn::GetLane(total);
   }
 }
 

@@ -214,7 +214,7 @@ struct Kernels {
 
   /// Null for an operation that has no vector form.
   VectorFunction (*function_for)(Op op);
-  /// Combines each row's elements by Add, Mul, Min or Max. The rows adjoin, and a vector's room follows the last.
+  /// Combines the elements of each of adjoining rows by Add, Mul, Min or Max.
   void (*fold)(Op combiner, float identity, const float* values, int64_t rows, int64_t count, float* totals);
   void (*add_widened)(const float* terms, double* totals, int64_t count);
   /// Fills each of adjoining rows with its value, and may go on to the end of a vector.
