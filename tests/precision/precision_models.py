@@ -125,3 +125,28 @@ def overflowing(gain=16):
         w1=normal(64, 64, seed=1) / 8 * gain,
         w2=normal(64, 64, seed=2) / 8,
     )
+
+
+def linear_attention():
+    """As in EfficientViT, a column of ones beside the values gives the sums to divide by."""
+    return parse(
+        """(float[2, 256, 64] x) => (float[2, 256, 64] y)
+           <int64[6] pads = {0, 0, 0, 0, 0, 1}, float one = {1}, float tiny = {1e-15}, int64[2] parts = {64, 1}> {
+            q = MatMul(x, w0)
+            k = MatMul(x, w1)
+            v = MatMul(x, w2)
+            queries = Relu(q)
+            keys = Relu(k)
+            values = Pad(v, pads, one)
+            turned = Transpose<perm=[0, 2, 1]>(keys)
+            context = MatMul(turned, values)
+            attended = MatMul(queries, context)
+            sums, weights = Split<axis=2>(attended, parts)
+            divisor = Add(weights, tiny)
+            means = Div(sums, divisor)
+            third = MatMul(means, w0)
+            last = Relu(third)
+            y = MatMul(last, w1)
+        }""",
+        **{f"w{i}": normal(64, 64, seed=i) / 8 for i in range(3)},
+    )

@@ -19,6 +19,7 @@ from precision_models import (
     WEIGHTS,
     convnet,
     distance,
+    linear_attention,
     normal,
     overflowing,
     parse,
@@ -206,6 +207,16 @@ def test_large_weights_keep_their_results_wide_without_samples(eaves, monkeypatc
     model, inputs = overflowing(gain=200), {"x": normal(16, 64) * 2}
     y = eaves.run(model, inputs, "--precision", "fp16", "--device", REAL_DEVICE, "--effort", "0")["y"]
     assert 1e-4 < distance(y, run_onnxruntime(model, inputs)["y"]) < 3e-3
+
+
+def test_attention_without_a_softmax_stays_wide_up_to_its_division(eaves, monkeypatch):
+    monkeypatch.setenv("EAVES_CPU_FP16", "1")
+    model, inputs = linear_attention(), {"x": normal(2, 256, 64) * 8}
+    options = "--precision", "fp16", "--device", REAL_DEVICE, "--effort", "0"
+    assert 1e-4 < distance(eaves.run(model, inputs, *options)["y"], run_onnxruntime(model, inputs)["y"]) < 3e-3
+    steps = steps_of(eaves, model, *options)
+    stored = {name: step["result"].split()[0] for step in steps for name in step["source_nodes"]}
+    assert [stored[name] for name in ("context", "attended", "means")] == ["float32", "float32", "float16"]
 
 
 @pytest.mark.nvrtc

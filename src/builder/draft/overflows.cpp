@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/half.h"
+#include "builder/draft/stacked_products.h"
 #include "builder/quantization/layers.h"
 #include "ops/elementwise.h"
 #include "ops/filters.h"
@@ -43,7 +44,7 @@ bool scales_operands(const Node& node) {
 
 class Gains {
  public:
-  explicit Gains(const Scales* scales) : scales_(scales) {}
+  Gains(const Graph& graph, const Scales* scales) : scales_(scales), stacked_(find_stacked_products(graph)) {}
 
   /// Its operands must have been added. Returns whether it may overflow.
   bool add(const Value& value) {
@@ -55,7 +56,7 @@ class Gains {
                         : node != nullptr ? estimate(*node)
                                           : 1;
     if (gain > 1) gains_[&value] = gain;
-    return gain > kLargestGain;
+    return gain > kLargestGain || (range == nullptr && stacked_.contains(&value));
   }
 
  private:
@@ -81,6 +82,7 @@ class Gains {
   }
 
   const Scales* scales_;
+  const std::unordered_set<const Value*> stacked_;
   std::unordered_map<const Value*, double> gains_;  ///< Those above 1.
   std::unordered_set<const Value*> statistics_;     ///< Reductions, and what follows from those alone.
 };
@@ -89,7 +91,7 @@ class Gains {
 
 std::unordered_set<const Value*> find_overflows(const Graph& graph, const Scales* scales) {
   std::unordered_set<const Value*> found;
-  Gains gains(scales);
+  Gains gains(graph, scales);
   for (const Value* input : graph.inputs())
     if (gains.add(*input)) found.insert(input);
   for (const Node* node : graph.nodes())
