@@ -11,16 +11,19 @@
 namespace eaves::builder {
 namespace {
 
-bool is_softmax_result(const Value* value) {
-  while (value->producer != nullptr && value->producer->has(Trait::Movement) && !value->producer->inputs.empty())
-    value = value->producer->inputs[0];
-  return value->producer != nullptr && value->producer->is(ops::kSoftmax);
+bool applies(const Node* node, Op op) {
+  bool found = false;
+  if (node != nullptr && node->is(ops::kElementwise))
+    visit(ops::function_of(*node), [&](const Expr& part) { found |= part.op() == op; });
+  return found;
 }
 
-bool divides(const Node& node) {
-  bool found = false;
-  if (node.is(ops::kElementwise)) visit(ops::function_of(node), [&](const Expr& part) { found |= part.op() == Op::Div; });
-  return found;
+/// A back end may take a softmax only in parts, of which the last divides an exponential.
+bool is_softmax_result(const Value* value) {
+  const Node* node = value->producer;
+  while (node != nullptr && node->has(Trait::Movement) && !node->inputs.empty()) node = node->inputs[0]->producer;
+  if (node == nullptr || node->inputs.empty()) return false;
+  return node->is(ops::kSoftmax) || (applies(node, Op::Div) && applies(node->inputs[0]->producer, Op::Exp));
 }
 
 /// For each value that follows from a layer, how many products of activations lie between the last layer or
@@ -52,7 +55,8 @@ class Depths {
       deepest = std::max(deepest, of(input));
       products += of(input) > 0 ? 1 : 0;
     }
-    if (!node.has(Trait::Contraction)) return node.is(ops::kSoftmax) || (products > 1 && divides(node)) ? 0 : deepest;
+    if (!node.has(Trait::Contraction))
+      return node.is(ops::kSoftmax) || (products > 1 && applies(&node, Op::Div)) ? 0 : deepest;
     if (!node.is(ops::kMatMul) || count_activations(node) < 2) return 0;
     return std::ranges::any_of(node.inputs, is_softmax_result) ? deepest : deepest + 1;  // A softmax only averages.
   }
