@@ -103,7 +103,7 @@ class EAVES_API Context {
   ~Context();
 
   /// The shapes of the outputs for inputs of these shapes, both in the engine's order. Sizes may be kSizeFromData;
-  /// a shape whose rank depends on data is {kSizeFromData}.
+  /// a shape whose rank depends on data is {kSizeFromData}. Like a run, it refuses shapes that the model cannot take.
   std::vector<Dims> output_shapes(const std::vector<Dims>& input_shapes) const;
 
   /// Keeps the activations of later requests in the caller's device memory, aligned to 256 bytes; null returns to its

@@ -261,6 +261,12 @@ void PlanStore::check(const Bindings& sizes) const {
   if (find(std::nullopt, 0, sizes) == nullptr) find_open(sizes);
 }
 
+void PlanStore::check_conditions(const Bindings& sizes) const {
+  if (const Handle entry = find(std::nullopt, 0, sizes))
+    for (const SizeCondition& condition : entry->plan->conditions)
+      if (is_known(condition.holds, sizes)) condition.check(sizes);
+}
+
 PlanStore::Handle PlanStore::first_plan_for(const Bindings& sizes) {
   if (Handle entry = find(std::nullopt, 0, sizes)) return entry;
   const Open& open = find_open(sizes);

@@ -57,6 +57,8 @@ class PlanStore {
 
   /// Refuses sizes that no profile holds.
   void check(const Bindings& sizes) const;
+  /// Refuses now those that their first plan, if there is one yet, would refuse when it runs.
+  void check_conditions(const Bindings& sizes) const;
   /// The first plan of the first profile that holds these sizes, built now if need be.
   Handle first_plan_for(const Bindings& sizes);
   /// The plan of the stage after `previous`, for a run that has found `sizes`. Likewise.

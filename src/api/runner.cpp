@@ -41,7 +41,9 @@ Runner::Runner(PlanStore& store, Tracer* tracer)
 std::vector<Dims> Runner::output_shapes(const std::vector<Dims>& input_shapes) const {
   const Bindings sizes = signature_.bind(input_shapes);
   store_.check(sizes);
-  return signature_.output_shapes(sizes);
+  std::vector<Dims> shapes = signature_.output_shapes(sizes);
+  store_.check_conditions(sizes);
+  return shapes;
 }
 
 template <class ShapeOf>

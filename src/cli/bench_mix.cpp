@@ -30,6 +30,21 @@ std::vector<Dims> draw_request(const std::vector<TensorInfo>& inputs, std::initi
   return shapes;
 }
 
+/// A range may hold sizes that the model refuses, as a U-Net does all but multiples of 32 for each of two sides.
+template <class Draw>
+std::vector<Dims> draw_until_taken(const Context& context, const Draw& draw) {
+  constexpr int kMostDraws = 20'000;
+  for (int draws = 1;; ++draws) {
+    std::vector<Dims> shapes = draw();
+    try {
+      context.output_shapes(shapes);
+      return shapes;
+    } catch (const Error& refusal) {
+      if (refusal.kind() != ErrorKind::BadInput || draws == kMostDraws) throw;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::vector<Dims>> draw_shapes(const Engine& engine, std::vector<Profile> profiles,
@@ -40,9 +55,11 @@ std::vector<std::vector<Dims>> draw_shapes(const Engine& engine, std::vector<Pro
   const Profile settled = with_sizes_of(given, {}, engine.inputs());
   std::mt19937 random(1);
   std::vector<std::vector<Dims>> requests;
+  const Context context = engine.create_context();
   for (int i = 0; i < count; ++i)
-    requests.push_back(
-        draw_request(engine.inputs(), {&settled, &profiles[i % profiles.size()], &declared.front()}, random));
+    requests.push_back(draw_until_taken(context, [&] {
+      return draw_request(engine.inputs(), {&settled, &profiles[i % profiles.size()], &declared.front()}, random);
+    }));
 
   const auto is_like_first = [&](const std::vector<Dims>& request) { return request == requests.front(); };
   if (std::ranges::all_of(requests, is_like_first))

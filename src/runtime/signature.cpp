@@ -33,11 +33,6 @@ Bindings::const_iterator first_outside(const Ranges& ranges, const Bindings& siz
   });
 }
 
-bool is_known(const Expr& size, const Bindings& sizes) {
-  if (size.op() == Op::Symbol) return sizes.contains(size->name);
-  return std::ranges::all_of(size->operands, [&](const Expr& operand) { return is_known(operand, sizes); });
-}
-
 }  // namespace
 
 Signature::Signature(const Graph& graph) : graph_(graph) {
@@ -148,6 +143,11 @@ std::string Signature::locate(std::string_view symbol) const {
       if (mentions(input->shape()[axis], symbol))
         return text("axis {} of input '{}' ('{}')", axis, input->name, symbol);
   broken("each symbol is the size of an input's axis");
+}
+
+bool is_known(const Expr& size, const Bindings& sizes) {
+  if (size.op() == Op::Symbol) return sizes.contains(size->name);
+  return std::ranges::all_of(size->operands, [&](const Expr& operand) { return is_known(operand, sizes); });
 }
 
 bool holds(const Ranges& ranges, const Bindings& sizes) { return first_outside(ranges, sizes) == sizes.end(); }

@@ -42,6 +42,9 @@ class Signature {
   std::vector<bool> depends_on_data_;
 };
 
+/// Whether each of its symbols has a value.
+bool is_known(const Expr& size, const Bindings& sizes);
+
 /// Whether no size lies outside a range for it.
 bool holds(const Ranges& ranges, const Bindings& sizes);
 

@@ -164,6 +164,13 @@ def test_bench_draws_mixed_sizes_from_the_ranges(eaves):
     assert report["on_device"]["runs"] % 60 == 0
 
 
+def test_bench_draws_only_sizes_that_the_model_takes(eaves):
+    model = parse("(float[N] x) => (float[M, 4] y) <int64[2] rows = {-1, 4}> { y = Reshape(x, rows) }")
+    engine = eaves.build(model, "--dim", "N=4,8,16")
+    assert {x[0] for (x,) in eaves.bench(engine, "--mixed", "40")["mixed"]["shapes"]} == {4, 8, 12, 16}
+    assert "Reshape" in eaves.command("bench", engine, "--mixed", "4", "--dim", "N=5,6,7", status=1).stderr
+
+
 def test_mixed_requests_take_turns_among_profiles(eaves):
     engine = eaves.build(SUM, "--dim", "N=1,2,8")
     report = eaves.bench(engine, "--mixed", "4", "--dim", "N=7", "--profile", "--dim", "N=3")
