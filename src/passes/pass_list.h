@@ -53,6 +53,9 @@ bool fuse_formulas(Graph& graph);
 /// Lets convolutions and pools do the padding in front of them, where the result is the same.
 bool fold_padding(Graph& graph);
 
+/// Drops the rows and columns of a filter that only ever meet padding.
+bool trim_filters(Graph& graph);
+
 /// Turns a pool whose window is the whole image into a reduction.
 bool reduce_global_pools(Graph& graph);
 

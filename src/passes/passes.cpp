@@ -41,6 +41,7 @@ const std::array kLatePasses = {
     Pass{"merge_chains", passes::merge_chains, kJoinsNodes},
     Pass{"fuse_columns", passes::fuse_columns, kJoinsNodes},
     Pass{"narrow_before_blending", passes::narrow_before_blending, kJoinsNodes},
+    Pass{"trim_filters", passes::trim_filters},
     Pass{"split_phases", passes::split_phases},
     Pass{"flatten_patches", passes::flatten_patches},
 };

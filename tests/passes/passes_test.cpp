@@ -188,6 +188,32 @@ TEST_F(Passes, MergeAThinConvolutionWithAPointwiseOne) {
   EXPECT_EQ(optimised(g.conv(g.conv(x, 4), 7, square(1))), "conv conv");
 }
 
+/// The filter that is left of a 3x3 one on a square image.
+Dims trimmed_filter(const Expr& batch, int64_t side, int64_t stride, int64_t dilation, int64_t before, int64_t after) {
+  Sketch g;
+  const ops::Window window{{3, 3}, {stride, 1}, {dilation, 1}, {before, 1}, {after, 1}};
+  g.output(g.conv(g.input({batch, 2, side, side}), 3, window));
+  const Graph optimised = expect_same_meaning(g);
+  return ops::Window::of(*optimised.outputs()[0].value->producer).size;
+}
+
+TEST_F(Passes, TrimTapsThatMeetOnlyPadding) {
+  EXPECT_EQ(trimmed_filter(kBatch, 1, 1, 1, 1, 1), (Dims{1, 1}));
+  EXPECT_EQ(trimmed_filter(kBatch, 4, 1, 4, 4, 4), (Dims{1, 3}));
+  EXPECT_EQ(trimmed_filter(kBatch, 5, 1, 4, 4, 4), (Dims{3, 3}));
+  EXPECT_EQ(trimmed_filter(kBatch, 2, 2, 1, 1, 1), (Dims{2, 3}));
+  EXPECT_EQ(trimmed_filter(1, 1, 1, 1, 1, 1), (Dims{3, 3}));  // It would save too little.
+}
+
+TEST_F(Passes, KeepTheMeaningOfAnyTrimmedFilter) {
+  for (const int64_t side : {1, 2, 3})
+    for (const int64_t stride : {1, 2, 3})
+      for (const int64_t dilation : {1, 2, 3})
+        for (const int64_t before : {0, 1, 3, 7})
+          for (const int64_t after : {0, 2, 3, 7})
+            if (before + side + after > 2 * dilation) trimmed_filter(kBatch, side, stride, dilation, before, after);
+}
+
 TEST_F(Passes, NarrowBeforeBlendingPixels) {
   const auto pooled = [&](ops::Pooling::Kind kind, int64_t stride) {
     return ops::pool(g, x, square(3, stride, 1), {kind});
