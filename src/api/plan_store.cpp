@@ -155,8 +155,10 @@ PlanStore::Handle PlanStore::build_after(const Entry& previous, const Bindings& 
              previous.profile_ranges, is_kept);
 }
 
-/// A plan for a count of 1 serves all small counts, and so most requests to a detector. Other sizes cannot be guessed.
+/// One plan serves all small counts, and so most requests to a detector. Other sizes cannot be guessed.
 void PlanStore::build_ahead(Handle last) {
+  // Kernels that are tuned for this many boxes or frames do well enough for a few, and for some hundreds.
+  constexpr int64_t kTypicalCount = 64;
   Bindings sizes;
   for (const auto& [name, range] : last->ranges) sizes[name] = range.opt;
   while (last->stage + 1 < stages_.size()) {
@@ -166,7 +168,7 @@ void PlanStore::build_ahead(Handle last) {
     };
     for (const ops::DataSize& size : stages_[last->stage].sizes) {
       if (!size.bound) return leave_for_requests(size);
-      sizes[size.symbol->name] = std::clamp<int64_t>(evaluate(*size.bound, sizes), 0, 1);
+      sizes[size.symbol->name] = std::clamp<int64_t>(evaluate(*size.bound, sizes), 0, kTypicalCount);
     }
     try {
       last = build_after(*last, sizes, true);

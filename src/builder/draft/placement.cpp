@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "passes/passes.h"
 #include "passes/repeat_channels.h"
+#include "passes/separate_reductions.h"
 #include "passes/separate_resizes.h"
 #include "passes/split_long_reductions.h"
 #include "passes/widen_layers.h"
@@ -143,6 +144,7 @@ void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
   } else if (draft.backends[0]->is_tuned()) {
     widen_layers(draft.graph);
     repeat_channels(draft.graph);
+    separate_reductions(draft.graph, draft.optimal_sizes);
     separate_resizes(draft.graph, draft.optimal_sizes);
   }
   separate_outputs(draft.graph);

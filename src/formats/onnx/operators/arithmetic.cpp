@@ -75,10 +75,32 @@ Results lower_mean(const Call& call) {
   return {ops::elementwise(call.graph(), call.inputs(), cast(call.floats("inputs")->dtype(), mean))};
 }
 
+/// The node that makes a value, if it applies just this operation.
+const Node* maker_of(const Value* value, Op op) {
+  const Node* node = value->producer;
+  return node != nullptr && node->is(ops::kElementwise) && ops::function_of(*node).op() == op ? node : nullptr;
+}
+
+/// PyTorch exports atan2(y, x) as Where(x < 0, ..., Atan(y / x)). Returns that division, if these operands are such.
+const Node* slope_of_angle(const Value* condition, const Value* otherwise) {
+  const Node* less = maker_of(condition, Op::Less);
+  const Node* angle = maker_of(otherwise, Op::Atan);
+  const Node* slope = angle != nullptr ? maker_of(angle->inputs[0], Op::Div) : nullptr;
+  return less != nullptr && slope != nullptr && slope->inputs.back() == less->inputs[0] ? slope : nullptr;
+}
+
 Results lower_where(const Call& call) {
   require_one_type(std::span(call.inputs()).subspan(1));
   const auto where = [](const Expr& condition, const Expr& x, const Expr& y) { return select(condition, x, y); };
-  return {ops::map(call.graph(), where, call.input("condition"), call.input("X"), call.input("Y"))};
+  Value* chosen = ops::map(call.graph(), where, call.input("condition"), call.input("X"), call.input("Y"));
+  const Node* slope = slope_of_angle(call.input("condition"), call.input("Y"));
+  if (slope == nullptr) return {chosen};
+
+  // The export is NaN at the origin, where atan2 is 0. The phase of a silent sound lands there by a chance of rounding.
+  const auto mended = [](const Expr& angle, const Expr& y, const Expr& x) {
+    return select(equal(y, 0) & equal(x, 0), 0, angle);
+  };
+  return {ops::map(call.graph(), mended, chosen, slope->inputs.front(), slope->inputs.back())};
 }
 
 }  // namespace
