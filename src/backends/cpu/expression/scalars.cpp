@@ -1,10 +1,16 @@
 #include "backends/cpu/expression/scalars.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/elements.h"
 
 namespace eaves::cpu {
+namespace {
+
+bool is_stored_as_scalar(DType dtype) { return dtype == DType::Float64 || dtype == DType::Int64; }
+
+}  // namespace
 
 void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands, Scalar* out, int64_t count) {
   const auto [a, middle, b] = operands;
@@ -15,6 +21,9 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   if (op == Op::Cast && from == DType::Bool && !is_float(to)) return each([&](int64_t i) { return a[i]; });
   if (op == Op::Cast && from == DType::Int64 && to == DType::Float32)
     return each([&](int64_t i) { return Scalar{.real = static_cast<float>(a[i].integer)}; });
+  if (op == Op::Cast && is_float(from) && to == DType::Float64) return each([&](int64_t i) { return a[i]; });
+  if (op == Op::Cast && is_float(from) && to == DType::Float32)
+    return each([&](int64_t i) { return Scalar{.real = static_cast<float>(a[i].real)}; });
   if (op == Op::Cast) return each([&](int64_t i) { return convert(from, to, a[i]); });
 
   // Arithmetic on indices is most of the work here.
@@ -36,11 +45,12 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   if (from == DType::Int64 && op == Op::Add) return on_integers(std::plus<uint64_t>());
   if (from == DType::Int64 && op == Op::Mul) return on_integers(std::multiplies<uint64_t>());
 
-  // The rest is mostly done once a row: an interpolation's weights, or a norm's scale.
+  // Float32 comes here for what is done once a row: an interpolation's weights, or a norm's scale.
   const auto on_floats = [&](const auto& formula) {
+    if (from == DType::Float64) return each([&](int64_t i) { return Scalar{.real = formula(a[i].real, b[i].real)}; });
     each([&](int64_t i) { return Scalar{.real = static_cast<float>(formula(a[i].real, b[i].real))}; });
   };
-  if (from == DType::Float32) {
+  if (from == DType::Float32 || from == DType::Float64) {
     switch (op) {
       case Op::Add: return on_floats(std::plus());
       case Op::Sub: return on_floats(std::minus());
@@ -64,21 +74,25 @@ void accumulate(Op combiner, DType dtype, const Scalar* terms, Scalar* totals, i
 void round_totals(DType dtype, Scalar* totals, int64_t count) {
   if (dtype == DType::Float32)
     for (int64_t i = 0; i < count; ++i) totals[i].real = static_cast<float>(totals[i].real);
-  else if (is_float(dtype))
+  else if (is_float(dtype) && dtype != DType::Float64)
     for (int64_t i = 0; i < count; ++i) totals[i].real = round_to(dtype, totals[i].real);
-  else
+  else if (!is_float(dtype))
     for (int64_t i = 0; i < count; ++i) totals[i].integer = wrap_to(dtype, totals[i].integer);
 }
 
 void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t step, Scalar* out, int64_t count) {
-  if (is_float(dtype))
+  if (is_stored_as_scalar(dtype))
+    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i, data + (first + i * step) * sizeof(Scalar), sizeof(Scalar));
+  else if (is_float(dtype))
     for (int64_t i = 0; i < count; ++i) out[i].real = read_real(dtype, data, first + i * step);
   else
     for (int64_t i = 0; i < count; ++i) out[i].integer = read_integer(dtype, data, first + i * step);
 }
 
 void write_scalars(DType dtype, std::byte* data, int64_t first, int64_t step, const Scalar* values, int64_t count) {
-  if (is_float(dtype))
+  if (is_stored_as_scalar(dtype))
+    for (int64_t i = 0; i < count; ++i) std::memcpy(data + (first + i * step) * sizeof(Scalar), values + i, sizeof(Scalar));
+  else if (is_float(dtype))
     for (int64_t i = 0; i < count; ++i) write_real(dtype, data, first + i * step, values[i].real);
   else
     for (int64_t i = 0; i < count; ++i) write_integer(dtype, data, first + i * step, values[i].integer);

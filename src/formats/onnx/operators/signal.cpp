@@ -29,33 +29,35 @@ Shape factors_of(const Expr& length) {
   return factors;
 }
 
-/// One pass of Stockham's algorithm. It turns each transform along axis 1 of [outer, length, inner, 2] into `radix`
-/// shorter ones, which it lines up along axis 2. `roots` has the roots of unity of a multiple of that length.
+/// One pass of Stockham's algorithm. It turns each transform along axis 0 of [length, 2, lines] into `radix` shorter
+/// ones, which it lines up along the last axis. Neighbours there share their factors, so they make good vectors.
+/// `roots` has the roots of unity of a multiple of that length.
 Value* split_transform(Graph& graph, Value* data, const Expr& radix, Value* roots) {
-  const Shape& shape = data->shape();
-  const Expr shorter = radix == shape[1] ? 1 : floor_div(shape[1], radix);
-  const Expr spacing = roots->shape()[0] == shape[1] ? 1 : floor_div(roots->shape()[0], shape[1]);
+  const Expr length = data->shape()[0];
+  const Expr lines = data->shape()[2];
+  const Expr shorter = radix == length ? 1 : floor_div(length, radix);
+  const Expr spacing = roots->shape()[0] == length ? 1 : floor_div(roots->shape()[0], length);
   const auto term = [&](Reader& at, const Index& i, const Index& k) {
-    const Expr sample = k[0] * shorter + i[1];
-    const Expr phase = floor_mod(i[2] * sample, shape[1]) * spacing;
-    const auto times = [&](int64_t part, const Expr& root_part) {
-      return real(at(data, {i[0], sample, i[3], part})) * real(at(roots, {phase, root_part}));
-    };
-    const Expr cross = times(1, 1 - i[4]);
-    return times(0, i[4]) + select(equal(i[4], 0), -cross, cross);
+    const Expr sample = k[0] * shorter + i[0];
+    const Expr phase = floor_mod(i[2] * sample, length) * spacing;
+    const Expr cross = real(at(roots, {phase, 1 - i[1]}));
+    return real(at(data, {sample, 0, i[3]})) * real(at(roots, {phase, i[1]})) +
+           real(at(data, {sample, 1, i[3]})) * select(equal(i[1], 0), -cross, cross);
   };
-  Value* sums = ops::indexed_reduce(graph, {shape[0], shorter, radix, shape[2], 2}, Op::Add, {radix}, term);
-  return reshaped(graph, converted(graph, sums, data->dtype()), {shape[0], shorter, radix * shape[2], 2});
+  Value* sums = ops::indexed_reduce(graph, {shorter, 2, radix, lines}, Op::Add, {radix}, term);
+  return reshaped(graph, converted(graph, sums, data->dtype()), {shorter, 2, radix * lines});
 }
 
-/// The signal as complex numbers, cut or padded to the transform's length. Half a spectrum gets its mirror image.
+/// The signal as [length, 2, outer, inner]: complex numbers, cut or padded to the transform's length. Half a spectrum
+/// gets its mirror image.
 Value* whole_signal(Graph& graph, Value* signal, const Transform& transform) {
   const Shape& shape = signal->shape();
-  return ops::indexed(graph, {shape[0], transform.length, shape[2], 2}, [&](Reader& at, const Index& i) {
-    if (!transform.is_inverse || !transform.is_one_sided) return widened(at.padded(signal, i));
-    const Expr is_mirrored = less(transform.length, 2 * i[1]);
-    const Expr value = widened(at.padded(signal, with_axis(i, 1, select(is_mirrored, transform.length - i[1], i[1]))));
-    return select(is_mirrored & equal(i[3], 1), -value, value);
+  return ops::indexed(graph, {transform.length, 2, shape[0], shape[2]}, [&](Reader& at, const Index& i) {
+    const auto sample = [&](const Expr& position) { return widened(at.padded(signal, {i[2], position, i[3], i[1]})); };
+    if (!transform.is_inverse || !transform.is_one_sided) return sample(i[0]);
+    const Expr is_mirrored = less(transform.length, 2 * i[0]);
+    const Expr value = sample(select(is_mirrored, transform.length - i[0], i[0]));
+    return select(is_mirrored & equal(i[1], 1), -value, value);
   });
 }
 
@@ -65,17 +67,18 @@ Value* fourier(Graph& graph, Value* signal, const Transform& transform) {
   const Shape& shape = signal->shape();
   require(shape[3] == 1 || shape[3] == 2, "the last axis of its input must have size 1 or 2, not {}",
           to_string(shape[3]));
-  Value* data = whole_signal(graph, signal, transform);
+  Value* data = reshaped(graph, whole_signal(graph, signal, transform), {length, 2, shape[0] * shape[2]});
   const Expr angle = real(Expr::argument(0, DType::Int64)) * (transform.is_inverse ? kTurn : -kTurn) / real(length);
   const Expr root = select(equal(Expr::argument(1, DType::Int64), 0), unary(Op::Cos, angle), unary(Op::Sin, angle));
   Value* roots = ops::generate(graph, {length, 2}, cast(data->dtype(), root));
   for (const Expr& radix : factors_of(length)) data = split_transform(graph, data, radix, roots);
-  data = reshaped(graph, data, {shape[0], length, shape[2], 2});
+  data = reshaped(graph, data, {2, length, shape[0], shape[2]});
 
   const bool gives_reals = transform.is_inverse && transform.is_one_sided;
   const Expr count = transform.is_one_sided && !transform.is_inverse ? floor_div(length, 2) + 1 : length;
   return ops::indexed(graph, {shape[0], count, shape[2], gives_reals ? 1 : 2}, [&](Reader& at, const Index& i) {
-    const Expr value = transform.is_inverse ? at(data, i) / cast(data->dtype(), length) : at(data, i);
+    const Expr sum = at(data, {i[3], i[1], i[0], i[2]});
+    const Expr value = transform.is_inverse ? sum / cast(data->dtype(), length) : sum;
     // In a real signal's spectrum, a frequency that is its own mirror image is real.
     const Expr is_zero = Expr::boolean(shape[3] == 1) & equal(i[3], 1) & equal(floor_mod(2 * i[1], length), 0);
     return cast(signal->dtype(), select(is_zero, 0, value));
