@@ -15,7 +15,7 @@ namespace eaves::cpu {
 namespace {
 
 /// Changes with the kernels, so that the cache's timings and verdicts are not taken for those of others.
-constexpr int kKernelsVersion = 6;
+constexpr int kKernelsVersion = 7;
 
 /// Whether it is made of bytes, which come from an input of the graph with its axes in the same order. Storing them in
 /// another order would take longer than quantising them.
@@ -40,7 +40,9 @@ bool blends_lines_for_an_output(const Node& node) {
   return first_half != nullptr && first_half->is(ops::kResize) && leaves_as_it_is(*node.output());
 }
 
-bool has_no_kernel(const Node& node) { return has_only_a_loop(node) && !is_float_recurrence(node); }
+bool has_no_kernel(const Node& node) { 
+  return (has_only_a_loop(node) && !is_float_recurrence(node)) || is_quadratic_as_a_map(node);
+}
 
 class CpuBackend final : public Backend, public CpuPricing {
  public:

@@ -28,19 +28,45 @@ Expr element(const Node& node, const Index& index, Operands& operands) {
   }));
 }
 
+/// Visits the elements in the order in which they lie. `step` gets an element's position and its line's total so far,
+/// or null at the line's start, and returns the new total.
+template <class Total, class Step>
+void scan(const Lines& lines, const Step& step) {
+  std::vector<Total> totals(lines.stride);
+  for (int64_t at = 0; at < lines.count * lines.length;) {
+    for (Total& total : totals) total = step(at++, nullptr);
+    for (int64_t k = 1; k < lines.length; ++k)
+      for (Total& total : totals) total = step(at++, &total);
+  }
+}
+
+template <class Element, class Total>
+void add_up(const Lines& lines, const Element* terms, Element* sums) {
+  scan<Total>(lines, [&](int64_t at, const Total* before) {
+    const Total total = before != nullptr ? *before + static_cast<Total>(terms[at]) : static_cast<Total>(terms[at]);
+    sums[at] = static_cast<Element>(total);
+    return total;
+  });
+}
+
 std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& /*sizes*/) {
-  const Tensor& input = inputs[0];
+  const Tensor input = inputs[0].aligned();
   const Op combiner = combiner_of(node);
   const DType working = is_float(input.dtype()) ? DType::Float64 : input.dtype();
   const Lines lines = Lines::of(input.shape(), axis_of(node));
   Tensor result(input.dtype(), input.shape());
-  for (int64_t line = 0; line < lines.count; ++line) {
-    Scalar total{};
-    for (int64_t k = 0; k < lines.length; ++k) {
-      const Scalar term = read_scalar(input, lines.at(line, k));
-      total = k == 0 ? term : apply(combiner, working, total, term);
-      write_scalar(result, lines.at(line, k), total);
-    }
+  if (result.element_count() == 0) return {result};
+  if (combiner == Op::Add && input.dtype() == DType::Float32) {
+    add_up<float, double>(lines, input.data<float>(), result.mutable_data<float>());
+  } else if (combiner == Op::Add && input.dtype() == DType::Int64) {
+    add_up<int64_t, uint64_t>(lines, input.data<int64_t>(), result.mutable_data<int64_t>());
+  } else {
+    scan<Scalar>(lines, [&](int64_t at, const Scalar* before) {
+      const Scalar term = read_scalar(input, at);
+      const Scalar total = before != nullptr ? apply(combiner, working, *before, term) : term;
+      write_scalar(result, at, total);
+      return total;
+    });
   }
   return {result};
 }

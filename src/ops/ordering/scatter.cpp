@@ -67,29 +67,54 @@ Expr element(const Node& node, const Index& index, Operands& operands) {
   return cast(old.dtype(), binary(*combiner, cast(working, old), combined));
 }
 
-std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& /*sizes*/) {
-  const Tensor& updates = inputs[kUpdates];
-  const std::optional<Op> combiner = combiner_of(node);
-  const int64_t axis = axis_of(node);
-  Tensor result = inputs[kInput].clone();
-  const int64_t size = result.shape()[axis];
-  Dims index(updates.shape().size());
-  // An axis of size 1 broadcasts.
-  const auto position_in = [&](const Tensor& tensor) {
-    int64_t position = 0;
-    for (size_t i = 0; i < index.size(); ++i) position = position * tensor.shape()[i] + index[i] % tensor.shape()[i];
-    return position;
-  };
-  for (int64_t at = 0, count = updates.element_count(); at < count; ++at) {
-    for (int64_t i = std::ssize(index), rest = at; i-- > 0; rest /= updates.shape()[i])
-      index[i] = rest % updates.shape()[i];
-    const int64_t target = read_scalar(inputs[kIndices], position_in(inputs[kIndices])).integer;
+/// Row-major, but 0 for an axis of size 1, which so broadcasts.
+Dims steps_through(const Dims& shape) {
+  Dims steps(shape.size());
+  for (int64_t axis = std::ssize(shape), step = 1; axis-- > 0; step *= shape[axis])
+    steps[axis] = shape[axis] == 1 ? 0 : step;
+  return steps;
+}
+
+/// Calls `land` with the position of each update in turn, and with that of the result's element that it is for.
+template <class Land>
+void for_each_update(std::span<const Tensor> inputs, int64_t axis, const Land& land) {
+  const Dims& shape = inputs[kUpdates].shape();
+  const int64_t size = inputs[kInput].shape()[axis];
+  const std::vector<int64_t> targets = integers_of(inputs[kIndices]);
+  const Dims target_steps = steps_through(inputs[kIndices].shape());
+  Dims line_steps = steps_through(inputs[kInput].shape());
+  const int64_t pitch = std::exchange(line_steps[axis], 0);
+
+  Dims index(shape.size());
+  for (int64_t at = 0, count = element_count(shape), target_at = 0, line = 0; at < count; ++at) {
+    const int64_t target = targets[target_at];
     require(-size <= target && target < size, "index {} is out of range for an axis of size {}", target, size);
-    index[axis] = target < 0 ? target + size : target;
-    const int64_t position = position_in(result);
-    const Scalar update = read_scalar(updates, at);
-    write_scalar(result, position,
-                 combiner ? apply(*combiner, result.dtype(), read_scalar(result, position), update) : update);
+    land(at, line + (target < 0 ? target + size : target) * pitch);
+    for (size_t i = index.size(); i-- > 0;) {
+      const int64_t move = index[i] + 1 < shape[i] ? 1 : -index[i];
+      index[i] += move;
+      target_at += move * target_steps[i];
+      line += move * line_steps[i];
+      if (move == 1) break;
+    }
+  }
+}
+
+std::vector<Tensor> run(const Node& node, std::span<const Tensor> inputs, const Bindings& /*sizes*/) {
+  const Tensor updates = inputs[kUpdates].aligned();
+  const std::optional<Op> combiner = combiner_of(node);
+  Tensor result = inputs[kInput].clone();
+  if (result.dtype() == DType::Float32 && combiner.value_or(Op::Add) == Op::Add) {
+    const auto* const from = updates.data<float>();
+    auto* const to = result.mutable_data<float>();
+    for_each_update(inputs, axis_of(node),
+                    [&](int64_t at, int64_t place) { to[place] = combiner ? to[place] + from[at] : from[at]; });
+  } else {
+    for_each_update(inputs, axis_of(node), [&](int64_t at, int64_t place) {
+      const Scalar update = read_scalar(updates, at);
+      write_scalar(result, place,
+                   combiner ? apply(*combiner, result.dtype(), read_scalar(result, place), update) : update);
+    });
   }
   return {result};
 }

@@ -17,12 +17,15 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   const auto each = [&](const auto& formula) {
     for (int64_t i = 0; i < count; ++i) out[i] = formula(i);
   };
+  const bool is_real = is_float(from);
   if (op == Op::Select) return each([&](int64_t i) { return a[i].integer != 0 ? middle[i] : b[i]; });
   if (op == Op::Cast && from == DType::Bool && !is_float(to)) return each([&](int64_t i) { return a[i]; });
-  if (op == Op::Cast && from == DType::Int64 && to == DType::Float32)
+  if (op == Op::Cast && to == DType::Bool)
+    return each([&](int64_t i) { return Scalar{(is_real ? a[i].real != 0 : a[i].integer != 0) ? 1 : 0}; });
+  if (op == Op::Cast && (from == DType::Int64 || from == DType::Bool) && to == DType::Float32)
     return each([&](int64_t i) { return Scalar{.real = static_cast<float>(a[i].integer)}; });
-  if (op == Op::Cast && is_float(from) && to == DType::Float64) return each([&](int64_t i) { return a[i]; });
-  if (op == Op::Cast && is_float(from) && to == DType::Float32)
+  if (op == Op::Cast && is_real && to == DType::Float64) return each([&](int64_t i) { return a[i]; });
+  if (op == Op::Cast && is_real && to == DType::Float32)
     return each([&](int64_t i) { return Scalar{.real = static_cast<float>(a[i].real)}; });
   if (op == Op::Cast) return each([&](int64_t i) { return convert(from, to, a[i]); });
 
@@ -30,7 +33,8 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
   const auto on_integers = [&](const auto& formula) {
     each([&](int64_t i) { return Scalar{static_cast<int64_t>(formula(a[i].integer, b[i].integer))}; });
   };
-  if (!is_float(from) && from != DType::UInt64) {
+  if (from == DType::Bool && op == Op::Not) return each([&](int64_t i) { return Scalar{1 - a[i].integer}; });
+  if (!is_real && from != DType::UInt64) {
     switch (op) {
       case Op::And: return on_integers(std::bit_and());
       case Op::Or: return on_integers(std::bit_or());
@@ -42,8 +46,15 @@ void compute(Op op, DType from, DType to, std::array<const Scalar*, 3> operands,
       default: break;
     }
   }
-  if (from == DType::Int64 && op == Op::Add) return on_integers(std::plus<uint64_t>());
-  if (from == DType::Int64 && op == Op::Mul) return on_integers(std::multiplies<uint64_t>());
+  if (from == DType::Int64 || from == DType::UInt64) {
+    switch (op) {
+      case Op::Add: return on_integers(std::plus<uint64_t>());
+      case Op::Sub: return on_integers(std::minus<uint64_t>());
+      case Op::Mul: return on_integers(std::multiplies<uint64_t>());
+      case Op::Xor: return on_integers(std::bit_xor());
+      default: break;
+    }
+  }
 
   // Float32 comes here for what is done once a row: an interpolation's weights, or a norm's scale.
   const auto on_floats = [&](const auto& formula) {
@@ -83,6 +94,8 @@ void round_totals(DType dtype, Scalar* totals, int64_t count) {
 void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t step, Scalar* out, int64_t count) {
   if (is_stored_as_scalar(dtype))
     for (int64_t i = 0; i < count; ++i) std::memcpy(out + i, data + (first + i * step) * sizeof(Scalar), sizeof(Scalar));
+  else if (dtype == DType::Bool)
+    for (int64_t i = 0; i < count; ++i) out[i].integer = data[first + i * step] != std::byte{0} ? 1 : 0;
   else if (is_float(dtype))
     for (int64_t i = 0; i < count; ++i) out[i].real = read_real(dtype, data, first + i * step);
   else
@@ -92,6 +105,8 @@ void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t ste
 void write_scalars(DType dtype, std::byte* data, int64_t first, int64_t step, const Scalar* values, int64_t count) {
   if (is_stored_as_scalar(dtype))
     for (int64_t i = 0; i < count; ++i) std::memcpy(data + (first + i * step) * sizeof(Scalar), values + i, sizeof(Scalar));
+  else if (dtype == DType::Bool)
+    for (int64_t i = 0; i < count; ++i) data[first + i * step] = static_cast<std::byte>(values[i].integer != 0);
   else if (is_float(dtype))
     for (int64_t i = 0; i < count; ++i) write_real(dtype, data, first + i * step, values[i].real);
   else

@@ -5,6 +5,8 @@
 #include "backends/cpu/tactics/step_writer.h"
 #include "backends/cpu/tactics/tactics.h"
 #include "ops/indexed.h"
+#include "ops/movement.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "plan/fusion.h"
@@ -13,6 +15,12 @@ namespace eaves::cpu {
 namespace {
 
 constexpr size_t kMostNodes = 24;
+
+/// None for a node that is no plain reduction, nor the search for an extremum's position.
+Dims reduced_axes(const Node& node) {
+  if (node.is(ops::kArgReduce)) return {ops::axis_of(node)};
+  return node.is(ops::kReduce) ? ops::axes_of(node) : Dims();
+}
 
 /// Whether a reduction's terms along an axis serve better as columns than its results do.
 bool is_best_along(const Node& reduction, int64_t axis, const Site& site) {
@@ -23,8 +31,9 @@ bool is_best_along(const Node& reduction, int64_t axis, const Site& site) {
 
 /// The axis along which a node reduces last, if that makes good columns, and whole rows of it fit into a block.
 std::optional<int64_t> row_axis_of(const Node& node, const Site& site) {
-  if (!node.is(ops::kReduce) || ops::axes_of(node).empty()) return std::nullopt;
-  const int64_t axis = ops::axes_of(node).back();
+  const Dims axes = reduced_axes(node);
+  if (axes.empty()) return std::nullopt;
+  const int64_t axis = axes.back();
   const Expr& length = node.inputs[0]->shape()[axis];
   const bool fits = length != 1 && length->range.max <= kLongestRow;
   return fits && is_best_along(node, axis, site) ? std::optional(axis) : std::nullopt;
@@ -43,7 +52,7 @@ std::vector<Nodes> row_groups_of(const Node& last, const Site& site) {
       return false;
     if (node->has(Trait::Elementwise)) return value.rank() == last.output()->rank();
     const std::optional<int64_t> own = row_axis_of(*node, site);
-    return own && axis.value_or(*own) == own && ops::axes_of(*node).size() == 1 && node->inputs[0]->shape() == shape;
+    return own && axis.value_or(*own) == own && reduced_axes(*node).size() == 1 && node->inputs[0]->shape() == shape;
   };
 
   std::vector<Nodes> groups;
@@ -71,8 +80,9 @@ const Node* folded_in(const Match& match, const Site& site) {
 /// The number of terms, if a node reduces one axis that is long, and may be too long for a block.
 std::optional<Expr> long_row_of(const Node& node, const Site& site) {
   constexpr double kLongRow = 2048;
-  if (!node.is(ops::kReduce) || ops::axes_of(node).size() != 1) return std::nullopt;
-  const int64_t axis = ops::axes_of(node)[0];
+  const Dims axes = reduced_axes(node);
+  if (axes.size() != 1) return std::nullopt;
+  const int64_t axis = axes[0];
   const Expr& length = node.inputs[0]->shape()[axis];
   return optimal(length, site) >= kLongRow && is_best_along(node, axis, site) ? std::optional(length) : std::nullopt;
 }
@@ -132,7 +142,7 @@ class MapTactic final : public CpuTactic {
   explicit MapTactic(const Kernels& kernels) : CpuTactic("map", kernels) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr) return {};
+    if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr || is_quadratic_as_a_map(anchor)) return {};
     if (const std::optional<LayerGeometry> layer = layer_of(anchor); layer && is_window(*layer, site)) return {};
     std::vector<Match> matches;
     for (Nodes& nodes : prologues_of(anchor, site)) {
@@ -152,6 +162,12 @@ class MapTactic final : public CpuTactic {
 };
 
 }  // namespace
+
+bool is_quadratic_as_a_map(const Node& node) {
+  constexpr int64_t kLongestSearch = 4;
+  if (!node.is(ops::kCumulate) && !node.is(ops::kScatter)) return false;
+  return node.inputs.back()->shape()[ops::axis_of(node)]->range.max > kLongestSearch;
+}
 
 std::unique_ptr<Tactic> map_tactic(const Kernels& kernels) { return std::make_unique<MapTactic>(kernels); }
 

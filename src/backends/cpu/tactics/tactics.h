@@ -57,5 +57,7 @@ inline bool widens_to_float32(DType dtype) { return dtype == DType::Float32 || i
 bool is_float_product(const Node& node);
 bool is_float_convolution(const Node& node);
 bool is_float_recurrence(const Node& node);
+/// Whether each element of its result would look through a line of more than a few: a running sum, or a scatter.
+bool is_quadratic_as_a_map(const Node& node);
 
 }  // namespace eaves::cpu
