@@ -33,6 +33,7 @@ def test_running_sums_and_scatters(eaves):
     for dtype in [np.float32, np.int64, np.int32]:
         bundle.add("CumSum", bundle.input(3, 700, dtype=dtype), 1)
         bundle.add("CumSum", bundle.input(2, 90, 11, dtype=dtype), 1, exclusive=1, reverse=1)
+        bundle.add("CumSum", bundle.input(1, 70001, low=0, dtype=dtype), 1)
         table = bundle.input(60, 9, dtype=dtype)
         for reduction in ["add", "max"]:
             updates = bundle.input(200, 7, dtype=dtype)
@@ -43,4 +44,11 @@ def test_running_sums_and_scatters(eaves):
     assert_agree(eaves.run(model, bundle.inputs, *ON_KERNELS), run_onnxruntime(model, bundle.inputs))
     if ON_KERNELS[-1] == "cpu":
         loops = [candidate for _, tactic, candidate in eaves.steps(model, *ON_KERNELS) if tactic == "loop"]
-        assert sorted(loops) == ["cumulate"] * 6 + ["scatter"] * 9
+        assert sorted(loops) == ["cumulate"] * 9 + ["scatter"] * 9
+
+
+def test_many_flags(eaves):
+    bundle = Bundle(18)
+    bundle.add("NonZero", bundle.feed(bundle.weights(300, 251) > 0.5))
+    model = bundle.model()
+    assert_agree(eaves.run(model, bundle.inputs, *ON_KERNELS), run_onnxruntime(model, bundle.inputs))

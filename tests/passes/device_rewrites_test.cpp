@@ -3,9 +3,11 @@
 
 #include "ops/elementwise.h"
 #include "ops/evaluator.h"
+#include "ops/ordering.h"
 #include "ops/reduce.h"
 #include "passes/join_shortcuts.h"
 #include "passes/separate_reductions.h"
+#include "passes/share_long_lines.h"
 #include "passes/split_long_reductions.h"
 #include "support/graphs.h"
 
@@ -54,6 +56,36 @@ TEST(LongReductions, OfANormAreSplitOnlyWhereItsKernelWouldLeaveTheGpuIdle) {
     graph.output(graph.multiply(x, graph.relu(ops::reduce(graph, x, ops::Reduction::Mean, {2, 3}))));
     split_long_reductions(graph, {});
     EXPECT_EQ(std::ranges::count(graph.nodes(), &ops::kReduce, &Node::primitive), steps);
+  }
+}
+
+/// The outline of a graph after share_long_lines, which must keep its meaning.
+std::string with_shared_lines(const Graph& plain) {
+  const Bindings sizes{{"N", 2}};
+  Graph shared = plain.clone();
+  share_long_lines(shared, sizes);
+  const Tensors inputs = random_inputs(plain, sizes);
+  EXPECT_TRUE(are_close(ops::evaluate(shared, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
+  return outline(shared);
+}
+
+TEST(LongLines, AreSearchedInTwoSteps) {
+  for (const DType dtype : {DType::Float32, DType::Int8}) {
+    for (const bool last : {false, true}) {
+      Sketch plain;
+      plain.output(ops::arg_reduce(plain, plain.input({2, kBatch * 300, 3}, dtype), ops::Reduction::Min, 1, last));
+      plain.output(ops::arg_reduce(plain, plain.input({5, 100}, dtype), ops::Reduction::Max, 1, last));
+      EXPECT_EQ(with_shared_lines(plain), "reduce indexed_reduce arg_reduce");
+    }
+  }
+}
+
+TEST(LongLines, AreAddedUpInPieces) {
+  for (const auto& [shape, dtype] : {std::pair{Shape{1, kBatch * 17001}, DType::Float32},
+                                     std::pair{Shape{1, 32768, 2}, DType::Int32}}) {
+    Sketch plain;
+    plain.output(ops::cumulate(plain, plain.input(shape, dtype), Op::Add, 1));
+    EXPECT_EQ(with_shared_lines(plain), "indexed cumulate indexed cumulate indexed");
   }
 }
 

@@ -9,6 +9,7 @@
 #include "passes/repeat_channels.h"
 #include "passes/separate_reductions.h"
 #include "passes/separate_resizes.h"
+#include "passes/share_long_lines.h"
 #include "passes/split_long_reductions.h"
 #include "passes/widen_layers.h"
 
@@ -140,6 +141,7 @@ void place(Draft& draft, Rewrites rewrites, const Reporter& reporter) {
     decompose_refused(draft);  // A pass may have put the parts together again.
   }
   if (draft.is_for_gpu()) {
+    share_long_lines(draft.graph, draft.optimal_sizes);
     split_long_reductions(draft.graph, draft.optimal_sizes);
   } else if (draft.backends[0]->is_tuned()) {
     widen_layers(draft.graph);

@@ -17,11 +17,15 @@ constexpr int64_t kWidestThird = 256;
 /// A thin ending holds four rows of sums in a thread, and a float for each tap and channel in shared memory.
 constexpr int64_t kWidestBeforeThin = 128, kThinChannels = 4, kMostShares = 36, kWidestThinFilter = 5;
 
+/// The copy engine cannot describe an empty tensor, and so cannot supply the zeros around one.
+bool may_be_all_padding(const Layer::Axis& axis) { return axis.in->range.min == 0 && axis.out->range.min > 0; }
+
 std::optional<Layer> tensor_core_layer(const Node& node, const Site& site) {
   if (!site.is_open(&node) || !node.has(Trait::Contraction) || site.multiply.at(&node) == Multiply::Exact)
     return std::nullopt;
   const std::optional<Layer> layer = Layer::of(node);
-  return layer && !(layer->groups > 1 && layer->is_channelwise()) ? layer : std::nullopt;
+  if (!layer || may_be_all_padding(layer->y) || may_be_all_padding(layer->x)) return std::nullopt;
+  return layer->groups > 1 && layer->is_channelwise() ? std::nullopt : layer;
 }
 
 Job job_of(Job::Ending ending, Links links, const Site& site) {
