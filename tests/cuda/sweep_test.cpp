@@ -422,6 +422,15 @@ TEST_P(Lines, MatchTheReference) {
 }
 INSTANTIATE_TEST_SUITE_P(Seeded, Lines, testing::Range(0, 12));
 
+using CrowdedScatters = Sweep;
+TEST_P(CrowdedScatters, ApplyTheirUpdatesInOrder) {
+  const Shape updates{between(700, 3000), GetParam() == 0 ? 1 : 5};
+  Value* table = input({between(40, 900), updates[1]});
+  check(ops::scatter(graph, table, input(updates, DType::Int64), input(updates), 0,
+                     GetParam() == 1 ? std::optional(Op::Add) : std::nullopt));
+}
+INSTANTIATE_TEST_SUITE_P(Seeded, CrowdedScatters, testing::Range(0, 3));
+
 using Ties = Sweep;
 TEST_P(Ties, KeepTheirOrderInASort) {
   const int64_t length = std::array{90, 5000, 20000}.at(GetParam());

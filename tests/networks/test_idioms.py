@@ -73,3 +73,15 @@ def test_an_image_resized_by_a_free_scale_reaches_the_tensor_cores(eaves):
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
     flags = ("--dim", "h=30,60,400", "--dim", "w=30,80,400", "--precision", "fp16", "--effort", "0", "--verbose")
     assert "wgmma" in eaves.command("build", model, "-o", "e", "--target", "sm_90", *flags).stderr
+
+
+@pytest.mark.gpu
+def test_a_convolution_of_nothing_but_padding_gives_its_bias_and_drops_no_kernel(eaves):
+    model = parse("g (float[1,64,n] x) => (float[1,64,m] y) { y = Conv<pads = [1, 1]>(x, weights, bias) }")
+    random = np.random.default_rng(0)
+    weights, bias = random.standard_normal((64, 64, 2), np.float32), random.standard_normal(64, np.float32)
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (weights, bias), ("weights", "bias")))
+    flags = ("--device", "cuda", "--precision", "fp16", "--effort", "0", "--dim", "n=0,500,1000")
+    assert "dropped" not in eaves.command("build", model, "-o", "padded.engine", *flags).stderr
+    y = eaves.run(eaves.folder / "padded.engine", {"x": np.zeros((1, 64, 0), np.float32)}, "--device", "cuda")["y"]
+    np.testing.assert_allclose(y.ravel(), bias, atol=2e-3)

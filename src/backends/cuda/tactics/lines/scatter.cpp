@@ -23,7 +23,7 @@ Expr update_count(const Lines& lines, const Shape& updates, const Index& at) {
   return select(has_updates, updates[lines.axis], 0);
 }
 
-Kernel generate(const Match& match, const Site& site, int64_t owners) {
+Kernel generate(const Match& match, const Site& site, int64_t owners, int64_t team) {
   const Node& node = *match.nodes[0];
   const Lines lines{node.output()->shape(), ops::axis_of(node)};
   const Shape& updates = node.inputs[kUpdates]->shape();
@@ -31,7 +31,7 @@ Kernel generate(const Match& match, const Site& site, int64_t owners) {
   KernelWriter writer(match, site);
   const auto operand = [&](Operand which, const Index& at) { return writer.element(*node.inputs[which], at); };
 
-  writer.constants({{"kOwners", owners}, {"kCombines", combiner.has_value()}});
+  writer.constants({{"kOwners", owners}, {"kTeam", team}, {"kCombines", combiner.has_value()}});
   writer.combiner(combiner.value_or(Op::Max), node.output()->dtype());
   writer.size("inner_lines", product(std::span(lines.shape).subspan(lines.axis + 1)));
   lines.declare(writer, node);
@@ -46,7 +46,7 @@ Kernel generate(const Match& match, const Site& site, int64_t owners) {
   Parameters parameters;
   const Index start = lines.index(parameters.add("line", lines.count()), 0);
   writer.reader("read_update_count", parameters, update_count(lines, updates, start));
-  return writer.finish("scatter", {.blocks = ceil_div(lines.count() * owners, kThreads), .threads = kThreads});
+  return writer.finish("scatter", {.blocks = ceil_div(lines.count() * owners * team, kThreads), .threads = kThreads});
 }
 
 class ScatterTactic final : public NodeTactic {
@@ -54,20 +54,25 @@ class ScatterTactic final : public NodeTactic {
   explicit ScatterTactic(const Gpu& gpu) : NodeTactic("scatter", ops::kScatter, gpu) {}
 
   std::vector<Candidate> candidates(const Match& match, const Site& site) const override {
-    constexpr double kAccessCycles = 150;
+    constexpr double kAccessCycles = 150, kManyUpdates = 128;
     const Node& node = *match.nodes[0];
     const Lines lines{node.output()->shape(), ops::axis_of(node)};
     const double length = optimal(lines.length(), site);
     const double updates = optimal(node.inputs[kUpdates]->shape()[lines.axis], site);
     const double transfer_us = gpu().transfer_us(Workload::of(match, site).bytes());
     std::vector<Candidate> candidates;
-    for (int64_t owners = power_of_two_for(length, 1, 1 << 16); owners >= 1; owners /= 4) {
-      const double threads = optimal(lines.count(), site) * static_cast<double>(owners);
-      const double accesses = (length + updates) / static_cast<double>(owners);
-      const double busy_us = std::max(transfer_us, gpu().issue_us(threads * (40 + 10 * (updates + accesses)), threads));
-      candidates.push_back({text("{} owners", owners),
-                            gpu().step_us() + busy_us + accesses * kAccessCycles / gpu().clock_mhz,
-                            [match, &site, owners] { return generate(match, site, owners); }});
+    for (const int64_t team : {1, 32}) {
+      if (team > 1 && updates < kManyUpdates) continue;
+      const double looks = updates / static_cast<double>(team);
+      for (int64_t owners = power_of_two_for(length, 1, 1 << 16); owners >= 1; owners /= 4) {
+        const double threads = optimal(lines.count(), site) * static_cast<double>(owners * team);
+        const double accesses = (length / static_cast<double>(team) + updates) / static_cast<double>(owners);
+        const double busy_us = std::max(transfer_us, gpu().issue_us(threads * (40 + 10 * (looks + accesses)), threads));
+        const double waits_us = (accesses + looks) * kAccessCycles / gpu().clock_mhz;
+        candidates.push_back({text("{} owners{}", owners, team > 1 ? ", a warp each" : ""),
+                              gpu().step_us() + busy_us + waits_us,
+                              [match, &site, owners, team] { return generate(match, site, owners, team); }});
+      }
     }
     // The worst ones take so long that they must not even be timed.
     std::ranges::sort(candidates, {}, &Candidate::estimated_us);
