@@ -298,6 +298,8 @@ def test_bad_scales_are_named(eaves):
     for content, complaint in [
         (json.dumps(scales)[:200], "damaged"),
         (json.dumps(scales | {"version": 2}), "update eaves"),
+        (json.dumps(scales | {"version": 2**32 + 1}), "update eaves"),
+        (json.dumps(scales | {"version": 1e120, "samples": 1e120}), "update eaves"),
         (json.dumps(scales | {"tensors": {"x": {"low": 1, "high": 0}}}), "the range 1 to 0"),
         ("TRT-8601-MinMaxCalibration\nx: 3c01zz14\n", "line 2"),
         ("", "neither"),

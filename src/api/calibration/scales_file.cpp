@@ -1,4 +1,5 @@
 // Scales as text: see docs/precision.md.
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -60,7 +61,8 @@ std::string to_json(const Scales& scales) {
 
 Scales from_json(const Json& json) {
   require(json.is_object() && json.value("format", "") == kFormat, R"(it is JSON, but lacks "format": "{}")", kFormat);
-  if (const int version = json.at("version"); version > kVersion)
+  // Counts are read as doubles, since JSON may hold numbers that no integer type does.
+  if (const double version = json.at("version"); version > kVersion)
     fail(ErrorKind::Unsupported, "it has version {} of the format, and this release reads up to {}; update eaves",
          version, kVersion);
   Scales scales;
@@ -69,7 +71,7 @@ Scales from_json(const Json& json) {
   scales.input_means = json.value("input_means", scales.input_means);
   scales.weights = json.value("weights", scales.weights);
   scales.method = json.value("method", "");
-  scales.samples = json.value("samples", int64_t{0});
+  scales.samples = static_cast<int64_t>(std::clamp(json.value("samples", 0.0), 0.0, 0x1p62));
   return scales;
 }
 
