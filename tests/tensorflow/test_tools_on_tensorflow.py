@@ -159,7 +159,9 @@ def test_a_detector_is_cut_before_suppression(eaves):
 @needs_exports
 def test_loops_that_find_their_own_sizes_pass_the_checker(eaves):
     path = SHARED / "tensorflow/trained/mtcnn.pb"
-    inputs = {"input": 128 + 60 * normal(30, 40, 3), "thresholds": np.float32([0.02, 0.001, 0])}
+    # Crops of noise magnify the last bit of a box, so the picture must not depend on which tests ran before.
+    noise = np.random.default_rng(0).standard_normal((30, 40, 3), np.float32)
+    inputs = {"input": 128 + 60 * noise, "thresholds": np.float32([0.02, 0.001, 0])}
     inputs |= {"min_size": np.array(20, np.float32), "factor": np.array(0.709, np.float32)}
     actual = run_onnxruntime(written(eaves, "convert", path), inputs)
     expected = eaves.run(path, inputs, "--precision", "fp32")
