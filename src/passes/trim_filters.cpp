@@ -1,4 +1,5 @@
-// A filter may be wider than its image: DeepLab's are dilated 36 times, and a ResNet ends on one pixel for small pictures.
+// A filter may be wider than its image: DeepLab's are dilated 36 times, and a ResNet ends on one pixel for small
+// pictures.
 #include "ops/movement.h"
 #include "ops/quantization.h"
 #include "ops/window.h"
@@ -23,7 +24,8 @@ int64_t trim(ops::Window& window, size_t axis, const Expr& input_size, const Exp
   int64_t first = 0;
   for (; size > 1 && always(less(travel, before) & less_equal(dilation, before)); --size, ++first)
     before = before - dilation;
-  for (; size > 1 && always(less_equal(input_size + before, (size - 1) * dilation) & less_equal(dilation, after)); --size)
+  for (; size > 1 && always(less_equal(input_size + before, (size - 1) * dilation) & less_equal(dilation, after));
+       --size)
     after = after - dilation;
   if (size == 1) window.dilations[axis] = 1;
   return first;

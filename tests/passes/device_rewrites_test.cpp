@@ -81,8 +81,8 @@ TEST(LongLines, AreSearchedInTwoSteps) {
 }
 
 TEST(LongLines, AreAddedUpInPieces) {
-  for (const auto& [shape, dtype] : {std::pair{Shape{1, kBatch * 17001}, DType::Float32},
-                                     std::pair{Shape{1, 32768, 2}, DType::Int32}}) {
+  for (const auto& [shape, dtype] :
+       {std::pair{Shape{1, kBatch * 17001}, DType::Float32}, std::pair{Shape{1, 32768, 2}, DType::Int32}}) {
     Sketch plain;
     plain.output(ops::cumulate(plain, plain.input(shape, dtype), Op::Add, 1));
     EXPECT_EQ(with_shared_lines(plain), "indexed cumulate indexed cumulate indexed");
@@ -93,12 +93,9 @@ TEST(WholeReductions, KeepTheirOuterAxesForASecondStep) {
   using enum ops::Reduction;
   // The last entry has the axes of the first step.
   const std::vector<std::tuple<Shape, Dims, ops::Reduction, Dims>> cases = {
-      {{1, 16, kBatch * 600}, {0, 1, 2}, Min, {2}},
-      {{kBatch, 3, 70, 60}, {1, 2, 3}, Mean, {3}},
-      {{9, 50, 40}, {0, 1, 2}, Sum, {1, 2}},
-      {{1, 20000, 1}, {0, 1, 2}, Max, {1}},
-      {{8, 60, 60}, {1, 2}, Sum, {1, 2}},
-      {{4, 50, 50}, {0, 1, 2}, Sum, {0, 1, 2}}};
+      {{1, 16, kBatch * 600}, {0, 1, 2}, Min, {2}}, {{kBatch, 3, 70, 60}, {1, 2, 3}, Mean, {3}},
+      {{9, 50, 40}, {0, 1, 2}, Sum, {1, 2}},        {{1, 20000, 1}, {0, 1, 2}, Max, {1}},
+      {{8, 60, 60}, {1, 2}, Sum, {1, 2}},           {{4, 50, 50}, {0, 1, 2}, Sum, {0, 1, 2}}};
   const Bindings sizes{{"N", 2}};
   for (const auto& [shape, axes, reduction, first_axes] : cases) {
     Sketch plain;

@@ -40,7 +40,7 @@ bool blends_lines_for_an_output(const Node& node) {
   return first_half != nullptr && first_half->is(ops::kResize) && leaves_as_it_is(*node.output());
 }
 
-bool has_no_kernel(const Node& node) { 
+bool has_no_kernel(const Node& node) {
   return (has_only_a_loop(node) && !is_float_recurrence(node)) || is_quadratic_as_a_map(node);
 }
 

@@ -93,7 +93,8 @@ void round_totals(DType dtype, Scalar* totals, int64_t count) {
 
 void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t step, Scalar* out, int64_t count) {
   if (is_stored_as_scalar(dtype))
-    for (int64_t i = 0; i < count; ++i) std::memcpy(out + i, data + (first + i * step) * sizeof(Scalar), sizeof(Scalar));
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(out + i, data + (first + i * step) * sizeof(Scalar), sizeof(Scalar));
   else if (dtype == DType::Bool)
     for (int64_t i = 0; i < count; ++i) out[i].integer = data[first + i * step] != std::byte{0} ? 1 : 0;
   else if (is_float(dtype))
@@ -104,7 +105,8 @@ void read_scalars(DType dtype, const std::byte* data, int64_t first, int64_t ste
 
 void write_scalars(DType dtype, std::byte* data, int64_t first, int64_t step, const Scalar* values, int64_t count) {
   if (is_stored_as_scalar(dtype))
-    for (int64_t i = 0; i < count; ++i) std::memcpy(data + (first + i * step) * sizeof(Scalar), values + i, sizeof(Scalar));
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(data + (first + i * step) * sizeof(Scalar), values + i, sizeof(Scalar));
   else if (dtype == DType::Bool)
     for (int64_t i = 0; i < count; ++i) data[first + i * step] = static_cast<std::byte>(values[i].integer != 0);
   else if (is_float(dtype))

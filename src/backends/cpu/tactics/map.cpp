@@ -142,7 +142,8 @@ class MapTactic final : public CpuTactic {
   explicit MapTactic(const Kernels& kernels) : CpuTactic("map", kernels) {}
 
   std::vector<Match> match(const Node& anchor, const Site& site) const override {
-    if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr || is_quadratic_as_a_map(anchor)) return {};
+    if (anchor.has(Trait::Contraction) || anchor.primitive->element == nullptr || is_quadratic_as_a_map(anchor))
+      return {};
     if (const std::optional<LayerGeometry> layer = layer_of(anchor); layer && is_window(*layer, site)) return {};
     std::vector<Match> matches;
     for (Nodes& nodes : prologues_of(anchor, site)) {
