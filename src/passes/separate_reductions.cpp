@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "passes/rewrite.h"
 
@@ -29,7 +30,12 @@ Value* separated(Graph& graph, const Node& node, const Bindings& sizes) {
   if (inner.empty() || outer.empty()) return nullptr;
   std::ranges::sort(outer);
   const ops::Reduction reduction = ops::reduction_of(node);
-  return ops::reduce(graph, ops::reduce(graph, node.inputs[0], reduction, inner), reduction, outer);
+  const auto as = [&](DType dtype, Value* value) {
+    return ops::map(graph, [&](const Expr& x) { return cast(dtype, x); }, value);
+  };
+  // The parts of a sum are few but large, and may cancel.
+  Value* parts = as(DType::Float64, ops::reduce(graph, node.inputs[0], reduction, inner));
+  return as(DType::Float32, ops::reduce(graph, parts, reduction, outer));
 }
 
 }  // namespace
