@@ -1,6 +1,6 @@
 // Scatter without atomics. Each of a line's kOwners owns every kOwners-th element: it copies those, then goes through
 // all the line's updates in order and applies the ones that are its own. So the last update wins, and sums give the
-// same bits in every run. An owner is a team of kTeam threads: a single one, or a warp, which looks at 32 updates at once.
+// same bits in every run. An owner is a team of kTeam threads: one alone, or a warp that looks at 32 updates at once.
 //
 // Generated: the sizes, Total, combine(), read_input(), read_update_count(), read_target(), read_update() and result().
 
