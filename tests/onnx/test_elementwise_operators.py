@@ -120,9 +120,10 @@ def test_subnormal_halves_take_part_in_arithmetic(eaves):
     assert_agree(eaves.run(model, bundle.inputs, *FP32, "--device", "cpu"), run_onnxruntime(model, bundle.inputs))
 
 
-def test_pytorchs_atan2_is_zero_at_the_origin_and_a_bare_quotient_is_not(eaves):
+def test_only_pytorchs_atan2_is_zero_at_the_origin(eaves):
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 17]>
-        g (float[6] y, float[6] x) => (float[6] angle, float[6] right) <float zero = {0}, float pi = {3.14159265}> {
+        g (float[6] y, float[6] x) => (float[6] angle, float[6] right, float[6] guarded)
+          <float zero = {0}, float pi = {3.14159265}, float tiny = {1e-6}> {
             slope = Div(y, x)
             right = Atan(slope)
             above = Add(right, pi)
@@ -131,8 +132,11 @@ def test_pytorchs_atan2_is_zero_at_the_origin_and_a_bare_quotient_is_not(eaves):
             left = Where(is_above, above, below)
             is_left = Less(x, zero)
             angle = Where(is_left, left, right)
+            is_tiny = Less(x, tiny)
+            guarded = Where(is_tiny, pi, right)
         }""")
     y, x = np.float32([0, 1, 2, -1, -3, 0]), np.float32([0, 0, -1, -2, 1, 4])
     outputs = eaves.run(model, {"y": y, "x": x}, *FP32)
     np.testing.assert_allclose(outputs["angle"], np.arctan2(y, x), rtol=1e-6)
     assert np.isnan(outputs["right"][0])
+    assert outputs["guarded"][0] == np.float32(np.pi)

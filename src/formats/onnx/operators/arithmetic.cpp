@@ -1,4 +1,5 @@
 // Arithmetic, comparisons and logic on several operands, which broadcast.
+#include "base/elements.h"
 #include "formats/onnx/lowering/call.h"
 #include "formats/onnx/lowering/idioms.h"
 #include "ops/elementwise.h"
@@ -81,12 +82,18 @@ const Node* maker_of(const Value* value, Op op) {
   return node != nullptr && node->is(ops::kElementwise) && ops::function_of(*node).op() == op ? node : nullptr;
 }
 
+bool asks_if_negative(const Value* condition, const Value* x) {
+  const Node* less = maker_of(condition, Op::Less);
+  if (less == nullptr || less->inputs[0] != x || ops::function_of(*less).operand(0)->slot != 0) return false;
+  const std::optional<Tensor>& bound = less->inputs.back()->constant;
+  return bound && reals_of(*bound) == std::vector{0.0};
+}
+
 /// PyTorch exports atan2(y, x) as Where(x < 0, ..., Atan(y / x)). Returns that division, if these operands are such.
 const Node* slope_of_angle(const Value* condition, const Value* otherwise) {
-  const Node* less = maker_of(condition, Op::Less);
   const Node* angle = maker_of(otherwise, Op::Atan);
   const Node* slope = angle != nullptr ? maker_of(angle->inputs[0], Op::Div) : nullptr;
-  return less != nullptr && slope != nullptr && slope->inputs.back() == less->inputs[0] ? slope : nullptr;
+  return slope != nullptr && asks_if_negative(condition, slope->inputs.back()) ? slope : nullptr;
 }
 
 Results lower_where(const Call& call) {
