@@ -16,6 +16,16 @@ namespace {
 
 const Expr kBatch = Expr::symbol("N");
 
+/// A graph after a rewrite for a batch of 2, which must keep its meaning.
+Graph rewritten(const Graph& plain, void (*rewrite)(Graph&, const Bindings&)) {
+  const Bindings sizes{{"N", 2}};
+  Graph result = plain.clone();
+  rewrite(result, sizes);
+  const Tensors inputs = random_inputs(plain, sizes);
+  EXPECT_TRUE(are_close(ops::evaluate(result, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
+  return result;
+}
+
 TEST(LongReductions, AreSplitAlongWholeAxesOrTheirFactors) {
   using enum ops::Reduction;
   const std::vector<std::tuple<Shape, Dims, ops::Reduction, int64_t>> cases = {{{kBatch, 2, 130, 127}, {2, 3}, Mean, 2},
@@ -24,14 +34,10 @@ TEST(LongReductions, AreSplitAlongWholeAxesOrTheirFactors) {
                                                                                {{1, 262144}, {1}, Min, 2},
                                                                                {{262147}, {0}, Sum, 1},
                                                                                {{2, 100, 100}, {1, 2}, Mean, 1}};
-  const Bindings sizes{{"N", 2}};
   for (const auto& [shape, axes, reduction, steps] : cases) {
     Sketch plain;
     plain.output(ops::reduce(plain, plain.input(shape), reduction, axes));
-    Graph split = plain.clone();
-    split_long_reductions(split, sizes);
-    const Tensors inputs = random_inputs(plain, sizes);
-    EXPECT_TRUE(are_close(ops::evaluate(split, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
+    const Graph split = rewritten(plain, split_long_reductions);
     EXPECT_EQ(std::ranges::count(split.nodes(), &ops::kReduce, &Node::primitive), steps) << to_string(split);
   }
 }
@@ -59,23 +65,13 @@ TEST(LongReductions, OfANormAreSplitOnlyWhereItsKernelWouldLeaveTheGpuIdle) {
   }
 }
 
-/// The outline of a graph after share_long_lines, which must keep its meaning.
-std::string with_shared_lines(const Graph& plain) {
-  const Bindings sizes{{"N", 2}};
-  Graph shared = plain.clone();
-  share_long_lines(shared, sizes);
-  const Tensors inputs = random_inputs(plain, sizes);
-  EXPECT_TRUE(are_close(ops::evaluate(shared, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
-  return outline(shared);
-}
-
 TEST(LongLines, AreSearchedInTwoSteps) {
   for (const DType dtype : {DType::Float32, DType::Int8}) {
     for (const bool last : {false, true}) {
       Sketch plain;
       plain.output(ops::arg_reduce(plain, plain.input({2, kBatch * 300, 3}, dtype), ops::Reduction::Min, 1, last));
       plain.output(ops::arg_reduce(plain, plain.input({5, 100}, dtype), ops::Reduction::Max, 1, last));
-      EXPECT_EQ(with_shared_lines(plain), "reduce indexed_reduce arg_reduce");
+      EXPECT_EQ(outline(rewritten(plain, share_long_lines)), "reduce indexed_reduce arg_reduce");
     }
   }
 }
@@ -85,7 +81,7 @@ TEST(LongLines, AreAddedUpInPieces) {
        {std::pair{Shape{1, kBatch * 17001}, DType::Float32}, std::pair{Shape{1, 32768, 2}, DType::Int32}}) {
     Sketch plain;
     plain.output(ops::cumulate(plain, plain.input(shape, dtype), Op::Add, 1));
-    EXPECT_EQ(with_shared_lines(plain), "indexed cumulate indexed cumulate indexed");
+    EXPECT_EQ(outline(rewritten(plain, share_long_lines)), "indexed cumulate indexed cumulate indexed");
   }
 }
 
@@ -96,14 +92,10 @@ TEST(WholeReductions, KeepTheirOuterAxesForASecondStep) {
       {{1, 16, kBatch * 600}, {0, 1, 2}, Min, {2}}, {{kBatch, 3, 70, 60}, {1, 2, 3}, Mean, {3}},
       {{9, 50, 40}, {0, 1, 2}, Sum, {1, 2}},        {{1, 20000, 1}, {0, 1, 2}, Max, {1}},
       {{8, 60, 60}, {1, 2}, Sum, {1, 2}},           {{4, 50, 50}, {0, 1, 2}, Sum, {0, 1, 2}}};
-  const Bindings sizes{{"N", 2}};
   for (const auto& [shape, axes, reduction, first_axes] : cases) {
     Sketch plain;
     plain.output(ops::reduce(plain, plain.input(shape), reduction, axes));
-    Graph separated = plain.clone();
-    separate_reductions(separated, sizes);
-    const Tensors inputs = random_inputs(plain, sizes);
-    EXPECT_TRUE(are_close(ops::evaluate(separated, inputs, sizes), ops::evaluate(plain, inputs, sizes), 1e-4));
+    const Graph separated = rewritten(plain, separate_reductions);
     EXPECT_EQ(ops::axes_of(*separated.nodes().front()), first_axes) << to_string(separated);
   }
 }
